@@ -1,0 +1,75 @@
+"""Changes the temperature of a program in the middle of a solve."""
+
+from libc.math cimport INFINITY, fabs
+
+from sparsemap._ext.program cimport Block, Constraint
+from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.rows cimport add_row_to
+from sparsemap._ext.workspace cimport doubles
+
+
+cdef void rescale(Program* program, double ratio) noexcept nogil:
+    cdef Constraint* constraint
+    cdef Block* block
+    cdef Scope* scope
+    cdef int i
+    for i in range(program.size):
+        program.scores[i] *= ratio
+    for block in program.blocks[:program.n_blocks]:
+        block.origin *= ratio
+    for scope in program.scopes[:program.n_scopes]:
+        for i in range(scope.extra_size):
+            scope.extra[i] *= ratio
+    for constraint in program.constraints[:program.rows.count]:
+        constraint.lowest *= ratio
+        constraint.highest *= ratio
+        constraint.multiplier *= ratio
+
+
+cdef void set_temperature(Annealing* annealing, Program* program, double temperature) noexcept nogil:
+    """Reduced scores start afresh, since their rounding errors would grow with every cooling."""
+    cdef Block* block
+    cdef int i
+    rescale(program, annealing.temperature / temperature)
+    annealing.temperature = temperature
+    for i in range(program.size):
+        program.scores[i] = annealing.scores[i] / temperature
+    for block in program.blocks[:program.n_blocks]:
+        block.origin = 0
+    for i in range(program.rows.count):
+        add_row_to(&program.rows, i, -program.constraints[i].multiplier, program.scores)
+
+
+cdef double largest_finite(const double* x, int n) noexcept nogil:
+    cdef double value, top = 0
+    for value in x[:n]:
+        top = max(top, fabs(value) if value > -INFINITY else 0)
+    return top
+
+
+cdef int heat(Annealing* annealing, Program* program) except -1 nogil:
+    cdef const Block* block
+    cdef const Scope* scope
+    cdef double top
+    cdef int i
+    if annealing.cooling:
+        return 0
+    if annealing.scores == NULL:
+        annealing.scores = doubles(&program.space.item, program.size)
+        for block in program.blocks[:program.n_blocks]:
+            for i in range(block.start, block.end):
+                annealing.scores[i] = program.scores[i] - (block.origin if block.lower < block.upper else 0)
+        for i in range(program.rows.count):
+            add_row_to(&program.rows, i, program.constraints[i].multiplier, annealing.scores)
+    top = largest_finite(annealing.scores, program.size) / annealing.temperature
+    for scope in program.scopes[:program.n_scopes]:
+        top = max(top, largest_finite(scope.extra, scope.extra_size))
+    if top < 32:
+        return 0
+    set_temperature(annealing, program, 16 * annealing.temperature)
+    return 1
+
+
+cdef void cool(Annealing* annealing, Program* program, bint completely) noexcept nogil:
+    annealing.cooling = True
+    set_temperature(annealing, program, 1 if completely else max(1.0, annealing.temperature / 8))

@@ -1,0 +1,96 @@
+"""Projections onto blocks, and their faces."""
+
+from libc.math cimport fabs
+
+from sparsemap._ext.counting cimport project_count
+from sparsemap._ext.face cimport FREE, GROUP, add_variable, clear_face, close_cell
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Constraint
+from sparsemap._ext.projector cimport SOLVED, Projector, Scope
+from sparsemap._ext.rows cimport Entry, append, close_row, reserve, row_dot
+from sparsemap._ext.vectors cimport clip
+from sparsemap._ext.workspace cimport Arena, doubles, ints
+
+
+cdef int project_block(Program* program, Block* block, const double* scores) except -1 nogil:
+    cdef Py_ssize_t i, n = block.end - block.start
+    cdef double* marginals = program.marginals + block.start
+    cdef const double* weights = program.weights + block.start
+    cdef Arena mark = program.space.temp
+    scores += block.start
+    if block.kind == SOLVER:
+        return block.projector.project(block.projector, scores, marginals)
+    if block.kind == BOX:
+        for i in range(n):
+            marginals[i] = clip(scores[i] / weights[i], 0, 1)
+        return SOLVED
+    block.threshold = project_count(
+        scores, n, block.lower, block.upper, block.origin, marginals, doubles(&program.space.temp, n)
+    )
+    program.space.temp = mark
+    return SOLVED
+
+
+cdef int add_block_face(Program* program, const Block* block, Face* face, int* slots, double tie) except -1 nogil:
+    cdef const double* marginals = program.marginals
+    cdef int* moving = face.positions + face.size
+    cdef int i, variable, count = 0, start = face.size
+    cdef double total = 0
+    cdef bint fixed_sum = block.kind == COUNT
+    if block.kind == SOLVER:
+        return block.projector.add_face(block.projector, face, program.positions + block.start, slots + block.start)
+    for variable in range(block.start, block.end):
+        slots[variable], moving[count] = -1, variable
+        count += (marginals[variable] > tie) & (marginals[variable] < 1 - tie)
+    if fixed_sum and block.lower < block.upper and block.threshold == block.origin:
+        for variable in range(block.start, block.end):
+            total += marginals[variable]
+        fixed_sum = min(total - block.lower, block.upper - total) <= tie
+    if count <= fixed_sum:
+        return 0
+    for i in range(count):
+        variable = moving[i]
+        slots[variable] = add_variable(face, program.weights[variable], program.positions[variable])
+    close_cell(face, GROUP if fixed_sum else FREE, start)
+    return 0
+
+
+cdef int add_row_face(const Program* program, int row, Face* face, const int* slots) except -1 nogil:
+    cdef int start = program.rows.starts[row], end = program.rows.starts[row + 1]
+    cdef const Entry* entry
+    reserve(&face.rows, end - start)
+    for entry in program.rows.entries[start:end]:
+        append(&face.rows, slots[entry.index], entry.coefficient)
+        face.rows.size -= slots[entry.index] < 0
+    return close_row(&face.rows, row)
+
+
+cdef int finish(Program* program, Face* face, double residual) except -1 nogil:
+    # The face is read from the marginals. Multipliers need not be unique, and can sit at a kink that the
+    # solution does not have.
+    cdef double tie = min(1e-7, 1e-13 + 1e3 * residual) if program.rows.count else 0
+    cdef int* slots = ints(&program.space.temp, program.size)
+    cdef const Constraint* constraint
+    cdef const Block* block
+    cdef Projector* projector
+    cdef Scope* scope
+    cdef int row
+    clear_face(face)
+    for block in program.blocks[:program.n_blocks]:
+        if block.kind == SOLVER:
+            projector = block.projector
+            projector.finish(projector, face, program.positions + block.start, slots + block.start, 1e-9 + tie)
+        else:
+            add_block_face(program, block, face, slots, tie)
+    for row in range(program.rows.count):
+        constraint = program.constraints + row
+        if (
+            constraint.lowest < constraint.multiplier < constraint.highest
+            or fabs(row_dot(&program.rows, row, program.marginals) - constraint.bound) <= 10 * tie
+        ):
+            add_row_face(program, row, face, slots)
+            face.rows.count -= face.rows.starts[face.rows.count - 1] == face.rows.size
+    for scope in program.scopes[:program.n_scopes]:
+        if scope.extra_size and scope.projector == NULL:
+            (<Oracle>scope.oracle).finish_extra(program, scope, face, slots)
+    return 0

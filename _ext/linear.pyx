@@ -1,0 +1,45 @@
+"""Linear constraints on variables in [0, 1]."""
+
+from libc.math cimport INFINITY
+
+from sparsemap._ext.arrays cimport View
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport Program, add_free, add_row
+from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.workspace cimport ints
+
+
+cdef class KnapsackOracle(Oracle):
+    """The settings are the budget and then the costs."""
+
+    def __init__(self):
+        self.has_map = False
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef const double* settings = scope.shape.settings
+        add_row(program, scope.literals, settings + 1, scope.shape.cols, -INFINITY, settings[0], INFINITY)
+        return 1
+
+
+cdef class LinearOracle(Oracle):
+    """A matrix in CSR form, with int32 indices. The settings are the lower bounds and then the upper ones."""
+
+    cdef View starts, columns, coefficients
+
+    def __init__(self, starts, columns, coefficients):
+        self.has_map = False
+        self.starts, self.columns, self.coefficients = View(starts), View(columns), View(coefficients)
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef const int* starts = <int*>self.starts.data
+        cdef int i, n_rows = self.starts.length - 1
+        cdef int* literals = ints(&program.space.item, self.columns.length)
+        add_free(program, scope.literals, scope.shape.cols)
+        for i in range(self.columns.length):
+            literals[i] = scope.literals[(<int*>self.columns.data)[i]]
+        for i in range(n_rows):
+            add_row(
+                program, literals + starts[i], <double*>self.coefficients.data + starts[i], starts[i + 1] - starts[i],
+                scope.shape.settings[i], scope.shape.settings[n_rows + i], INFINITY,
+            )
+        return 1

@@ -1,0 +1,94 @@
+"""Constraints on how many variables are on, and logic gates."""
+
+from libc.math cimport INFINITY
+
+from sparsemap._ext.counting cimport choose
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport Program, add_count, add_free, add_row
+from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.vectors cimport fill
+from sparsemap._ext.workspace cimport doubles
+
+
+cdef inline int bound(const Shape* shape, int which) noexcept nogil:
+    """The lower (0) or upper (1) bound, cut down to what fits an int without changing its effect."""
+    return <int>min(shape.settings[which], <double>(shape.cols + 1 - which))
+
+
+cdef class CountOracle(Oracle):
+    """The settings are the least and the most variables that may be on."""
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.width, shape.scratch = bound(shape, 1), shape.cols * sizeof(double)
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        return choose(scores, shape.cols, bound(shape, 0), shape.width, vertex, <double*>scratch)
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        add_count(program, scope.literals, scope.shape.cols, bound(&scope.shape, 0), scope.shape.width)
+        return 1
+
+
+cpdef enum Gate:
+    IMPLY
+    XOR_OUT
+    OR_OUT
+    AND_OUT
+
+
+cdef class GateOracle(Oracle):
+    """The last variable is the output."""
+
+    cdef Gate gate
+
+    def __init__(self, Gate gate):
+        self.gate = gate
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.width, shape.scratch = shape.cols, 2 * shape.cols * sizeof(double)
+
+    cdef inline (int, int) inputs_on(self, int n, bint output) noexcept nogil:
+        """The least and the most of n inputs that may be on."""
+        if self.gate == XOR_OUT:
+            return output, output
+        if self.gate == OR_OUT:
+            return output, n if output else 0
+        if not output:
+            return 0, n - 1
+        return n if self.gate == AND_OUT else 0, n
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef int i, output, lower, upper, n = shape.cols - 1
+        cdef int* chosen = <int*>(<double*>scratch + n)
+        cdef double total, best = -INFINITY
+        for output in range(2):
+            lower, upper = self.inputs_on(n, output)
+            if lower > upper or not choose(scores, n, lower, upper, chosen, <double*>scratch):
+                continue
+            total = scores[n] if output else 0
+            for i in chosen[:upper]:
+                total += scores[i] if i >= 0 else 0
+            if total > best:
+                best, vertex[n] = total, n if output else -1
+                for i in range(n):
+                    vertex[i] = chosen[i] if i < upper else -1
+        return best > -INFINITY
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef int i, n = scope.shape.cols - 1
+        cdef double* signs = doubles(&program.space.item, n + 1)  # of inputs less output
+        cdef double lower = 0 if self.gate == XOR_OUT or self.gate == OR_OUT else -INFINITY
+        cdef double upper = 0 if self.gate == XOR_OUT else INFINITY if self.gate == OR_OUT else n - 1
+        cdef int[2] pair
+        fill(signs, n, 1)
+        signs[n] = -1
+        add_free(program, scope.literals, n + 1)
+        add_row(program, scope.literals, signs, n + 1, lower, upper, INFINITY)
+        for i in range(n if self.gate == OR_OUT or self.gate == AND_OUT else 0):
+            pair[self.gate == AND_OUT], pair[self.gate == OR_OUT] = scope.literals[i], scope.literals[n]
+            add_row(program, pair, signs + n - 1, 2, -INFINITY, 0, INFINITY)
+        return 1

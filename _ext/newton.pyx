@@ -1,0 +1,333 @@
+"""Dual Newton: with multipliers y, u = project(scores - A'y), and the dual's gradient is A u - b.
+
+Reduced scores are updated step by step rather than recomputed. Rounding then acts as a tiny change of the
+scores, and the rows are met to full accuracy however large the multipliers grow.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.annealing cimport Annealing, cool, heat
+from sparsemap._ext.blocks cimport add_block_face, add_row_face, project_block
+from sparsemap._ext.conflict cimport proves_conflict
+from sparsemap._ext.face cimport clear_face
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Block, Constraint, blame
+from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Scope
+from sparsemap._ext.rows cimport Entry, add_row_to, row_dot
+from sparsemap._ext.step cimport newton_step
+from sparsemap._ext.vectors cimport clip, dot, fill, vectorised
+from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
+
+cdef double ROUNDING = 1e-7  # a residual under this that no step improves is rounding error
+cdef double WARM_TOLERANCE = 1e-2  # enough for a solution that only starts a colder one
+cdef double LONG_STEP = 40  # steps longer than this call for a higher temperature
+
+
+cdef struct State:
+    Program* program
+    Face* face
+    double* gradient  # for each row; zero where a bound holds the multiplier back
+    double* push  # A' step
+    double* trial  # scores during the line search
+    double* previous  # marginals before it
+    int* slots
+    int* touched  # the blocks that the working rows reach
+    int n_touched
+    double radius  # how far to go where the dual has no curvature
+    double caution  # damping of every row, relative to the residual; raised when steps overshoot
+    double step_size  # of the last step
+    bint blocks_stopped
+
+
+cdef void recentre(Program* program, Block* block) noexcept nogil:
+    cdef int i
+    if block.kind == COUNT and 1e3 < fabs(block.threshold) < 1e299:
+        for i in range(block.start, block.end):
+            program.scores[i] -= block.threshold
+        block.origin, block.threshold = block.origin - block.threshold, 0
+
+
+cdef int project_all(State* state) except -1 nogil:
+    cdef Program* program = state.program
+    cdef Block* block
+    cdef int status
+    state.blocks_stopped = False
+    for block in program.blocks[:program.n_blocks]:
+        status = project_block(program, block, program.scores)
+        if status == INFEASIBLE:
+            blame(program, block.factor)
+        state.blocks_stopped |= status == STOPPED
+        recentre(program, block)
+    return 0
+
+
+cdef inline bint held(const Constraint* constraint, double gradient) noexcept nogil:
+    return constraint.multiplier >= constraint.highest if gradient > 0 else constraint.multiplier <= constraint.lowest
+
+
+cdef double measure(State* state) noexcept nogil:
+    cdef const Program* program = state.program
+    cdef double gradient, residual = 0
+    cdef int i
+    for i in range(program.rows.count):
+        gradient = row_dot(&program.rows, i, program.marginals) - program.constraints[i].bound
+        state.gradient[i] = 0 if held(program.constraints + i, gradient) else gradient
+        residual = max(residual, fabs(state.gradient[i]))
+    return residual
+
+
+cdef int add_violated(Program* program, double slack) except -1 nogil:
+    cdef int before = program.rows.count
+    cdef Scope* scope
+    for scope in program.scopes[:program.n_scopes]:
+        if scope.lazy:
+            program.factor = scope.factor
+            (<Oracle>scope.oracle).add_violated(program, scope, slack)
+    return program.rows.count > before or program.n_culprits > 0
+
+
+cdef int build_face(State* state) except -1 nogil:
+    """The rows that can move, and only the blocks that they reach."""
+    cdef Program* program = state.program
+    cdef char* seen = <char*>memset(take(&program.space.temp, program.n_blocks), 0, program.n_blocks)
+    cdef int* working = ints(&program.space.temp, program.rows.count)
+    cdef const Constraint* constraint
+    cdef const Entry* entry
+    cdef int row, b, count = 0
+    for row in range(program.rows.count):
+        constraint = program.constraints + row
+        if state.gradient[row] != 0 or constraint.lowest < constraint.multiplier < constraint.highest:
+            working[count] = row
+            count += 1
+            for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
+                seen[program.block_of[entry.index]] = True
+    clear_face(state.face)
+    state.n_touched = 0
+    for b in range(program.n_blocks):
+        if seen[b]:
+            state.touched[state.n_touched] = b
+            state.n_touched += 1
+            add_block_face(program, program.blocks + b, state.face, state.slots, 0)
+    for row in working[:count]:
+        add_row_face(program, row, state.face, state.slots)
+        if state.gradient[row] == 0 and state.face.rows.starts[state.face.rows.count - 1] == state.face.rows.size:
+            state.face.rows.count -= 1
+    return 0
+
+
+cdef vectorised shift(State* state, const Block* block, double length) noexcept nogil:
+    cdef const double* scores = state.program.scores
+    cdef const double* push = state.push
+    cdef double* trial = state.trial
+    cdef Py_ssize_t i
+    for i in range(block.start, block.end):
+        trial[i] = scores[i] - length * push[i]
+
+
+cdef vectorised compare(State* state, const Block* block, double* slope, double* distance) noexcept nogil:
+    cdef double[64] change, weighted
+    cdef Py_ssize_t i, n, start
+    for start in range(block.start, block.end, 64):
+        n = min(64, block.end - start)
+        for i in range(n):
+            change[i] = state.program.marginals[start + i] - state.previous[start + i]
+            weighted[i] = change[i] * state.program.weights[start + i]
+        slope[0] += dot(change, state.push + start, n)
+        distance[0] += dot(change, weighted, n)
+
+
+cdef double search_line(State* state, double first_slope, double* last_slope) except -1 nogil:
+    """Backtrack until the dual has risen enough, commit the scores, and return the length.
+
+    The rise is at least length * slope + |change in u|^2 / 2, which has none of the cancellation that a
+    difference of dual values has.
+    """
+    cdef Program* program = state.program
+    cdef Block* block
+    cdef double slope, distance, length = 1
+    cdef int b, attempt
+    for attempt in range(40):
+        slope, distance, state.blocks_stopped = first_slope, 0, False
+        for b in state.touched[:state.n_touched]:
+            block = program.blocks + b
+            shift(state, block, length)
+            state.blocks_stopped |= project_block(program, block, state.trial) != SOLVED
+            compare(state, block, &slope, &distance)
+        spend(program.space, 10.0 * (program.size + program.rows.size))
+        if length * slope + distance / 2 >= 1e-3 * length * first_slope or attempt == 39 or not first_slope > 0:
+            break
+        length *= clip(first_slope / (first_slope - slope), 0.1, 0.7)
+    for b in state.touched[:state.n_touched]:
+        block = program.blocks + b
+        memcpy(program.scores + block.start, state.trial + block.start, (block.end - block.start) * sizeof(double))
+        recentre(program, block)
+    last_slope[0] = slope
+    return length
+
+
+cdef int take_step(State* state, double residual, bint suspicious) except -1 nogil:
+    cdef Program* program = state.program
+    cdef const Face* face = state.face
+    cdef Constraint* constraint
+    cdef const Block* block
+    cdef double* step
+    cdef double length, last_slope, slope = 0, size = 0
+    cdef int i, row
+    build_face(state)
+    step = doubles(&program.space.temp, face.rows.count)
+    newton_step(
+        program, face, state.gradient, state.caution * residual, residual / state.radius,
+        max(1e-14, residual * min(0.03, residual)), step,
+    )
+    for i in state.touched[:state.n_touched]:
+        block = program.blocks + i
+        fill(state.push + block.start, block.end - block.start, 0)
+        memcpy(state.previous + block.start, program.marginals + block.start, (block.end - block.start) * sizeof(double))
+    for i in range(face.rows.count):
+        row = face.rows.tags[i]
+        if row >= 0 and step[i] != 0:
+            add_row_to(&program.rows, row, step[i], state.push)
+            slope += step[i] * state.gradient[row]
+            size = max(size, fabs(step[i]))
+    length = search_line(state, slope, &last_slope)
+    fill(state.gradient, program.rows.count, 0)
+    for i in range(face.rows.count):
+        row = face.rows.tags[i]
+        if row < 0:
+            continue
+        constraint, state.gradient[row] = program.constraints + row, step[i]
+        if length == 1 and step[i] >= constraint.highest - constraint.multiplier:
+            constraint.multiplier = constraint.highest
+        elif length == 1 and step[i] <= constraint.lowest - constraint.multiplier:
+            constraint.multiplier = constraint.lowest
+        else:
+            constraint.multiplier += length * step[i]
+    state.step_size = length * size
+    if length < 1:
+        state.radius = clip(2 * state.step_size, state.radius / 10, state.radius)
+        state.caution = max(2 * state.caution, 0.1 / state.radius) if length < 0.3 else state.caution
+    else:
+        state.radius = min(1e30, state.radius * (4 if last_slope > 0.25 * slope else 1))
+        state.caution /= 8
+    if suspicious and not proves_conflict(program, state.gradient):
+        for row in range(program.rows.count):
+            state.gradient[row] = program.constraints[row].multiplier
+        proves_conflict(program, state.gradient)
+    return 0
+
+
+cdef int list_pairs(const Program* program, int* pairs) noexcept nogil:
+    """Rows on two free variables. They can far outnumber the variables, and coordinate ascent suits them."""
+    cdef const Entry* entry
+    cdef int row, count = 0
+    for row in range(program.rows.count if program.n_copies == 0 else 0):
+        entry = program.rows.entries + program.rows.starts[row]
+        pairs[count] = row
+        count += (
+            program.rows.starts[row + 1] - program.rows.starts[row] == 2
+            and program.blocks[program.block_of[entry[0].index]].kind == BOX
+            and program.blocks[program.block_of[entry[1].index]].kind == BOX
+            and entry[0].index != entry[1].index
+            and fabs(entry[0].coefficient) == fabs(entry[1].coefficient)
+        )
+    return count
+
+
+cdef int sweep_pairs(Program* program, const int* pairs, int count, int sweeps) except -1 nogil:
+    cdef double* scores = program.scores
+    cdef const Entry* entry
+    cdef Constraint* constraint
+    cdef double gradient, multiplier, change, worst
+    cdef int row, _sweep
+    for _sweep in range(sweeps):
+        worst = 0
+        for row in pairs[:count]:
+            entry, constraint = program.rows.entries + program.rows.starts[row], program.constraints + row
+            gradient = (
+                entry[0].coefficient * clip(scores[entry[0].index], 0, 1)
+                + entry[1].coefficient * clip(scores[entry[1].index], 0, 1)
+                - constraint.bound
+            )
+            multiplier = clip(constraint.multiplier + 0.75 * gradient, constraint.lowest, constraint.highest)
+            change = multiplier - constraint.multiplier
+            if change != 0:
+                constraint.multiplier = multiplier
+                scores[entry[0].index] -= change * entry[0].coefficient
+                scores[entry[1].index] -= change * entry[1].coefficient
+                worst = max(worst, fabs(change))
+        spend(program.space, 20.0 * count)
+        if worst < 1e-13:
+            break
+    return 0
+
+
+cdef double duality_gap(const Program* program) noexcept nogil:
+    cdef const Constraint* constraint
+    cdef const Block* block
+    cdef double gradient, end, gap = 0
+    cdef int i
+    for i in range(program.rows.count):
+        constraint = program.constraints + i
+        gradient = row_dot(&program.rows, i, program.marginals) - constraint.bound
+        end = constraint.highest if gradient > 0 else constraint.lowest
+        gap += fabs(gradient) * min(fabs(end - constraint.multiplier), 1 + fabs(constraint.multiplier))
+    for block in program.blocks[:program.n_blocks]:
+        if block.kind == SOLVER:
+            gap += block.projector.gap
+    return gap
+
+
+cdef int iterate(State* state, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
+    cdef Program* program = state.program
+    cdef Annealing annealing = Annealing(1, False, NULL)
+    cdef int* pairs = ints(&program.space.item, program.rows.count)
+    cdef int n_pairs = list_pairs(program, pairs), idle = 0
+    cdef double best = INFINITY, goal
+    cdef Arena mark = program.space.temp
+    while not program.n_culprits:
+        program.space.temp = mark
+        if n_pairs > 16 and (outcome.iterations == 0 or outcome.residual > 1e-6):
+            sweep_pairs(program, pairs, n_pairs, 30 if outcome.iterations == 0 else 8)
+            project_all(state)
+        state.gradient = doubles(&program.space.temp, program.rows.count)
+        outcome.residual = measure(state)
+        idle = idle + 1 if 0.5 * best <= outcome.residual <= ROUNDING else 0
+        best, goal = min(best, outcome.residual), tolerance if annealing.temperature == 1 else WARM_TOLERANCE
+        if outcome.residual <= goal or idle > 8:
+            best = INFINITY
+            if add_violated(program, 4 * max(goal, outcome.residual)):
+                continue
+            if annealing.temperature == 1:
+                return STOPPED if state.blocks_stopped else SOLVED
+            cool(&annealing, program, False)
+            state.radius, state.caution = 1, 0
+            project_all(state)
+            continue
+        if outcome.iterations >= limit:
+            if annealing.temperature > 1:
+                cool(&annealing, program, True)
+                project_all(state)
+            return STOPPED
+        outcome.iterations += 1
+        take_step(state, outcome.residual, state.radius > LONG_STEP or outcome.iterations % 16 == 0)
+        if state.step_size > LONG_STEP and not program.n_culprits and heat(&annealing, program):
+            state.radius = 8
+            project_all(state)
+    return INFEASIBLE
+
+
+cdef int optimise(Program* program, Face* face, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
+    cdef Arena* arena = &program.space.item
+    cdef State state
+    cdef int status
+    state.program, state.face, state.radius, state.caution = program, face, 1, 0
+    state.push, state.trial = doubles(arena, program.size), doubles(arena, program.size)
+    state.previous, state.slots = doubles(arena, program.size), ints(arena, program.size)
+    state.touched = ints(arena, program.n_blocks)
+    outcome[0] = Outcome(0, 0, 0)
+    project_all(&state)
+    status = iterate(&state, tolerance, limit, outcome)
+    if status != INFEASIBLE:
+        outcome.gap = duality_gap(program)
+    return status

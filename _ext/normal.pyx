@@ -1,0 +1,274 @@
+"""Normal equations on a face: an envelope Cholesky where that is cheap, conjugate gradients elsewhere."""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.face cimport FREE, GROUP, HULL, Cell, apply_cells, face_vector, largest_hull, to_coordinates
+from sparsemap._ext.rows cimport Entry, Rows, add_row_to, row_dot
+from sparsemap._ext.vectors cimport dot, fill, vectorised
+from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
+
+cdef double DEPENDENT = 1e-11  # a pivot this small, relative to its row's norm, counts as zero
+cdef double MAX_ENVELOPE = 6e7  # numbers, so under 500 MB
+
+
+# Row i of the lower triangle is stored from column first[i] on, so banded and arrow shapes stay linear.
+cdef struct Envelope:
+    int count
+    int* rows  # the face's rows that take part
+    int* first
+    double* norms
+    int* cell_of  # for each variable
+    double** lines  # entry (i, j) is lines[i][j]
+    double size
+    double cost
+
+
+# An earlier row's entry in the same variable, group or hull.
+cdef struct Link:
+    Link* next
+    int row
+    double value
+    double* coordinates
+
+
+cdef void multiply_normal(
+    const System* system, const double* y, double* x, double* scratch, double* image
+) noexcept nogil:
+    cdef const Rows* rows = &system.face.rows
+    cdef int i
+    fill(x, system.face.size, 0)
+    for i in range(rows.count):
+        if y[i] != 0:
+            add_row_to(rows, i, y[i], x)
+    apply_cells(system.face, x, scratch)
+    if image != NULL:
+        for i in range(rows.count):
+            image[i] = row_dot(rows, i, x) + system.damping[i] * y[i]
+
+
+cdef int measure(const System* system, Arena* arena, Envelope* envelope) except -1 nogil:
+    cdef const Face* face = system.face
+    cdef int* earliest = ints(arena, face.size)
+    cdef int c, v, row, first, i = 0
+    cdef const Entry* entry
+    cdef double norm
+    envelope.rows, envelope.first = ints(arena, face.rows.count), ints(arena, face.rows.count)
+    envelope.norms, envelope.cell_of = doubles(arena, face.rows.count), ints(arena, face.size)
+    envelope.size = envelope.cost = 0
+    for c in range(face.n_cells):
+        for v in range(face.cells[c].start, face.cells[c].end):
+            envelope.cell_of[v], earliest[v] = c, face.rows.count
+    for row in range(face.rows.count):
+        if system.frozen != NULL and system.frozen[row]:
+            continue
+        first, norm = i, 0
+        for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
+            v = entry.index
+            norm += entry.coefficient * entry.coefficient * face.softness[v]
+            if face.cells[envelope.cell_of[v]].kind != FREE:
+                v = face.cells[envelope.cell_of[v]].start
+            earliest[v] = min(earliest[v], i)
+            first = min(first, earliest[v])
+        envelope.rows[i], envelope.first[i], envelope.norms[i] = row, first, norm if norm > 0 else 1
+        envelope.size += i - first + 1
+        envelope.cost += (i - first + 1.0) * min(i - first + 1.0, envelope.size / (i + 1))
+        i += 1
+    envelope.count = i
+    return 0
+
+
+cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except -1 nogil:
+    cdef Arena* arena = &space.temp
+    cdef double* line = doubles(arena, <size_t>envelope.size)
+    cdef Link* fresh = <Link*>take(arena, 2 * <size_t>face.rows.size * sizeof(Link))
+    cdef Link** by_variable = <Link**>take(arena, (face.size + face.n_cells) * sizeof(Link*))
+    cdef Link** by_cell = by_variable + face.size
+    cdef int* touched = ints(arena, face.n_cells)
+    cdef double* dense = face_vector(face, arena)
+    cdef const Entry* entry
+    cdef const Cell* cell
+    cdef Link* link
+    cdef Link* own
+    cdef int i, c, v, row, n_touched
+    cdef double value, total
+    memset(line, 0, <size_t>envelope.size * sizeof(double))
+    memset(by_variable, 0, (face.size + face.n_cells) * sizeof(Link*))
+    envelope.lines = <double**>take(arena, envelope.count * sizeof(double*))
+    for i in range(envelope.count):
+        envelope.lines[i] = line - envelope.first[i]
+        line += i - envelope.first[i] + 1
+    for i in range(envelope.count):
+        row, line, n_touched = envelope.rows[i], envelope.lines[i], 0
+        for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
+            v, c = entry.index, envelope.cell_of[entry.index]
+            value = entry.coefficient * face.softness[v]
+            if face.cells[c].kind != FREE:
+                if by_cell[c] == NULL or by_cell[c].row != i:
+                    fresh[0] = Link(by_cell[c], i, 0, NULL)
+                    by_cell[c], touched[n_touched] = fresh, c
+                    fresh += 1
+                    n_touched += 1
+                by_cell[c].value += value
+            if face.cells[c].kind == HULL:
+                dense[v] += entry.coefficient
+                continue
+            line[i] += value * entry.coefficient
+            link = by_variable[v]
+            while link != NULL:
+                line[link.row] += value * link.value * (2 if link.row == i else 1)
+                link = link.next
+            fresh[0] = Link(by_variable[v], i, entry.coefficient, NULL)
+            by_variable[v] = fresh
+            fresh += 1
+        for c in touched[:n_touched]:
+            cell = face.cells + c
+            own = link = by_cell[c]
+            if cell.kind == GROUP:
+                total = 0
+                for v in range(cell.start, cell.end):
+                    total += face.softness[v]
+                value = own.value / total
+                while link != NULL:
+                    line[link.row] -= value * link.value
+                    link = link.next
+                continue
+            own.coordinates = doubles(arena, cell.hull.factor.size)
+            to_coordinates(&cell.hull, dense, own.coordinates)
+            fill(dense + cell.start, cell.end - cell.start, 0)
+            while link != NULL:
+                line[link.row] += dot(own.coordinates, link.coordinates, cell.hull.factor.size)
+                link = link.next
+            spend(space, <double>cell.hull.factor.size * (cell.hull.factor.size + cell.hull.width + i))
+    return 0
+
+
+cdef vectorised factor_line(const System* system, const Envelope* envelope, int i, double* y) noexcept nogil:
+    """Finish row i of L D L' and of the forward solve. The diagonal holds 1 / D."""
+    cdef double* line = envelope.lines[i]
+    cdef int j, start, first = envelope.first[i], row = envelope.rows[i]
+    cdef double scaled, pivot = line[i] + system.damping[row]
+    for j in range(first + 1, i):
+        start = max(first, envelope.first[j])
+        line[j] -= dot(line + start, envelope.lines[j] + start, j - start)
+    for j in range(first, i):
+        scaled = line[j] * envelope.lines[j][j]
+        pivot -= scaled * line[j]
+        y[i] -= scaled * y[j]
+        line[j] = scaled
+    if pivot <= DEPENDENT * envelope.norms[i]:
+        pivot = max(system.singular_damping, 10 * DEPENDENT * envelope.norms[i])
+        if pivot < INFINITY:
+            system.damping[row] += pivot
+    line[i] = 1 / pivot
+
+
+cdef int solve_directly(const System* system, Workspace* space, Envelope* envelope, double* y) except -1 nogil:
+    cdef double* chosen = doubles(&space.temp, envelope.count)
+    cdef const double* line
+    cdef int i, j
+    assemble(system.face, space, envelope)
+    for i in range(envelope.count):
+        chosen[i] = y[envelope.rows[i]]
+        factor_line(system, envelope, i, chosen)
+        spend(space, envelope.cost / envelope.count)
+    fill(y, system.face.rows.count, 0)
+    for i in range(envelope.count):
+        chosen[i] *= envelope.lines[i][i]
+    for i in range(envelope.count - 1, -1, -1):
+        line = envelope.lines[i]
+        y[envelope.rows[i]] = chosen[i]
+        for j in range(envelope.first[i], i):
+            chosen[j] -= line[j] * chosen[i]
+    return 0
+
+
+cdef int solve_iteratively(
+    const System* system, Workspace* space, const Envelope* envelope, double* y, double steps, double step_cost
+) except -1 nogil:
+    cdef int i, n = system.face.rows.count
+    cdef double* residual = doubles(&space.temp, 4 * <size_t>n)
+    cdef double* direction = residual + n
+    cdef double* image = direction + n
+    cdef double* inverse = image + n  # the Jacobi preconditioner; zero keeps a frozen row still
+    cdef double* x = face_vector(system.face, &space.temp)
+    cdef double* scratch = doubles(&space.temp, largest_hull(system.face))
+    cdef double length, curvature, worst, energy, last_energy = INFINITY
+    memcpy(residual, y, n * sizeof(double))
+    fill(direction, 3 * <size_t>n, 0)
+    fill(y, n, 0)
+    for i in range(envelope.count):
+        if system.singular_damping < INFINITY:
+            system.damping[envelope.rows[i]] = max(system.damping[envelope.rows[i]], system.singular_damping)
+        inverse[envelope.rows[i]] = 1 / (envelope.norms[i] + system.damping[envelope.rows[i]])
+    while True:
+        energy = worst = 0
+        for i in range(n):
+            energy += inverse[i] * residual[i] * residual[i]
+            worst = max(worst, fabs(residual[i]) if inverse[i] != 0 else 0)
+        if worst <= system.accuracy or steps <= 0:
+            return worst <= system.accuracy
+        for i in range(n):
+            direction[i] = inverse[i] * residual[i] + energy / last_energy * direction[i]
+        multiply_normal(system, direction, x, scratch, image)
+        curvature = dot(direction, image, n)
+        if curvature <= 0:
+            return 0
+        length, last_energy = energy / curvature, energy
+        for i in range(n):
+            y[i] += length * direction[i]
+            residual[i] -= length * image[i]
+        steps -= 1
+        spend(space, step_cost)
+
+
+cdef double product_cost(const Face* face) noexcept nogil:
+    cdef double cost = 16.0 * face.rows.size + 12.0 * face.size + 30.0 * face.rows.count
+    cdef const Cell* cell
+    for cell in face.cells[:face.n_cells]:
+        if cell.kind == HULL:
+            cost += cell.hull.factor.size * (2.0 * cell.hull.factor.size + 8.0 * cell.hull.width)
+    return cost
+
+
+cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil:
+    cdef Arena mark = space.temp
+    cdef Envelope envelope
+    cdef size_t size = system.face.rows.count * sizeof(double)
+    cdef double step_cost = product_cost(system.face)
+    cdef double* right
+    cdef int solved = 0
+    measure(system, &space.temp, &envelope)
+    if envelope.size > MAX_ENVELOPE:
+        solved = solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
+        space.temp = mark
+        return solved
+    if envelope.cost > 30 * step_cost:
+        # Iterate for as long as factoring would take, which is within twice the better choice.
+        right = <double*>memcpy(take(&space.temp, size), y, size)
+        solved = solve_iteratively(system, space, &envelope, y, envelope.cost / step_cost, step_cost)
+        if not solved:
+            memcpy(y, right, size)
+    if not solved:
+        solve_directly(system, space, &envelope, y)
+    space.temp = mark
+    return 1
+
+
+cdef int enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
+    if face.rows.count == 0:
+        return 1
+    cdef Arena mark = space.temp
+    cdef double* y = doubles(&space.temp, face.rows.count)
+    cdef double* correction = face_vector(face, &space.temp)
+    cdef System system = System(face, NULL, doubles(&space.temp, face.rows.count), INFINITY, 0)
+    cdef int i, solved
+    system.accuracy = 1e-13 * sqrt(dot(x, x, face.size))
+    for i in range(face.rows.count):
+        y[i], system.damping[i] = row_dot(&face.rows, i, x), 0
+    solved = solve_normal(&system, space, y)
+    multiply_normal(&system, y, correction, doubles(&space.temp, largest_hull(face)), NULL)
+    for i in range(face.size):
+        x[i] -= correction[i]
+    space.temp = mark
+    return solved

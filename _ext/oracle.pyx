@@ -1,0 +1,32 @@
+"""The base class of MAP oracles; its contract is in oracle.pxd."""
+
+from sparsemap._ext.program cimport all_padding
+
+
+cdef class Oracle:
+    def __cinit__(self):
+        self.has_map = True
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.width = shape.rows * shape.cols
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        with gil:
+            raise NotImplementedError(f"{type(self).__name__} has no MAP oracle")
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        return 0
+
+    cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil:
+        return 0
+
+    cdef int finish_extra(self, Program* program, Scope* scope, Face* face, const int* slots) except -1 nogil:
+        return 0
+
+    cdef bint is_padding(self, const Scope* scope) noexcept nogil:
+        return all_padding(scope.literals, scope.shape.rows * scope.shape.cols)
+
+    cdef bint pads_extra(self, const Scope* scope, int part) noexcept nogil:
+        return False

@@ -1,0 +1,218 @@
+"""Builds one item's quadratic program from what its factors ask for."""
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy
+
+from sparsemap._ext.arrays cimport read
+from sparsemap._ext.rows cimport Entry, append, close_row, open_rows, reserve
+from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
+
+
+cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil:
+    cdef Arena* arena = &program.space.item
+    program.size = program.n_blocks = program.n_copies = program.n_scopes = program.n_culprits = 0
+    program.scores, program.weights = doubles(arena, variables), doubles(arena, variables)
+    program.marginals = doubles(arena, variables)
+    program.positions, program.block_of = ints(arena, variables), ints(arena, variables)
+    program.scopes = <Scope*>take(arena, scopes * sizeof(Scope))
+    program.block_room = program.copy_room = program.constraint_room = 0
+    return open_rows(&program.rows, arena)
+
+
+cdef void close_program(Program* program) noexcept nogil:
+    cdef int position
+    for position in program.positions[:program.size]:
+        if position >= 0:
+            program.homes[position] = -1
+    program.size = 0
+
+
+cdef void blame(Program* program, int factor) noexcept nogil:
+    cdef int known
+    for known in program.culprits[:program.n_culprits]:
+        if known == factor:
+            return
+    if factor >= 0 and program.n_culprits < MAX_CULPRITS:
+        program.culprits[program.n_culprits] = factor
+        program.n_culprits += 1
+
+
+cdef inline void* with_room(Program* program, void* array, int count, int* capacity, size_t item) except NULL nogil:
+    if count < capacity[0]:
+        return array
+    capacity[0] = max(64, 2 * count)
+    return enlarged(&program.space.item, array, count * item, capacity[0] * item)
+
+
+cdef Block* open_block(Program* program, BlockKind kind) except NULL nogil:
+    program.blocks = <Block*>with_room(program, program.blocks, program.n_blocks, &program.block_room, sizeof(Block))
+    program.blocks[program.n_blocks] = Block(kind, program.size, program.size, program.factor, 0, 0, 0, 0, NULL)
+    program.n_blocks += 1
+    return program.blocks + program.n_blocks - 1
+
+
+cdef inline int new_variable(Program* program, int position) noexcept nogil:
+    """Extends the last block. A copy (position -1) starts with the score 0."""
+    cdef int variable = program.size
+    cdef double score = 0
+    if position >= 0:
+        program.homes[position] = variable
+        score = read(program.input.scores, position)
+        if program.input.gold != NULL and not program.input.gold[position]:
+            score += program.input.margin
+    program.scores[variable], program.weights[variable] = score * program.input.coldness, 1
+    program.positions[variable], program.block_of[variable] = position, program.n_blocks - 1
+    program.size = program.blocks[program.n_blocks - 1].end = variable + 1
+    return variable
+
+
+cdef inline int home_of(Program* program, int literal) except -1 nogil:
+    cdef int position = position_of_literal(literal)
+    if program.homes[position] >= 0:
+        return program.homes[position]
+    if program.n_blocks == 0 or program.blocks[program.n_blocks - 1].kind != BOX:
+        open_block(program, BOX).factor = -1
+    return new_variable(program, position)
+
+
+cdef int add_free(Program* program, const int* literals, int n) except -1 nogil:
+    cdef int literal
+    for literal in literals[:n]:
+        if literal != PADDING:
+            home_of(program, literal)
+    return 0
+
+
+cdef int claim(Program* program, const int* literals, int n) noexcept nogil:
+    """Give the last block all of these variables and count those that may be on; or none, and return -1."""
+    cdef int literal, variable, allowed = 0, start = program.size
+    for literal in literals[:n]:
+        if literal == PADDING:
+            continue
+        if literal < 0 or program.homes[literal] >= 0:
+            for variable in range(start, program.size):
+                program.homes[program.positions[variable]] = -1
+            program.size = start
+            return -1
+        variable = new_variable(program, literal)
+        allowed += program.scores[variable] != -INFINITY
+    return allowed
+
+
+cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil:
+    cdef Block* block
+    cdef int allowed
+    if lower <= 0 and upper >= n:
+        return add_free(program, literals, n)
+    block = open_block(program, COUNT)
+    block.lower, block.upper = lower, upper
+    allowed = claim(program, literals, n)
+    if allowed < 0 or block.end == block.start:
+        program.n_blocks -= 1
+        return add_row(program, literals, NULL, n, lower, upper, INFINITY)
+    if allowed < lower:
+        blame(program, program.factor)
+    return 0
+
+
+cdef int close_constraint(Program* program, double bound, double lowest, double highest) except -1 nogil:
+    program.constraints = <Constraint*>with_room(
+        program, program.constraints, program.rows.count, &program.constraint_room, sizeof(Constraint)
+    )
+    program.constraints[program.rows.count] = Constraint(bound, lowest, highest, 0)
+    return close_row(&program.rows, program.factor)
+
+
+cdef int add_row(
+    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper, double penalty
+) except -1 nogil:
+    cdef int i, variable, length, start = program.rows.size
+    cdef double coefficient, constant = 0, least = 0, most = 0, scale = 0
+    cdef bint real = n == 0, below, above
+    cdef Entry* entry
+    reserve(&program.rows, n)
+    for i in range(n):
+        if literals[i] == PADDING:
+            continue
+        real, variable = True, home_of(program, literals[i])
+        coefficient = 1 if coefficients == NULL else coefficients[i]
+        if literals[i] < 0:
+            constant += coefficient
+            coefficient = -coefficient
+        if coefficient != 0 and program.scores[variable] != -INFINITY:
+            append(&program.rows, variable, coefficient)
+            least += min(coefficient, 0.0)
+            most += max(coefficient, 0.0)
+            scale = max(scale, fabs(coefficient))
+    lower, upper, length = lower - constant, upper - constant, program.rows.size - start
+    if real and penalty == INFINITY and max(least - upper, lower - most) > 1e-11 * (scale if length else 1):
+        blame(program, program.factor)
+    # A side that 0 <= u <= 1 implies is left out.
+    below, above = real and length and lower > least, real and length and upper < most
+    if not (below or above):
+        program.rows.size = start
+        return 0
+    if scale != 1:
+        lower, upper, penalty = lower / scale, upper / scale, penalty * scale
+        for entry in program.rows.entries[start:start + length]:
+            entry.coefficient /= scale
+    if lower == upper:
+        return close_constraint(program, upper, -penalty, penalty)
+    if above:
+        close_constraint(program, upper, 0, penalty)
+    if above and below:
+        reserve(&program.rows, length)
+        memcpy(program.rows.entries + program.rows.size, program.rows.entries + start, length * sizeof(Entry))
+        program.rows.size += length
+    if below:
+        close_constraint(program, lower, -penalty, 0)
+    return 0
+
+
+cdef int add_copy(Program* program, int literal) except -1 nogil:
+    cdef int variable = new_variable(program, -1)
+    cdef int original = -1 if literal == PADDING else program.homes[position_of_literal(literal)]
+    cdef bint negated = literal < 0 and literal != PADDING, forbidden = True
+    if original >= 0:
+        forbidden = program.scores[original] == -INFINITY
+    if forbidden and not negated:
+        program.scores[variable] = -INFINITY
+        return 0
+    reserve(&program.rows, 2)
+    append(&program.rows, variable, 1)
+    if not forbidden:
+        append(&program.rows, original, 1 if negated else -1)
+        program.copies = <Copy*>with_room(program, program.copies, program.n_copies, &program.copy_room, sizeof(Copy))
+        program.copies[program.n_copies] = Copy(variable, original, negated)
+        program.n_copies += 1
+    return close_constraint(program, negated, -INFINITY, INFINITY)
+
+
+cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL nogil:
+    cdef int literal, n = scope.shape.rows * scope.shape.cols
+    for literal in scope.literals[:n]:
+        if literal < 0 and literal != PADDING:
+            home_of(program, literal)
+    open_block(program, SOLVER)
+    for literal in scope.literals[:n]:
+        if literal >= 0 and program.homes[literal] < 0:
+            new_variable(program, literal)
+        else:
+            add_copy(program, literal)
+    return program.blocks + program.n_blocks - 1
+
+
+cdef void share_with_copies(Program* program) noexcept nogil:
+    cdef const Copy* copy
+    cdef double share
+    for copy in program.copies[:program.n_copies]:
+        program.weights[copy.original] += 1
+    for copy in program.copies[:program.n_copies]:
+        if program.weights[copy.original] > 1:
+            program.weights[copy.original] = 1 / program.weights[copy.original]
+            program.scores[copy.original] *= program.weights[copy.original]
+        share = program.weights[copy.variable] = program.weights[copy.original]
+        program.scores[copy.variable] = program.scores[copy.original]
+        if copy.negated:
+            # s u - u^2 / 2 at u = 1 - x is (1 - s) x - x^2 / 2, up to a constant.
+            program.scores[copy.variable] = share - program.scores[copy.original]

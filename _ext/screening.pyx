@@ -1,0 +1,64 @@
+"""Finds bad scores, and tames the huge negative ones that stand for masks."""
+
+from libc.math cimport INFINITY, fabs
+
+from sparsemap._ext.arrays cimport read
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.vectors cimport vectorised
+from sparsemap._ext.workspace cimport doubles
+
+cdef double LARGEST = 1e150  # sums and squares of such scores stay finite
+
+
+cdef vectorised find_unusual(const double* scores, Py_ssize_t n, long long* count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef long long total = 0
+    for i in range(n):
+        total += (not fabs(scores[i]) <= 1e6) & (scores[i] != -INFINITY)
+    count[0] = total
+
+
+cdef int screen(double* scores, Py_ssize_t n, bint* fills) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef long long unusual
+    find_unusual(scores, n, &unusual)
+    for i in range(n if unusual else 0):
+        if not scores[i] <= LARGEST:
+            return i
+        if -INFINITY < scores[i] < -1e6:
+            scores[i], fills[0] = max(scores[i], -LARGEST), True
+    return -1
+
+
+cdef int load_extra(Scope* scope, Numbers source, int size, double coldness, Arena* arena, bint* fills) except -2 nogil:
+    cdef int i
+    cdef double* extra = doubles(arena, scope.extra_size)
+    for i in range(scope.extra_size):
+        extra[i] = read(source, scope.extra_positions[i] - size) * coldness
+    scope.extra = extra
+    if screen(extra, scope.extra_size, fills) < 0:
+        return -1
+    for i in range(scope.extra_size):
+        if (<Oracle>scope.oracle).pads_extra(scope, i):
+            extra[i] = -INFINITY
+    i = screen(extra, scope.extra_size, fills)
+    return scope.extra_positions[i] if i >= 0 else -1
+
+
+cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil:
+    cdef double* arrays[2]
+    cdef Py_ssize_t[2] sizes = [n, scope.extra_size]
+    cdef Py_ssize_t i, which
+    cdef double score, softened, lowest = 0, others = 0
+    arrays[:] = [scores, scope.extra]
+    for which in range(2):
+        for score in arrays[which][:sizes[which]]:
+            lowest = min(lowest, score if score > -INFINITY else 0)
+    for which in range(2):
+        for score in arrays[which][:sizes[which]]:
+            others = max(others, fabs(score) if score > lowest else 0)
+    softened = -4 * (others + 1) * (scope.shape.width + scope.shape.extra_width + 1)
+    for which in range(2 if softened > lowest else 0):
+        for i in range(sizes[which]):
+            if arrays[which][i] == lowest:
+                arrays[which][i] = softened

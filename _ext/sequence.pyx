@@ -1,0 +1,44 @@
+"""Tag sequences. The layout of their extra scores is in viterbi.pxd."""
+
+from sparsemap._ext.chain cimport new_chain
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport Block, Program, add_solver_block
+from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.viterbi cimport viterbi
+
+cdef int LONG = 32  # positions from which the chain solver is faster than one active set
+
+
+cdef class SequenceOracle(Oracle):
+    cdef bint shared
+
+    def __init__(self, bint shared):
+        self.shared = shared
+
+    cdef inline Py_ssize_t step(self, const Shape* shape) noexcept nogil:
+        return 0 if self.shared else <Py_ssize_t>shape.cols * shape.cols
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.width, shape.extra_width = shape.rows, shape.rows + 1
+        shape.scratch = <size_t>shape.rows * shape.cols * sizeof(double)
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef int t, n = shape.rows, k = shape.cols
+        if not viterbi(scores, extra, self.step(shape), n, k, vertex, <double*>scratch):
+            return 0
+        vertex[n], vertex[n + 1] = vertex[0], k + vertex[n - 1]
+        for t in range(n - 1):
+            vertex[n + 2 + t] = 2 * k + t * self.step(shape) + vertex[t] * k + vertex[t + 1]
+        for t in range(n):
+            vertex[t] += t * k
+        return 1
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        if scope.shape.rows < LONG:
+            return 0
+        cdef Block* block = add_solver_block(program, scope)
+        scope.projector = new_chain(scope, program.space, program.weights + block.start, self.step(&scope.shape))
+        block.projector = scope.projector
+        return 1

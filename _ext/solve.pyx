@@ -1,0 +1,184 @@
+"""The forward pass over a batch."""
+
+import enum
+
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
+from libc.math cimport INFINITY, fabs, round
+from libc.string cimport memcpy
+
+from sparsemap._ext.arrays cimport Numbers, View, read, write
+from sparsemap._ext.assembly cimport assemble
+from sparsemap._ext.blocks cimport finish
+from sparsemap._ext.face cimport Face, open_face, pack, packed_size
+from sparsemap._ext.jobs cimport Job, Worker
+from sparsemap._ext.newton cimport Outcome, optimise
+from sparsemap._ext.problem cimport Problem
+from sparsemap._ext.program cimport Input, Program, close_program
+from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
+from sparsemap._ext.relaxation cimport optimise_linear
+from sparsemap._ext.workspace cimport ints, spend
+
+
+class Status(enum.IntEnum):
+    solved = SOLVED
+    stopped = STOPPED
+    infeasible = INFEASIBLE
+    bad_score = BAD_SCORE
+    bad_gold = BAD_GOLD
+    forbidden_gold = FORBIDDEN_GOLD
+
+
+# The columns of the report, which has a row for each item.
+cpdef enum Column:
+    FACE  # where its face starts in `faces`, or -1 if nothing can move
+    STATUS
+    ITERATIONS
+    GAP
+    N_COLUMNS
+
+
+cdef double NEWTON_TOLERANCE = 1e-10
+cdef long long GRAPH_LIMIT = 3000
+cdef long long LONE_LIMIT = 400  # after which a lone factor is handed to the active set
+
+
+cdef class SolveJob(Job):
+    """Writes marginals and values; with gold, marginals less gold, and losses."""
+
+    cdef Problem problem
+    cdef View scores, extra, gold, marginals, extra_marginals, values, report
+    cdef double temperature, margin, tolerance
+    cdef long long limit
+    cdef bint has_oracle  # for the whole problem
+    cdef readonly bytearray faces
+    cdef readonly dict culprits  # for each item that failed, the factors to blame
+    cdef readonly bint stopped
+
+    def __init__(self, Problem problem not None, inputs, outputs, double temperature, double margin, tolerance, limit):
+        self.problem, self.temperature, self.margin = problem, temperature, margin
+        self.scores, self.extra, self.gold = map(View, inputs)
+        self.marginals, self.extra_marginals, self.values, self.report = map(View, outputs)
+        self.tolerance = -1 if tolerance is None else tolerance
+        self.limit = -1 if limit is None else min(limit, 1 << 62)
+        self.has_oracle = problem.alone and problem.groups[0].oracle.has_map
+        self.faces, self.culprits = bytearray(), {}
+
+    cdef int length_of(self, Py_ssize_t item) noexcept nogil:
+        return self.problem.length_of(item)
+
+    cdef int attempt(
+        self, Program* program, Face* face, Py_ssize_t item, bint oracles_only, Outcome* outcome
+    ) except -1 nogil:
+        cdef int status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
+        cdef size_t variables = program.size, cells = program.n_blocks
+        cdef long long limit = LONE_LIMIT if self.problem.alone and not oracles_only else GRAPH_LIMIT
+        cdef double tolerance = NEWTON_TOLERANCE if self.tolerance < 0 else self.tolerance
+        cdef Projector* lone = NULL
+        cdef const Scope* scope
+        if status != SOLVED or program.size == 0:
+            return status
+        for scope in program.scopes[:program.n_scopes]:
+            if scope.projector != NULL:
+                variables += scope.extra_size
+                cells += scope.shape.rows
+                lone = scope.projector if self.problem.alone else NULL
+        if lone != NULL:
+            lone.limit = self.limit
+            if self.temperature == 0 or self.tolerance >= 0:
+                lone.tolerance = self.tolerance if self.temperature else INFINITY
+        open_face(face, &program.space.item, variables, cells)
+        limit = limit if self.limit < 0 else self.limit
+        if self.temperature == 0 and not oracles_only:
+            return optimise_linear(program, face, tolerance, limit, outcome)
+        status = optimise(program, face, tolerance, limit, outcome)
+        outcome.iterations += 0 if lone == NULL else lone.iterations
+        return status
+
+    cdef inline double tidy(self, double marginal) noexcept nogil:
+        """A linear program's solution is made exactly integral where it is so up to rounding."""
+        if self.temperature == 0 and marginal != 0 and fabs(marginal - round(marginal)) < 1e-6:
+            return round(marginal)
+        return marginal
+
+    cdef int write_results(self, const Program* program, Py_ssize_t item) except -1 nogil:
+        cdef Numbers source = program.input.scores, target = self.marginals.numbers(item)
+        cdef const char* gold = program.input.gold
+        cdef int* moved = ints(&program.space.temp, program.size + 1)
+        cdef double u, score, value = 0
+        cdef int i, position, on, count = 0
+        cdef const Scope* scope
+        for i in range(program.size):
+            moved[count] = i
+            count += (program.marginals[i] != 0) | (
+                gold != NULL and program.positions[i] >= 0 and gold[program.positions[i]] != 0
+            )
+        for i in moved[:count]:
+            position, u = program.positions[i], self.tidy(program.marginals[i])
+            if position >= 0:
+                on = gold != NULL and gold[position] != 0
+                score = read(source, position) + (self.margin if gold != NULL and not on else 0)
+                value += (score - self.temperature * (u + on) / 2) * (u - on) if u != on else 0
+                write(target, position, u - on)
+        source, target = self.extra.numbers(item), self.extra_marginals.numbers(item)
+        for scope in program.scopes[:program.n_scopes]:
+            for i in range(scope.extra_size):
+                u = self.tidy(scope.extra_marginals[i])
+                if u != 0:
+                    position = scope.extra_positions[i] - self.problem.size
+                    value += read(source, position) * u
+                    write(target, position, u)
+        write(self.values.numbers(item), 0, value if gold == NULL else max(value, 0.0))
+        return gold == NULL or value < INFINITY
+
+    cdef int record_failure(self, const Program* program, Py_ssize_t item) except -1 with gil:
+        self.culprits[item] = [program.culprits[i] for i in range(program.n_culprits)]
+        return 0
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
+        cdef double* report = <double*>self.report.at(item, 0)
+        cdef double coldness = 1 / self.temperature if self.temperature else 1
+        cdef Outcome outcome = Outcome(0, 0, 0)
+        cdef Program program
+        cdef Face face
+        cdef double* saved
+        cdef size_t size
+        cdef int status
+        program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
+        program.input = Input(self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness)
+        self.marginals.zero(item)
+        self.extra_marginals.zero(item)
+        spend(&worker.space, 20.0 * self.problem.size)
+        status = self.attempt(&program, &face, item, self.has_oracle and self.temperature == 0, &outcome)
+        if status == STOPPED and self.limit < 0 and self.has_oracle:
+            close_program(&program)
+            status = self.attempt(&program, &face, item, True, &outcome)
+        report[<int>FACE] = -1
+        if status <= STOPPED and program.size:
+            finish(&program, &face, outcome.residual)
+            if face.size and self.temperature:
+                # Each face follows its item's number and its own size, by which `collect` finds it.
+                face.temperature = self.temperature
+                size = packed_size(&face)
+                saved = worker.save(size + 2)
+                saved[0], saved[1] = item, size
+                pack(&face, saved + 2)
+        if status <= STOPPED and not self.write_results(&program, item):
+            status = FORBIDDEN_GOLD
+        report[<int>STATUS], report[<int>ITERATIONS] = status, outcome.iterations
+        report[<int>GAP] = outcome.gap * self.temperature
+        if status == STOPPED:
+            self.stopped = True
+        elif status != SOLVED:
+            self.record_failure(&program, item)
+        close_program(&program)
+        return 0
+
+    cdef int collect(self, Worker worker) except -1:
+        cdef size_t at = 0, start = len(self.faces) // sizeof(double)
+        PyByteArray_Resize(self.faces, (start + worker.n_saved) * sizeof(double))
+        if worker.n_saved:
+            memcpy(<double*>PyByteArray_AS_STRING(self.faces) + start, worker.saved, worker.n_saved * sizeof(double))
+        while at < worker.n_saved:
+            (<double*>self.report.at(<Py_ssize_t>worker.saved[at], 0))[<int>FACE] = start + at + 2
+            at += 2 + <size_t>worker.saved[at + 1]
+        return 0

@@ -1,0 +1,77 @@
+"""A bound-constrained Newton step: solve, stop the rows that reach a bound, and solve again."""
+
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.face cimport face_vector, largest_hull
+from sparsemap._ext.normal cimport System, multiply_normal, solve_normal
+from sparsemap._ext.program cimport Constraint
+from sparsemap._ext.vectors cimport clip, fill
+from sparsemap._ext.workspace cimport Arena, doubles, take
+
+cdef int MAX_PASSES = 10
+
+
+cdef int newton_step(
+    Program* program, const Face* face, const double* gradient, double damping, double singular_damping,
+    double accuracy, double* step,
+) except -1 nogil:
+    cdef Arena* arena = &program.space.temp
+    cdef int i, row, _pass, _halving, n = face.rows.count
+    cdef char* frozen = <char*>memset(take(arena, n), 0, n)
+    cdef System system = System(face, frozen, doubles(arena, 7 * <size_t>n), singular_damping, accuracy)
+    cdef double* slope = system.damping + n  # of the model, at the step so far
+    cdef double* lowest = slope + n
+    cdef double* highest = lowest + n
+    cdef double* direction = highest + n
+    cdef double* move = direction + n
+    cdef double* image = move + n
+    cdef double* x = face_vector(face, arena)
+    cdef double* scratch = doubles(arena, largest_hull(face))
+    cdef const Constraint* constraint
+    cdef double length, room, gain, first_bound
+    cdef bint inside
+    fill(step, n, 0)
+    for i in range(n):
+        row = face.rows.tags[i]
+        slope[i], system.damping[i], lowest[i], highest[i] = 0, 0, -INFINITY, INFINITY
+        if row >= 0:
+            constraint = program.constraints + row
+            slope[i], system.damping[i] = gradient[row], damping
+            lowest[i] = constraint.lowest - constraint.multiplier
+            highest[i] = constraint.highest - constraint.multiplier
+    for _pass in range(MAX_PASSES):
+        memcpy(direction, slope, n * sizeof(double))
+        solve_normal(&system, program.space, direction)
+        inside, first_bound = True, 1
+        for i in range(n):
+            if not lowest[i] <= step[i] + direction[i] <= highest[i]:
+                inside = False
+                room = ((highest[i] if direction[i] > 0 else lowest[i]) - step[i]) / direction[i]
+                if room > 0:
+                    first_bound = min(first_bound, room * (1 + 1e-12))
+        if inside:
+            for i in range(n):
+                step[i] += direction[i]
+            break
+        length = 1
+        for _halving in range(12):
+            for i in range(n):
+                move[i] = clip(length * direction[i], lowest[i] - step[i], highest[i] - step[i])
+            multiply_normal(&system, move, x, scratch, image)
+            gain = 0
+            for i in range(n):
+                gain += move[i] * (slope[i] - image[i] / 2)
+            if gain > 0:
+                break
+            length = max(length / 4, first_bound) if length > first_bound else length / 4
+        if not gain > 0:
+            length = 0
+        for i in range(n):
+            room = step[i] + length * direction[i]
+            if direction[i] != 0:
+                frozen[i] = room >= highest[i] if direction[i] > 0 else room <= lowest[i]
+            step[i] = clip(room, lowest[i], highest[i])
+            if length:
+                slope[i] -= image[i]
+    return 0

@@ -1,0 +1,54 @@
+"""Dependency trees over [dependent, head] scores with the root arc on the diagonal."""
+
+from libc.math cimport INFINITY
+
+from sparsemap._ext.arborescence cimport arborescence_scratch, best_arborescence
+from sparsemap._ext.cuts cimport add_violated_sets
+from sparsemap._ext.eisner cimport best_projective, eisner_scratch
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport Program, add_count, add_row
+from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.workspace cimport ints
+
+
+cdef class TreeOracle(Oracle):
+    cdef bint projective
+    cdef bint single_root
+
+    def __init__(self, bint projective, bint single_root):
+        self.projective, self.single_root = projective, single_root
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.width = shape.rows
+        shape.scratch = eisner_scratch(shape.rows) if self.projective else arborescence_scratch(shape.rows)
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef int word, n = shape.rows
+        if self.projective:
+            if not best_projective(scores, n, self.single_root, vertex, scratch):
+                return 0
+        elif not best_arborescence(scores, n, self.single_root, vertex, scratch):
+            return 0
+        for word in range(n):
+            vertex[word] += word * n
+        return 1
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef int word, n = scope.shape.rows
+        cdef int* roots
+        if self.projective:
+            return 0
+        for word in range(n):
+            add_count(program, scope.literals + word * n, n, 1, 1)
+        if self.single_root:
+            roots = ints(&program.space.item, n)
+            for word in range(n):
+                roots[word] = scope.literals[word * (n + 1)]
+            add_row(program, roots, NULL, n, 1, 1, INFINITY)
+        scope.lazy = True
+        return 1
+
+    cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil:
+        return add_violated_sets(program, scope.literals, scope.shape.rows, slack)

@@ -1,0 +1,52 @@
+"""Builds the Cython core. Everything else is declared in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CONTRACTS = sorted(Path("sparsemap/_ext").glob("*.pxd"))
+GENERATED = Path("build/cy")
+
+
+class BuildExt(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        # No -march=native (lanes.h picks AVX2 at run time) and no -ffast-math (it breaks -inf).
+        if self.compiler.compiler_type != "msvc":
+            for extension in self.extensions:
+                extension.extra_compile_args += ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"]
+        super().build_extensions()
+
+
+# Cython does not see that a module depends on its own .pxd when the two live in different folders.
+for contract in CONTRACTS:
+    generated = GENERATED / "_ext" / f"{contract.stem}.c"
+    if generated.exists() and generated.stat().st_mtime < max(path.stat().st_mtime for path in CONTRACTS):
+        generated.unlink()
+
+setup(
+    cmdclass={"build_ext": BuildExt},
+    ext_modules=cythonize(
+        [
+            Extension(
+                f"sparsemap._ext.{source.stem}", [source.as_posix()], include_dirs=["_ext"], depends=["_ext/lanes.h"]
+            )
+            for source in sorted(Path("_ext").glob("*.pyx"))
+        ],
+        build_dir=str(GENERATED),
+        include_path=["."],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+)

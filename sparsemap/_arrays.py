@@ -1,0 +1,77 @@
+"""The little that must work on both NumPy arrays and tensors, without importing torch."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # a NumPy array or a tensor
+Numbers: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def library(array: Array) -> Any:
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def as_scores(value: Any, name: str) -> Array:
+    """The value as a floating-point array or tensor."""
+    if is_tensor(value):
+        if value.is_floating_point():
+            return value
+        if not value.is_complex():
+            return value.to(library(value).get_default_dtype())
+    else:
+        value = np.asarray(value)
+        if value.dtype.kind in "fiub":
+            return value if value.dtype.kind == "f" else value.astype(np.float64)
+    raise ValueError(f"{name} must be real numbers, not {value.dtype}")
+
+
+def in_one_library(values: Sequence[Any], name: str) -> tuple[Any, list[Array]]:
+    arrays = [as_scores(value, name) for value in values]
+    if len({is_tensor(array) for array in arrays}) > 1:
+        raise ValueError(f"{name} must be all tensors or all NumPy arrays")
+    return library(arrays[0]), arrays
+
+
+def as_setting(value: Any) -> Array:
+    """An input that has no gradient, as an array or tensor."""
+    return value.detach() if is_tensor(value) else np.asarray(value)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
+
+
+def check_shape(array: Array, target: Shape, name: str) -> None:
+    if array.shape != target and not broadcasts_to(tuple(array.shape), target):
+        raise ValueError(f"{name} has shape {tuple(array.shape)}, which does not broadcast to {target}")
+
+
+def expand(array: Array, shape: Shape) -> Array:
+    return array if array.shape == shape else library(array).broadcast_to(array, shape)
+
+
+def flatten_batch(array: Numbers, batch: Shape, dtype: Any) -> Numbers:
+    """One contiguous, aligned row for each batch item."""
+    rows = array.reshape(math.prod(batch), math.prod(array.shape[len(batch) :]))
+    return np.ascontiguousarray(rows, dtype) if rows.flags.aligned else rows.astype(dtype, order="C")
+
+
+def item_name(item: int, batch: Shape) -> str:
+    """The start of a message about one item."""
+    if not batch:
+        return ""
+    index = tuple(int(i) for i in np.unravel_index(item, batch))
+    return f"batch item {index[0] if len(index) == 1 else index}: "

@@ -1,0 +1,4 @@
+# The projective counterpart of arborescence.pxd, with the same conventions. The root precedes all words.
+
+cdef size_t eisner_scratch(size_t n) noexcept nogil
+cdef bint best_projective(const double* scores, int n, bint single_root, int* heads, void* scratch) noexcept nogil

@@ -1,0 +1,14 @@
+# The dual Newton method over a program's blocks and rows.
+
+from sparsemap._ext.face cimport Face
+from sparsemap._ext.program cimport Program
+
+
+cdef struct Outcome:
+    long long iterations
+    double residual  # the worst violation of a row's optimality condition
+    double gap
+
+
+# Leaves the solution in program.marginals, and returns a Status. `face` is used as scratch.
+cdef int optimise(Program* program, Face* face, double tolerance, long long limit, Outcome* outcome) except -1 nogil

@@ -1,0 +1,24 @@
+# The linear system (A J A' + damping) y = right over a face's rows, for Newton steps and for backward.
+
+from sparsemap._ext.face cimport Face
+from sparsemap._ext.workspace cimport Workspace
+
+
+cdef struct System:
+    const Face* face
+    const char* frozen  # rows left out, whose y is zero; may be NULL
+    double* damping  # one for each row; the solver raises it where the matrix is singular
+    double singular_damping  # what a dependent row gets; INFINITY drops the row
+    double accuracy  # of the residual, where the solver is iterative
+
+
+# Overwrites `y`, the right side, with the solution. Returns 0 if the accuracy was not reached.
+cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil
+
+# x = J A' y, and image = (A J A' + damping) y.
+cdef void multiply_normal(
+    const System* system, const double* y, double* x, double* scratch, double* image
+) noexcept nogil
+
+# x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns as solve_normal does.
+cdef int enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil

@@ -1,0 +1,124 @@
+# One batch item as a quadratic program at temperature 1:
+#
+#     maximise <scores, u> - sum(weights u^2) / 2, with each block of u in its own polytope, subject to rows.
+#
+# Factors add to it in terms of literals. The first factor to ask for some variables gets them as a block;
+# later ones become rows or, if they have only an oracle, blocks of copies that rows tie to the originals.
+
+from sparsemap._ext.arrays cimport Numbers
+from sparsemap._ext.projector cimport Projector, Scope
+from sparsemap._ext.rows cimport Rows
+from sparsemap._ext.workspace cimport Workspace
+
+
+cdef enum:
+    PADDING = -2147483647  # a literal that stands for no variable; it counts as 0
+    MAX_CULPRITS = 8
+
+
+cdef enum BlockKind:
+    BOX  # 0 <= u <= 1
+    COUNT  # the same, and lower <= sum(u) <= upper; weights are 1
+    SOLVER  # a factor with its own projector
+
+
+cdef struct Block:
+    BlockKind kind
+    int start
+    int end
+    int factor
+    int lower
+    int upper
+    double origin  # a COUNT block's scores may all be shifted; this is where zero went
+    double threshold  # of its last projection
+    Projector* projector
+
+
+# Row i compares its sum with `bound`. The multiplier's range says what the row is: all numbers for an
+# equality, a half-line for an inequality, and [0, w] for the penalty w * max(0, sum - bound).
+cdef struct Constraint:
+    double bound
+    double lowest
+    double highest
+    double multiplier
+
+
+# Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
+cdef struct Input:
+    Numbers scores
+    const char* gold  # may be NULL
+    double margin
+    double coldness  # 1 / temperature
+
+
+cdef struct Copy:
+    int variable
+    int original
+    bint negated
+
+
+cdef struct Program:
+    Workspace* space
+    Input input
+    int* homes  # for each position of the input, its variable or -1; all -1 between items
+
+    int size
+    double* scores  # less A' multipliers, once the solve starts
+    double* weights
+    double* marginals
+    int* positions  # in the input; -1 for a copy
+    int* block_of
+
+    int n_blocks
+    Block* blocks
+    int n_copies
+    Copy* copies
+    int n_scopes
+    Scope* scopes
+    Rows rows  # tagged with their factors
+    Constraint* constraints
+    int block_room, copy_room, constraint_room  # capacities
+
+    int factor  # the one being added
+    int n_culprits  # positive once the item is known to be infeasible
+    int[MAX_CULPRITS] culprits
+
+
+# `variables` and `scopes` are upper bounds.
+cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil
+cdef void close_program(Program* program) noexcept nogil
+cdef void blame(Program* program, int factor) noexcept nogil
+
+# Variables in [0, 1], for the literals that have none yet.
+cdef int add_free(Program* program, const int* literals, int n) except -1 nogil
+cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil
+
+# lower <= sum(coefficients * literals) <= upper. NULL coefficients are ones. A finite `penalty` is the
+# price of each unit of violation. A row of nothing but padding is dropped.
+cdef int add_row(
+    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper, double penalty
+) except -1 nogil
+
+# A block for the scope's parts, whose projector the caller sets. Must come before all other kinds.
+cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL nogil
+
+# Split each copied variable's score and weight between its copies. Call once, after the last factor.
+cdef void share_with_copies(Program* program) noexcept nogil
+
+
+cdef inline int position_of_literal(int literal) noexcept nogil:
+    return literal if literal >= 0 else ~literal
+
+
+cdef inline bint all_padding(const int* literals, int n) noexcept nogil:
+    cdef int literal
+    for literal in literals[:n]:
+        if literal != PADDING:
+            return False
+    return True
+
+
+cdef inline double literal_value(const Program* program, int literal) noexcept nogil:
+    if literal >= 0:
+        return program.marginals[program.homes[literal]]
+    return 0 if literal == PADDING else 1 - program.marginals[program.homes[~literal]]

@@ -1,0 +1,58 @@
+"""Turns the core's verdict on an item into an error that names the cause."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape, item_name
+from sparsemap._ext.problem import Problem
+from sparsemap._ext.solve import Column, Status
+from sparsemap._layout import Halves
+from sparsemap._model import Model
+from sparsemap.errors import InfeasibleError
+
+
+def explain(
+    model: Model, problem: Problem, batch: Shape, inputs: Halves, gold: Numbers | None, report: Numbers, culprits: dict[int, list[int]]
+) -> ValueError:
+    item = min(culprits)
+    status, where, blamed = report[item, Column.STATUS], item_name(item, batch), sorted(culprits[item])
+    if status == Status.bad_score:
+        value = np.concatenate([half[item] for half in inputs if half is not None])[blamed[0]]
+        limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
+        return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
+    if status == Status.infeasible:
+        return InfeasibleError(where + _conflict(model, blamed))
+    assert gold is not None
+    if status == Status.forbidden_gold:
+        return ValueError(f"{where}gold uses a part that is forbidden by a score of -inf")
+    if not blamed:
+        return ValueError(f"{where}gold must hold only 0 and 1")
+    factor, literals = model.factors[model.factor_at(blamed[0])[0]], np.array(problem.literals_of(item, blamed[0]))
+    # Padding has a literal past every position, and reads as off.
+    codes = np.append(gold[item], 1).take(np.where(literals < 0, ~literals, literals), mode="clip") ^ (literals < 0)
+    return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {factor._gold_fault(codes)}")
+
+
+def _conflict(model: Model, blamed: list[int]) -> str:
+    if len(blamed) == 1:
+        rule = model.factors[model.factor_at(blamed[0])[0]]._rule
+        return f"{_factor_name(model, blamed[0])} is infeasible: without parts scored -inf, it cannot be that {rule}"
+    return f"the graph is infeasible; these factors conflict: {', '.join(_factor_name(model, n) for n in blamed)}"
+
+
+def _factor_name(model: Model, number: int) -> str:
+    index, piece = model.factor_at(number)
+    factor = model.factors[index]
+    name = type(factor).__name__
+    if factor._graph is None:
+        return name
+    return f"{name} (factor {index}{f', slice {piece}' if factor._slices else ''})"
+
+
+def _score_name(model: Model, position: int) -> str:
+    layout = model.layout
+    names = ["scores"] if layout.n_scores == 1 else [f"variable {i}'s scores" for i in range(layout.n_scores)]
+    names += [extra.name for factor in model.factors for extra in factor._extras]
+    which, flat = layout.locate(position)
+    return f"{names[which]}{[int(i) for i in np.unravel_index(flat, layout.shapes[which])]}"

@@ -1,0 +1,89 @@
+"""A lone factor or a whole graph, in the one form that the core solves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from sparsemap._arrays import Array, Numbers, Shape, check_shape, flatten_batch
+from sparsemap._ext.problem import Group, Problem
+from sparsemap._layout import Layout
+
+if TYPE_CHECKING:
+    from sparsemap.factors.base import Factor
+
+MAX_SCORES = 2**27  # in one item; positions are 32-bit
+
+
+class Setting(NamedTuple):
+    """An input without a gradient, such as lengths or gold.
+
+    Its values are read only inside the bridge, where ``torch.func`` has unwrapped them.
+    """
+
+    array: Array
+    rank: int  # its number of axes after the batch axes, once broadcast
+
+
+class Gold(NamedTuple):
+    """The gold values of some variables. `encode` gives (items, variables) codes: 0, 1, or 2 for invalid."""
+
+    setting: Setting
+    literals: Numbers | None  # None for all variables, in order
+    encode: Callable[[Numbers, Shape], Numbers]
+
+
+class Model:
+    def __init__(
+        self, factors: Sequence[Factor], scores: Sequence[Shape], masks: Sequence[Setting | None], alone: bool
+    ) -> None:
+        self.factors, self.masks, self.alone = factors, masks, alone
+        self.layout = Layout.of(scores, [extra.shape for factor in factors for extra in factor._extras])
+        self.settings = [setting for factor in factors for setting in factor._settings.values()]
+        self.settings += [mask for mask in masks if mask is not None]
+        if self.layout.size + self.layout.extra_size > MAX_SCORES:
+            raise ValueError(
+                f"one item has {self.layout.size + self.layout.extra_size} scores, and the limit is {MAX_SCORES}"
+            )
+
+    def problem(self, batch: Shape, values: Iterator[Numbers], oracle_only: bool, *more: Group) -> Problem:
+        """Describe the batch to the core. `values` yields the settings, as NumPy arrays."""
+        groups = [factor._group(batch, **{name: next(values) for name in factor._settings}) for factor in self.factors]
+        if self.alone and not more:
+            return Problem(groups, (0,), (oracle_only,), self.layout.size, self._mask(batch, values), True)
+        use_oracle = [oracle_only and factor._is_structure for factor in self.factors]
+        # Whoever asks first gets the variables as a block, so factors that need one go first.
+        priorities = [0 if only else factor._priority for factor, only in zip(self.factors, use_oracle, strict=True)]
+        order = np.argsort(np.argsort(priorities + [math.inf] * len(more), kind="stable")).tolist()
+        mask = self._mask(batch, values)
+        return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
+
+    def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers | None:
+        if not self.masks:
+            return None
+        pieces = []
+        for mask, shape in zip(self.masks, self.layout.shapes, strict=False):
+            real = np.True_ if mask is None else as_mask(next(values))
+            check_shape(real, batch + shape, "mask")
+            pieces.append(flatten_batch(np.broadcast_to(real, batch + shape), batch, bool))
+        joined = np.concatenate(pieces, axis=1)
+        for factor in self.factors:
+            joined[:, factor._ignored] = False
+        return joined
+
+    def factor_at(self, number: int) -> tuple[int, int]:
+        """For one of the core's factor numbers, the index into `factors` and the slice."""
+        for index, factor in enumerate(self.factors):
+            if number < len(factor._literals):
+                return index, number
+            number -= len(factor._literals)
+        raise IndexError(number)
+
+
+def as_mask(mask: Numbers) -> Numbers:
+    if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
+        raise ValueError("mask must be boolean, with True for real positions and False for padding")
+    return mask.astype(bool, copy=False)

@@ -1,0 +1,41 @@
+"""How many threads solve a batch, and the pool that holds them."""
+
+from __future__ import annotations
+
+import operator
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+_chosen: int | None = None
+
+
+def set_num_threads(count: int | None) -> None:
+    """Solve batches on at most `count` threads. Results do not depend on it.
+
+    `None` restores the default: ``torch.get_num_threads()`` for tensors, and every usable core for NumPy arrays.
+    """
+    global _chosen
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    _chosen = count
+
+
+def thread_count(default: int | None = None) -> int:
+    return _chosen or default or _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def pool() -> ThreadPoolExecutor:
+    # Threads start only when they are needed, so the limit costs nothing.
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="sparsemap")
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of the pool's threads, and would wait for them forever.
+    os.register_at_fork(after_in_child=pool.cache_clear)

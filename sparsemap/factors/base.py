@@ -1,0 +1,262 @@
+"""What all factors share: solving alone, joining a graph, and reading their per-item settings."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sparsemap import _dispatch
+from sparsemap._arrays import (
+    Array,
+    Numbers,
+    Shape,
+    as_scores,
+    as_setting,
+    broadcasts_to,
+    check_shape,
+    flatten_batch,
+    is_tensor,
+    item_name,
+    library,
+)
+from sparsemap._core import Options, Task
+from sparsemap._ext.problem import Group
+from sparsemap._model import MAX_SCORES, Gold, Model, Setting, as_mask
+from sparsemap.solution import Solution
+from sparsemap.variables import Variables
+
+if TYPE_CHECKING:
+    from sparsemap.graph import FactorGraph
+
+INVALID = 2  # in encoded gold, beside 0 and 1
+
+
+class Extra(NamedTuple):
+    """Unpenalised scores. `shape` is what the array broadcasts to after the batch axes; None stands for zeros."""
+
+    name: str
+    array: Array | None
+    shape: Shape
+
+
+class Factor:
+    """A structure or constraint. Built on an array it solves alone; built on a graph's variables it joins the graph."""
+
+    # Set by each kind of factor.
+    _rule: str  # what a valid structure is, for messages
+    _priority = 3  # lower numbers join the program earlier; 0 for factors that are solved as one block
+    _is_structure = False  # whether method="active-set" applies to it within a graph
+    _no_choice = 0  # the compact form of a row that has no part on
+    _labels: Numbers | None = None  # the compact form of each score of an item, or -1; None if compact is 0/1
+
+    # Set on construction.
+    _graph: FactorGraph | None = None
+    _scores: Array = None  # (*batch, *item), when alone
+    _batch: Shape = ()
+    _slices: Shape = ()  # in a graph, the leading axes along which this stands for several factors
+    _given: Numbers  # (*slices, *item) literals, as the caller laid them out
+    _literals: Numbers  # (slices, rows, cols) literals, as the oracle sees them
+    _ignored: Numbers = np.empty(0, np.int32)  # positions that it was given but that stand for no part
+    _extras: tuple[Extra, ...] = ()
+    _settings: dict[str, Setting]
+    _axis = -1  # the axis of the caller's scores that was moved to the end
+
+    def solve(
+        self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
+    ) -> Solution:
+        """Maximise ``<scores, u> + <extra scores, v> - temperature / 2 * |u|^2`` over all mixtures of structures.
+
+        `method` is "auto" for the fastest exact route, or "active-set" to use the MAP oracle only. By default
+        the result is the optimum. A larger `tol` stops sooner; with `max_iter` an item may stop short, which
+        warns and shows in `Solution.converged`.
+        """
+        model, arrays = self._alone()
+        task = Task(model, Options(temperature, method, tol, max_iter).checked())
+        return Solution(model, _dispatch.run(task, self._batch, arrays), arrays)
+
+    def argmax(self) -> Array:
+        """The best structure, in compact form, as 64-bit integers."""
+        model, arrays = self._alone()
+        best = _dispatch.run(Task(model, Options(temperature=0.0), labels=self._labels), self._batch, arrays)[0]
+        return self._move_axis(best.long() if is_tensor(best) else best.astype(np.int64, copy=False), back=True)
+
+    def loss(
+        self,
+        gold: Any,
+        *,
+        margin: float = 0.0,
+        temperature: float = 1.0,
+        reduction: str = "mean",
+        method: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+    ) -> Array:
+        """The Fenchel-Young loss: the best objective value, less that of `gold` (in compact form).
+
+        `margin` is added to the score of each part that gold lacks. At temperature 0 this is the structured SVM,
+        or without a margin the perceptron. `reduction` is "mean", "sum" or "none", over the batch items.
+        """
+        model, arrays = self._alone()
+        task = Task(model, Options(temperature, method, tol, max_iter, margin).checked(), [self._gold(as_setting(gold))])
+        return _dispatch.loss(task, self._batch, arrays, reduction)
+
+    def __repr__(self) -> str:
+        if self._graph is None:
+            return f"{type(self).__name__}(scores of shape {tuple(self._move_axis(self._scores, back=True).shape)})"
+        return f"{type(self).__name__}(variables of shape {self._given.shape})"
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        """Describe the factor to the core, given the values of its settings."""
+        raise NotImplementedError
+
+    def _gold_fault(self, codes: Numbers) -> str:
+        """Why the core rejected this encoded gold, which is laid out as one slice of `_literals`, less padding."""
+        return f"it must hold 0 and 1 such that {self._rule}"
+
+    def _attach(self, scope: Any, rank: int) -> Shape:
+        """Take the scores or variables, whose last `rank` axes are one structure. Returns the shape of those."""
+        self._settings = {}
+        if isinstance(scope, Variables):
+            self._graph, self._batch, shape = scope._graph, scope._graph._batch, scope.shape
+        else:
+            self._scores = as_scores(scope, "scores")
+            shape = tuple(self._scores.shape)
+        if len(shape) < rank:
+            raise ValueError(f"{type(self).__name__} needs scores with at least {rank} axes, not of shape {shape}")
+        leading, item = shape[:-rank], shape[-rank:]
+        if isinstance(scope, Variables):
+            self._slices, self._given = leading, scope._literals
+        else:
+            self._batch, self._given = leading, _positions(item)
+        self._literals = np.ascontiguousarray(self._given).reshape(math.prod(self._slices), *(1, *item)[-2:])
+        return item
+
+    def _set(self, name: str, value: Any, trailing: Shape = ()) -> None:
+        """Keep a setting that broadcasts to (*batch, *slices, *trailing). In a graph it may also lack the slices."""
+        if value is None:
+            return
+        array, target = as_setting(value), self._batch + self._slices + trailing
+        if self._batch and self._slices and tuple(array.shape) == self._batch + trailing:
+            per_item = self._batch + (1,) * len(self._slices) + trailing
+            if math.prod(self._batch) > 1 and broadcasts_to(tuple(array.shape), target):
+                raise ValueError(
+                    f"{name} of shape {tuple(array.shape)} could be per item or per slice; give it the shape "
+                    f"{per_item} or {(1,) * len(self._batch) + self._slices + trailing}"
+                )
+            array = array.reshape(per_item)
+        check_shape(array, target, name)
+        self._settings[name] = Setting(array, len(self._slices) + len(trailing))
+
+    def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
+        if array is not None:
+            array = as_scores(array, name)
+            check_shape(array, self._batch + self._slices + shape, name)
+        self._extras += (Extra(name, array, self._slices + shape),)
+
+    def _replace_extra(self, array: Array) -> None:
+        if not self._extras:
+            raise ValueError(f"{type(self).__name__} has no scores of its own")
+        self._extras = (*self._extras[:-1], self._extras[-1]._replace(array=array))
+
+    def _per_factor(self, array: Numbers, batch: Shape, trailing: Shape, dtype: Any) -> Numbers:
+        """A setting as (items, slices, trailing), with axes of length 1 where it is the same throughout."""
+        leading = batch + self._slices
+        check_shape(array, leading + trailing, "a setting such as lengths, mask or budget")
+        if array.ndim <= len(trailing):
+            leading, counts = (), (1, 1)
+        else:
+            counts = (math.prod(batch), math.prod(self._slices))
+        full = array if array.shape == leading + trailing else np.broadcast_to(array, leading + trailing)
+        return np.ascontiguousarray(full, dtype).reshape(*counts, math.prod(trailing))
+
+    def _whole_numbers(self, array: Numbers, batch: Shape, name: str, most: float = math.inf) -> Numbers:
+        if array.dtype.kind not in "fiub":
+            raise ValueError(f"{name} must be whole numbers, not {array.dtype}")
+        values = self._per_factor(array, batch, (), np.float64)
+        valid = (values >= 0) & (values <= most)
+        if array.dtype.kind == "f":
+            valid &= values == np.floor(values)
+        if not valid.all():
+            item, piece, _ = np.argwhere(~valid)[0]
+            allowed = f"from 0 to {most}" if most < math.inf else "from 0 up"
+            where = item_name(item, batch) if array.ndim else ""
+            raise ValueError(f"{where}{name} must be whole numbers {allowed}, not {values[item, piece, 0]:g}")
+        return values
+
+    def _real(self, batch: Shape, n: int, lengths: Numbers | None, mask: Numbers | None) -> Numbers | None:
+        """Which of n positions are not padding, as (items, slices, n)."""
+        real = None if mask is None else self._per_factor(as_mask(mask), batch, (n,), bool)
+        if lengths is not None:
+            within = np.arange(float(n)) < self._whole_numbers(lengths, batch, "lengths", n)
+            real = within if real is None else real & within
+        return real
+
+    def _alone(self) -> tuple[Model, list[Array | None]]:
+        if self._graph is not None:
+            raise ValueError("this factor is built on a graph's variables: add it to the graph, and solve that")
+        model = Model((self,), (self._given.shape,), (), True)
+        return model, [self._scores, *(extra.array for extra in self._extras)]
+
+    def _spans(self, size: int) -> bool:
+        """Whether this is one factor, over each of a graph's variables once."""
+        if len(self._literals) != 1 or self._given.size != size:
+            return False
+        return bool((np.sort(self._given, axis=None) == _positions((size,))).all())
+
+    def _move_axis(self, array: Array, back: bool = False) -> Array:
+        if self._axis == -1:
+            return array
+        return library(array).moveaxis(array, *((-1, self._axis) if back else (self._axis, -1)))
+
+    def _gold(self, gold: Array) -> Gold:
+        if self._labels is None:
+            return dense_gold(self._move_axis(gold) if gold.ndim >= -self._axis else gold, self._given.shape)
+        return Gold(Setting(gold, len(self._slices) + 1), None, self._encode_choices)
+
+    def _encode_choices(self, gold: Numbers, batch: Shape) -> Numbers:
+        assert self._labels is not None
+        rows, cols = self._labels.shape
+        gold = _gold_rows(gold, batch, (*self._slices, rows))[..., None].reshape(math.prod(batch + self._slices), rows, 1)
+        # Exact for all labels, and much faster to compare than 64-bit numbers.
+        with np.errstate(invalid="ignore"):
+            known = np.where((gold >= -1) & (gold <= cols) & (gold == np.floor(gold)), gold, -2).astype(np.int32)
+        codes = (known == self._labels).view(np.int8)
+        codes[(known[..., 0] < min(self._no_choice, 0)) | (known[..., 0] > self._labels.max(initial=0))] = INVALID
+        return codes.reshape(math.prod(batch), self._given.size)
+
+
+def column_labels(shape: Shape) -> Numbers:
+    labels = np.empty(shape, np.int32)
+    labels[:] = np.arange(shape[1])
+    return labels
+
+
+def dense_gold(gold: Array, shape: Shape) -> Gold:
+    def encode(values: Numbers, batch: Shape) -> Numbers:
+        rows = _gold_rows(values, batch, shape)
+        return np.where(rows == 0, np.int8(0), np.where(rows == 1, np.int8(1), np.int8(INVALID)))
+
+    return Gold(Setting(gold, len(shape)), None, encode)
+
+
+def _gold_rows(gold: Numbers, batch: Shape, shape: Shape) -> Numbers:
+    if gold.dtype.kind not in "fiub":
+        raise ValueError(f"gold must be numbers, not {gold.dtype}")
+    if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, batch + shape):
+        raise ValueError(f"gold must have shape {batch + shape}, not {gold.shape}")
+    return flatten_batch(np.broadcast_to(gold, batch + shape), batch, gold.dtype)
+
+
+@lru_cache(maxsize=128)
+def _small_positions(shape: Shape) -> Numbers:
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+
+def _positions(shape: Shape) -> Numbers:
+    size = math.prod(shape)
+    if size > MAX_SCORES:
+        raise ValueError(f"one item has {size} scores, and the limit is {MAX_SCORES}")
+    return (_small_positions if size <= 2**16 else _small_positions.__wrapped__)(shape)

@@ -1,0 +1,99 @@
+"""Linear constraints on variables in [0, 1]."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Array, Numbers, Shape, as_setting, is_tensor
+from sparsemap._dispatch import to_numpy
+from sparsemap._ext.linear import KnapsackOracle, LinearOracle
+from sparsemap._ext.problem import Group, Trim
+from sparsemap.factors.vector import VectorFactor
+
+
+class _Rows(VectorFactor):
+    _priority = 5
+
+    def argmax(self) -> Array:
+        """A maximiser of the score, which may be fractional. A graph's ``solve_map(exact=True)`` finds 0/1 ones."""
+        best = self.solve(temperature=0.0).marginals
+        return best.detach() if is_tensor(best) else best
+
+    def _join(self, parts: list[Numbers]) -> Numbers:
+        """Put settings side by side."""
+        counts = np.broadcast_shapes(*(part.shape[:2] for part in parts))
+        return np.concatenate([np.broadcast_to(part, (*counts, part.shape[2])) for part in parts], axis=-1)
+
+
+class Knapsack(_Rows):
+    """``sum(costs * u) <= budget``, for u in [0, 1].
+
+    `costs` has one entry for each variable of a factor, or broadcasts to the scores. `budget` is one number, or
+    one for each batch item or slice. Neither gets a gradient.
+    """
+
+    _rule = "the total cost is within the budget"
+
+    def __init__(
+        self, scores: Any, costs: Any, budget: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None
+    ) -> None:
+        super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
+        costs = as_setting(costs)
+        self._set("costs", costs if costs.shape == (self._length,) else self._arrange(costs, "costs"), (self._length,))
+        self._set("budget", as_setting(budget))
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        real = self._real_columns(batch, settings)
+        costs = self._per_factor(settings["costs"], batch, (self._length,), np.float64)
+        budget = self._per_factor(settings["budget"], batch, (), np.float64)
+        if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
+            raise ValueError("Knapsack's costs must be finite, and its budget must not be NaN")
+        return Group(KnapsackOracle(), self._literals, None, real, self._join([budget, costs]), Trim.NOTHING)
+
+
+class Linear(_Rows):
+    """``lower <= matrix @ u <= upper``, for u in [0, 1].
+
+    `matrix` is ``(constraints, variables)``, dense or ``scipy.sparse``, and the same for the whole batch. Each
+    bound broadcasts to ``(..., constraints)``, and may be infinite or left out. None of them gets a gradient.
+    """
+
+    _rule = "the linear constraints hold"
+
+    def __init__(
+        self,
+        scores: Any,
+        matrix: Any,
+        lower: Any = None,
+        upper: Any = None,
+        *,
+        dim: int | None = None,
+        lengths: Any = None,
+        mask: Any = None,
+    ) -> None:
+        from scipy import sparse  # slow to import
+
+        super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
+        if not sparse.issparse(matrix):
+            matrix = np.atleast_2d(to_numpy(matrix)).astype(np.float64)
+        if matrix.ndim != 2 or matrix.shape[1] != self._length:
+            raise ValueError(f"matrix must have shape (constraints, {self._length}), not {matrix.shape}")
+        self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+        self._matrix.check_format()
+        self._matrix.sum_duplicates()
+        if not np.isfinite(self._matrix.data).all():
+            raise ValueError("matrix must be finite")
+        if lower is None and upper is None:
+            raise ValueError("Linear needs a lower bound, an upper bound or both")
+        self._set("lower", -np.inf if lower is None else lower, matrix.shape[:1])
+        self._set("upper", np.inf if upper is None else upper, matrix.shape[:1])
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        matrix = self._matrix
+        bounds = self._join([self._per_factor(settings[n], batch, matrix.shape[:1], float) for n in ("lower", "upper")])
+        if np.isnan(bounds).any():
+            raise ValueError("Linear's bounds must not be NaN")
+        oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
+        return Group(oracle, self._literals, None, self._real_columns(batch, settings), bounds, Trim.NOTHING)

@@ -1,0 +1,61 @@
+"""Pairwise scores."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape, as_scores, in_one_library
+from sparsemap._ext.pairs import PairOracle
+from sparsemap._ext.problem import Group, Trim
+from sparsemap.factors.base import Factor
+from sparsemap.variables import Variables, concatenate, graph_of, holds_variables
+
+
+class Pair(Factor):
+    """Adds ``weights[i]`` to the score when ``left[i]`` and ``right[i]`` are both on.
+
+    In a graph, `left` and `right` broadcast against each other, and `weights` to their shape, with or without
+    the batch axes. A pair that touches padding is ignored. `additionals` is lp-sparsemap's name for `weights`.
+
+    On arrays of shape ``(..., n)`` the pairs are independent, `lengths` or `mask` marks the real ones, and
+    marginals and the compact form are ``(..., n, 2)``.
+    """
+
+    _rule = "each variable is on or off"
+    _priority = 5
+
+    def __init__(
+        self,
+        left: Any,
+        right: Any,
+        weights: Any = None,
+        *,
+        lengths: Any = None,
+        mask: Any = None,
+        additionals: Any = None,
+    ) -> None:
+        if (weights is None) == (additionals is None):
+            raise TypeError("Pair needs `weights`, once")
+        weights = as_scores(additionals if weights is None else weights, "weights")
+        if holds_variables(left) or holds_variables(right):
+            sides = [concatenate(side, None) if holds_variables(side) else side for side in (left, right)]
+            graph, stacked = graph_of(sides), np.stack(np.broadcast_arrays(*(side._literals for side in sides)), -1)
+            self._attach(Variables(graph, stacked.reshape(-1, 2)), 2)
+            shape = stacked.shape[:-1]
+            if tuple(weights.shape) == (math.prod(shape),):
+                shape = tuple(weights.shape)
+        else:
+            xp, sides = in_one_library([left, right], "left and right")
+            if sides[0].shape != sides[1].shape:
+                raise ValueError(f"left and right differ in shape: {tuple(sides[0].shape)} and {tuple(sides[1].shape)}")
+            shape = self._attach(xp.stack([xp.atleast_1d(side) for side in sides], -1), 2)[:1]
+        self._add_extra("weights", weights, shape)
+        self._set("lengths", lengths)
+        self._set("mask", mask, self._literals.shape[1:2])
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
+        return Group(PairOracle(), self._literals, real, trim=Trim.PARTIAL_ROWS, extra_per_row=1)

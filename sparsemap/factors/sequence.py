@@ -1,0 +1,75 @@
+"""Tag sequences."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape, as_scores
+from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.sequence import SequenceOracle
+from sparsemap.factors.base import Factor, column_labels
+
+MAX_TAGS = 4096
+
+
+class Sequence(Factor):
+    """Tag sequences, scored by their tags and by the transitions between neighbours.
+
+    Args:
+        scores: ``(..., n, k)``.
+        transitions: [previous, next], broadcast to ``(..., n - 1, k, k)``. So ``(k, k)`` is shared by all
+            positions, and ``(batch, 1, k, k)`` is one matrix for each item.
+        start: ``(..., k)``, scores for the first tag.
+        end: ``(..., k)``, scores for the last tag.
+        lengths: positions in each item.
+        mask: ``(..., n)``, False for padding. Across a gap, the transition into the later position applies.
+        additionals: lp-sparsemap's name for `transitions`.
+
+    The compact form is the tags. Padding gets 0.
+    """
+
+    _rule = "each position has one tag"
+    _priority = 0
+    _is_structure = True
+
+    def __init__(
+        self,
+        scores: Any,
+        transitions: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        lengths: Any = None,
+        mask: Any = None,
+        additionals: Any = None,
+    ) -> None:
+        n, k = self._attach(scores, 2)
+        if (transitions is None) == (additionals is None):
+            raise TypeError("Sequence needs `transitions`, once")
+        if k > MAX_TAGS or (k == 0 and n > 0):
+            raise ValueError(f"Sequence takes from 1 to {MAX_TAGS} tags, not {k}")
+        transitions, steps = as_scores(additionals if transitions is None else transitions, "transitions"), max(n - 1, 0)
+        if tuple(transitions.shape) == (steps * k * k,):
+            transitions = transitions.reshape(steps, k, k)
+        self._shared = transitions.ndim < 3 or (transitions.shape[-3] == 1 and steps != 1)
+        self._add_extra("start", start, (k,))
+        self._add_extra("end", end, (k,))
+        self._add_extra("transitions", transitions, (k, k) if transitions.ndim < 3 else (1 if self._shared else steps, k, k))
+        self._set("lengths", lengths)
+        self._set("mask", mask, (n,))
+
+    @property
+    def _labels(self) -> Numbers:  # type: ignore[override]
+        return column_labels(self._literals.shape[1:])
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        _, n, k = self._literals.shape
+        real = self._real(batch, n, settings.get("lengths"), settings.get("mask"))
+        sizes, per_row = ((k, k, k * k), 0) if self._shared else ((k, k), k * k)
+        return Group(SequenceOracle(self._shared), self._literals, real, None, None, Trim.EMPTY_ROWS, sizes, per_row, 1)
+
+    def _gold_fault(self, codes: Numbers) -> str:
+        position = np.argmax(codes.sum(axis=1) != 1)
+        return f"position {position} must have one tag, from 0 to {codes.shape[1] - 1}"

@@ -1,0 +1,108 @@
+"""Dependency trees."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape
+from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.tree import TreeOracle
+from sparsemap.factors.base import INVALID, Factor
+
+MAX_WORDS = 4096
+
+
+class DepTree(Factor):
+    """Dependency trees, scored by their arcs.
+
+    Args:
+        scores: ``(..., n, n)`` as [dependent, head] with the root arc on the diagonal, or ``(..., n, n + 1)``
+            with the root in column 0, where a word's arc to itself is ignored.
+        lengths: words in each sentence.
+        mask: ``(..., n)``, False for padding words.
+        projective: forbid crossing arcs. The root comes before the first word.
+        single_root: exactly one word hangs from the root.
+        packed: False selects lp-sparsemap's default layout, where word m's row lists heads 0..n without m.
+
+    The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0.
+    """
+
+    _is_structure = True
+
+    def __init__(
+        self,
+        scores: Any,
+        lengths: Any = None,
+        *,
+        mask: Any = None,
+        projective: bool = False,
+        single_root: bool = True,
+        packed: bool = True,
+    ) -> None:
+        n, cols = self._attach(scores, 2)
+        if cols != n and (cols != n + 1 or not packed):
+            raise ValueError(f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols})")
+        if n > MAX_WORDS:
+            raise ValueError(f"DepTree takes at most {MAX_WORDS} words, not {n}")
+        self.projective, self.single_root, self.packed = bool(projective), bool(single_root), bool(packed)
+        self._priority = 0 if projective else 1
+        if cols != n or not packed:
+            given, words = self._literals, np.arange(n)[:, None]
+            self._literals = np.ascontiguousarray(given[:, words, self._columns()])
+            if cols != n:
+                own = given[:, words, words + 1].ravel()
+                self._ignored = np.where(own < 0, ~own, own)
+        self._set("lengths", lengths)
+        self._set("mask", mask, (n,))
+
+    @property
+    def _rule(self) -> str:  # type: ignore[override]
+        kind = f"{'projective ' if self.projective else ''}tree{' with a single root' if self.single_root else ''}"
+        return f"the arcs form a {kind}"
+
+    def _columns(self) -> Numbers:
+        """For each [dependent, head] of the square layout, its column in the caller's layout."""
+        n, cols = self._given.shape[-2:]
+        heads = np.arange(n)
+        if self.packed and cols == n:
+            return np.broadcast_to(heads, (n, n))
+        columns: Numbers = heads + ((heads < heads[:, None]) | self.packed)
+        np.fill_diagonal(columns, 0)
+        return columns
+
+    @cached_property
+    def _labels(self) -> Numbers:  # type: ignore[override]
+        n, cols = self._given.shape[-2:]
+        labels = np.empty((n, cols), np.int32)
+        if self.packed and cols == n:
+            labels[:] = np.arange(1, n + 1)
+            labels.flat[:: n + 1] = 0
+        else:
+            labels[:] = np.arange(cols)
+            if not self.packed:
+                labels += labels > np.arange(n)[:, None]
+        return labels
+
+    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+        real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
+        return Group(TreeOracle(self.projective, self.single_root), self._literals, real, real, trim=Trim.EMPTY_WORDS)
+
+    def _gold_fault(self, codes: Numbers) -> str:
+        words, heads = range(len(codes)), {}
+        for word in words:
+            chosen = np.flatnonzero(codes[word])
+            if len(chosen) != 1 or codes[word, chosen[0]] == INVALID:
+                return f"the head of word {word + 1} must be 0 or another word of the sentence"
+            heads[word] = chosen[0]
+        for word in words:
+            for _ in words:
+                word = heads[word]
+            if heads[word] != word:
+                return f"word {word + 1} is on a cycle"
+        roots = sum(heads[word] == word for word in words)
+        if self.single_root and roots > 1:
+            return f"{roots} words hang from the root; pass single_root=False to allow that"
+        return "it has crossing arcs, which projective=True forbids"

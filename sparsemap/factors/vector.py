@@ -1,0 +1,52 @@
+"""Factors over a vector of variables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sparsemap._arrays import Array, Numbers, Shape, as_scores, as_setting, check_shape, expand, library
+from sparsemap.factors.base import Factor
+from sparsemap.variables import concatenate, holds_variables
+
+
+class VectorFactor(Factor):
+    """On an array it acts along `dim`, by default the last axis, and the other axes are the batch.
+
+    In a graph it spans all the variables that it is given, which may be a list of arrays; with `dim`, there is
+    one factor for each slice along that axis. `lengths`, or a `mask` that is False there, marks padding.
+    """
+
+    def __init__(self, scores: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None) -> None:
+        if holds_variables(scores):
+            scope = concatenate(scores, dim)
+            self._shape = scope.shape
+        else:
+            scope, dim = as_scores(scores, "scores"), -1 if dim is None else dim
+            self._shape = tuple(scope.shape)
+        self._flat, rank = dim is None, len(self._shape)
+        if dim is None:
+            scope = scope if rank == 1 else scope.reshape(-1)
+        elif not -rank <= dim < rank:
+            raise ValueError(f"dim {dim} is out of range for shape {self._shape}")
+        else:
+            self._axis = dim % rank - rank
+            others = [axis for axis in range(rank) if axis != dim % rank]
+            scope = scope.transpose(*others, dim) if holds_variables(scope) else self._move_axis(scope)
+        (self._length,) = self._attach(scope, 1)
+        self._set("lengths", lengths)
+        if mask is not None:
+            self._set("mask", self._arrange(as_setting(mask), "mask"), (self._length,))
+
+    def _arrange(self, array: Array, name: str) -> Array:
+        """Lay out an array that broadcasts to the caller's scores as the factor sees them."""
+        batch = () if self._graph is None else self._batch
+        check_shape(array, batch + self._shape, name)
+        leading = tuple(array.shape[: max(0, array.ndim - len(self._shape))])
+        if self._flat:
+            return expand(array, leading + self._shape).reshape((*leading, self._length))
+        if self._axis == -1:
+            return array
+        return library(array).moveaxis(expand(array, leading + self._shape), self._axis, -1)
+
+    def _real_columns(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers | None:
+        return self._real(batch, self._length, settings.get("lengths"), settings.get("mask"))

@@ -1,0 +1,211 @@
+"""Factor graphs: LP-SparseMAP over factors that share variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsemap import _dispatch
+from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, is_tensor, library
+from sparsemap._core import Options, Task
+from sparsemap._model import MAX_SCORES, Gold, Model, Setting
+from sparsemap.factors.base import Factor, dense_gold
+from sparsemap.solution import Solution
+from sparsemap.variables import Variables
+
+AnyFactor = TypeVar("AnyFactor", bound=Factor)
+
+
+class FactorGraph:
+    """Maximises ``<scores, u> + <extra scores, v> - temperature / 2 * |u|^2`` with u in every factor's polytope.
+
+    Each variable is penalised once, and one that no factor touches lies in [0, 1]. The first `batch_dims` axes
+    of all scores are batch axes; variables are indexed without them.
+    """
+
+    def __init__(self, batch_dims: int = 0) -> None:
+        if not isinstance(batch_dims, int | np.integer) or batch_dims < 0:
+            raise ValueError(f"batch_dims must be a whole number, not {batch_dims}")
+        self.batch_dims = batch_dims
+        self._variables: list[Variables] = []
+        self._scores: list[Array | None] = []
+        self._masks: list[Setting | None] = []
+        self._factors: list[Factor] = []
+        self._size = 0
+        self._values: Sequence[Array] = ()
+
+    def variable_from(self, scores: Any, mask: Any = None) -> Variables:
+        """New variables with these scores. Where `mask` is False they are padding, and off for all factors."""
+        scores = as_scores(scores, "scores")
+        if scores.ndim < self.batch_dims:
+            raise ValueError(f"scores of shape {tuple(scores.shape)} lack the graph's {self.batch_dims} batch axes")
+        variables = self.variable(tuple(scores.shape[self.batch_dims :]))
+        self.update(variables, scores, mask)
+        return variables
+
+    def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
+        """New variables with scores of zero. The shape leaves out the batch axes."""
+        shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        end = self._size + math.prod(shape)
+        if min(shape, default=0) < 0 or end > MAX_SCORES:
+            raise ValueError(f"cannot add variables of shape {shape}; a graph holds at most {MAX_SCORES}")
+        variables = Variables(self, np.arange(self._size, end, dtype=np.int32).reshape(shape), len(self._variables))
+        self._variables.append(variables)
+        self._scores.append(None)
+        self._masks.append(None if mask is None else Setting(as_setting(mask), len(shape)))
+        self._size = end
+        return variables
+
+    def add(self, factor: AnyFactor) -> AnyFactor:
+        """Add a factor that was built on this graph's variables, and return it."""
+        if not isinstance(factor, Factor) or factor._graph is not self:
+            raise ValueError("add() takes a factor that was built on this graph's variables")
+        self._factors.append(factor)
+        return factor
+
+    def update(self, target: Variables | Factor, scores: Any, mask: Any = None) -> None:
+        """Give new scores to variables (and a new mask, if one is passed), or new weights to a factor.
+
+        The next solve uses them; the graph stays as it is, and the batch size may change.
+        """
+        if getattr(target, "_graph", None) is not self:
+            raise ValueError("update() takes variables or a factor of this graph")
+        scores = as_scores(scores, "scores")
+        if isinstance(target, Factor):
+            target._replace_extra(scores)
+            return
+        if target._index is None:
+            raise ValueError("update() takes the array that variable_from() or variable() returned, not a slice")
+        if scores.ndim != self.batch_dims + target.ndim or scores.shape[self.batch_dims :] != target.shape:
+            raise ValueError(
+                f"scores need {self.batch_dims} batch axes and then the shape {target.shape}, not {tuple(scores.shape)}"
+            )
+        self._scores[target._index] = scores
+        if mask is not None:
+            self._masks[target._index] = Setting(as_setting(mask), target.ndim)
+
+    def solve(
+        self,
+        max_iter: int | None = None,
+        max_inner_iter: int | None = None,
+        tol: float | None = None,
+        step_size: float | None = None,
+        adapt: bool | None = None,
+        verbose: bool = False,
+        *,
+        temperature: float = 1.0,
+        method: str = "auto",
+    ) -> Solution:
+        """Find the optimum, and set the `value` of all variables.
+
+        `max_iter` limits the Newton steps that bring factors to agree, so a graph with one factor ignores it.
+        `max_inner_iter`, `step_size`, `adapt` and `verbose` have no effect; lp-sparsemap's scripts pass them.
+        """
+        options = Options(temperature, method, tol, max_iter).checked()
+        return self._solve(options if len(self._factors) > 1 else options._replace(max_iter=None))
+
+    def solve_map(self, *, exact: bool = False, **ignored: Any) -> Solution:
+        """Maximise the score without a penalty, and set the `value` of all variables.
+
+        This solves the LP relaxation, and the result's `integral` says whether that gave a 0/1 assignment, which
+        is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
+        The keywords of lp-sparsemap's method are accepted, and have no effect.
+        """
+        unknown = set(ignored) - {*"max_iter max_inner_iter tol step_size adapt verbose autodetect_acyclic".split()}
+        if unknown:
+            raise TypeError(f"solve_map() got an unexpected keyword argument {min(unknown)!r}")
+        return self._solve(Options(temperature=0.0, integral=exact))
+
+    def loss(
+        self,
+        gold: Mapping[Variables, Any],
+        *,
+        margin: float = 0.0,
+        temperature: float = 1.0,
+        reduction: str = "mean",
+        method: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+    ) -> Array:
+        """The LP-SparseMAP loss; see `Factor.loss`.
+
+        `gold` covers every variable. Its values are 0/1 arrays shaped like the variables' `value`, or for the
+        variables of a tree, matching or sequence, that factor's compact form.
+        """
+        if not isinstance(gold, Mapping) or any(getattr(key, "_graph", None) is not self for key in gold):
+            raise ValueError("gold must be a dict from this graph's variables to their gold values")
+        covered = np.zeros(self._size, bool)
+        for variables in gold:
+            covered[np.where(variables._literals < 0, ~variables._literals, variables._literals)] = True
+        if not covered.all():
+            raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {self._size} have none")
+        options = Options(temperature, method, tol, max_iter, margin).checked()
+        pieces = [self._gold_for(variables, as_setting(values)) for variables, values in gold.items()]
+        batch, arrays = self._inputs()
+        return _dispatch.loss(Task(self._model(), options, pieces), batch, arrays, reduction)
+
+    def __repr__(self) -> str:
+        return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
+
+    @property
+    def _batch(self) -> Shape:
+        """Scores may have batch axes of length 1, which broadcast."""
+        if not self.batch_dims:
+            return ()
+        shapes = {tuple(scores.shape[: self.batch_dims]) for scores in self._scores if scores is not None}
+        try:
+            return np.broadcast_shapes((1,) * self.batch_dims, *shapes)
+        except ValueError:
+            raise ValueError(f"the variables have different batch shapes: {sorted(shapes)}") from None
+
+    def _inputs(self) -> tuple[Shape, list[Array | None]]:
+        if not self._variables:
+            raise ValueError("the graph has no variables")
+        extras = [extra for factor in self._factors for extra in factor._extras]
+        batch, arrays = self._batch, [*self._scores, *(extra.array for extra in extras)]
+        for extra in extras:
+            if extra.array is not None:
+                check_shape(extra.array, batch + extra.shape, extra.name)
+        if all(scores is None for scores in self._scores):
+            like = next((array for array in arrays if array is not None), np.zeros(()))
+            arrays[0] = like.new_zeros(()) if is_tensor(like) else np.zeros((), like.dtype)
+        return batch, arrays
+
+    def _model(self) -> Model:
+        factors = list(self._factors)
+        alone = len(factors) == 1 and factors[0]._spans(self._size)
+        masked = any(mask is not None for mask in self._masks) or any(len(factor._ignored) for factor in factors)
+        return Model(factors, [variables.shape for variables in self._variables], self._masks * masked, alone)
+
+    def _solve(self, options: Options) -> Solution:
+        self._values = ()
+        model, (batch, arrays) = self._model(), self._inputs()
+        outputs = _dispatch.run(Task(model, options), batch, arrays)
+        self._values = outputs[: len(self._variables)]
+        return Solution(model, outputs, arrays)
+
+    def _gold_for(self, variables: Variables, values: Array) -> Gold:
+        if values.ndim == self.batch_dims + variables.ndim - 1:
+            for factor in self._factors:
+                if factor._labels is not None and np.array_equal(factor._given, variables._literals):
+                    return factor._gold(values)._replace(literals=variables._literals.ravel())
+        return dense_gold(values, variables.shape)._replace(literals=variables._literals.ravel())
+
+    def _value_of(self, variables: Variables) -> Array:
+        if len(self._values) != len(self._variables):
+            raise AttributeError("the variables have no value until the graph is solved")
+        if variables._index is not None:
+            return self._values[variables._index]
+        batch, xp = tuple(self._values[0].shape[: self.batch_dims]), library(self._values[0])
+        rows = [value.reshape((*batch, v._literals.size)) for value, v in zip(self._values, self._variables, strict=True)]
+        flat = rows[0] if len(rows) == 1 else xp.concatenate(rows, axis=-1)
+        literals = variables._literals.reshape(-1).astype(np.int64)
+        if (literals < 0).any():
+            flat, literals = xp.concatenate([flat, 1 - flat], axis=-1), np.where(literals < 0, self._size + ~literals, literals)
+        return flat[..., literals].reshape(batch + variables.shape)
+
+
+TorchFactorGraph = FactorGraph

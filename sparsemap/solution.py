@@ -1,0 +1,154 @@
+"""The result of a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparsemap import _core
+from sparsemap._arrays import Array, Numbers, as_scores, check_shape, is_tensor, library
+from sparsemap._dispatch import to_numpy
+from sparsemap._ext.solve import Column, Status
+from sparsemap._model import Model
+from sparsemap._threads import thread_count
+
+if TYPE_CHECKING:
+    from sparsemap.factors.base import Factor
+
+
+class Solution:
+    """Marginals and their objective value, in the library, precision and device of the scores.
+
+    With tensors, `marginals`, `extra_marginals` and `value` are differentiable.
+    """
+
+    def __init__(self, model: Model, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
+        self._layout, self._factors = model.layout, model.factors
+        *self._marginals, self._value, self._report, self._faces = outputs
+        self._input_shapes = [None if array is None else tuple(array.shape) for array in inputs]
+
+    @property
+    def marginals(self) -> Array:
+        """Shaped like the scores. A graph with several variable arrays gives a tuple, in order of creation."""
+        return self._present_scores(self._marginals)
+
+    @property
+    def extra_marginals(self) -> Any:
+        """Marginals of the transitions, pairs or table cells, for each batch item; None if there are none.
+
+        Transitions that all positions share get their expected counts. A graph gives a dict keyed by factor.
+        """
+        return self._present_extras(self._marginals)
+
+    @property
+    def value(self) -> Array:
+        """For each item, the score of the marginals less the penalty. Its gradient is the marginals."""
+        return self._value
+
+    @property
+    def converged(self) -> Array:
+        """For each item; false only where `max_iter` cut the solver short."""
+        return self._column(Column.STATUS) == int(Status.solved)
+
+    @property
+    def iterations(self) -> Array:
+        """For each item: vertices tried by the active set, or Newton steps."""
+        column = self._column(Column.ITERATIONS)
+        return column.long() if is_tensor(column) else column.astype(np.int64)
+
+    @property
+    def gap(self) -> Array:
+        """For each item, the duality gap."""
+        column = self._column(Column.GAP)
+        return column.to(self._value.dtype) if is_tensor(column) else column.astype(self._value.dtype)
+
+    @property
+    def integral(self) -> Array:
+        """For each item, whether every marginal is 0 or 1."""
+        result: Array = True
+        for marginals in self._marginals[: self._layout.n_scores]:
+            whole = (marginals == 0) | (marginals == 1)
+            for _ in range(whole.ndim - self._value.ndim):
+                whole = whole.all(-1)
+            result = whole & result
+        return result
+
+    def vjp(self, grad: Any, extra_grad: Any = None) -> Any:
+        """The gradient for the scores, given one for `marginals` and perhaps one for `extra_marginals`.
+
+        This is the backward pass for NumPy users. Arguments and result are laid out like those attributes.
+        """
+        return self._present_scores(self._multiply(grad, extra_grad))
+
+    def extra_vjp(self, grad: Any, extra_grad: Any = None) -> Any:
+        """As `vjp`, but the gradient for the transitions, pair weights or table, in the shape that they were given."""
+        return self._present_extras(self._multiply(grad, extra_grad))
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(str(tuple(marginals.shape)) for marginals in self._marginals[: self._layout.n_scores])
+        return f"Solution(marginals of shape {shapes})"
+
+    def _column(self, column: int) -> Array:
+        values = self._report[..., column]
+        return values.to(self._value.device) if is_tensor(values) else values
+
+    @property
+    def _lone(self) -> Factor | None:
+        return self._factors[0] if self._factors and self._factors[0]._graph is None else None
+
+    def _present_scores(self, arrays: Sequence[Array]) -> Any:
+        if self._lone is not None:
+            return self._lone._move_axis(arrays[0], back=True)
+        return arrays[0] if self._layout.n_scores == 1 else tuple(arrays[: self._layout.n_scores])
+
+    def _extra_indices(self) -> dict[Factor, int]:
+        """A factor's main extra scores are its last."""
+        indices, end = {}, self._layout.n_scores
+        for factor in self._factors:
+            end += len(factor._extras)
+            if factor._extras:
+                indices[factor] = end - 1
+        return indices
+
+    def _present_extras(self, arrays: Sequence[Array]) -> Any:
+        extras = {factor: arrays[index] for factor, index in self._extra_indices().items()}
+        return extras if self._lone is None else extras.get(self._lone)
+
+    def _multiply(self, grad: Any, extra_grad: Any) -> list[Array]:
+        n_scores, indices = self._layout.n_scores, self._extra_indices()
+        given = dict(enumerate([grad] if n_scores == 1 else grad))
+        if len(given) != n_scores:
+            raise ValueError(f"grad must hold one array for each of the {n_scores} variable arrays")
+        for factor, array in (extra_grad if isinstance(extra_grad, Mapping) else {self._lone: extra_grad}).items():
+            if array is not None:
+                if factor not in indices:
+                    raise ValueError("extra_grad must be laid out like extra_marginals")
+                given[indices[factor]] = array
+        vectors: list[Numbers | None] = [None] * len(self._marginals)
+        for index, array in given.items():
+            if array is not None:
+                vector, shape = to_numpy(as_scores(array, "grad")), tuple(self._marginals[index].shape)
+                if self._lone is not None and index == 0:
+                    check_shape(vector, tuple(self.marginals.shape), "grad")
+                    vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
+                check_shape(vector, shape, "grad")
+                vectors[index] = np.broadcast_to(vector, shape)
+        products = _core.backward(self._layout, to_numpy(self._faces), to_numpy(self._report), vectors, thread_count())
+        return [
+            library(like).asarray(_sum_to(product, shape), dtype=like.dtype, **_device_of(like))
+            for product, shape, like in zip(products, self._input_shapes, self._marginals, strict=True)
+        ]
+
+
+def _device_of(array: Array) -> dict[str, Any]:
+    return {"device": array.device} if is_tensor(array) else {}
+
+
+def _sum_to(array: Numbers, shape: tuple[int, ...] | None) -> Numbers:
+    if shape is None or shape == array.shape:
+        return array
+    padded = (1,) * (array.ndim - len(shape)) + shape
+    summed: Numbers = array.sum(tuple(axis for axis, size in enumerate(padded) if size == 1)).reshape(shape)
+    return summed

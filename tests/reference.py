@@ -1,0 +1,119 @@
+"""Slow, obvious references: enumeration of structures, and Clarabel on a polytope that is written out."""
+
+import itertools
+from functools import cache
+from typing import NamedTuple
+
+import clarabel
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog, nnls
+
+
+def is_tree(heads):
+    for word in range(1, len(heads) + 1):
+        for _ in heads:
+            word = heads[word - 1] if word else 0
+        if word:
+            return False
+    return True
+
+
+def is_projective(heads):
+    spans = [sorted(arc) for arc in enumerate(heads, 1)]
+    return not any(a < c < b < d for (a, b), (c, d) in itertools.permutations(spans, 2))
+
+
+@cache
+def trees(n, projective, single_root):
+    return [
+        heads
+        for heads in itertools.product(range(n + 1), repeat=n)
+        if is_tree(heads) and (is_projective(heads) or not projective) and (heads.count(0) == 1 or not single_root)
+    ]
+
+
+def arcs_of(heads, layout="square"):
+    n = len(heads)
+    arcs = np.zeros((n, n + (layout == "root column")))
+    for word, head in enumerate(heads):
+        columns = {"square": head - 1 if head else word, "root column": head, "unpacked": head - (head > word)}
+        arcs[word, columns[layout]] = 1
+    return arcs
+
+
+def matchings(n, m, partial):
+    found = []
+    for columns in itertools.product(range(-1, m), repeat=n):
+        used = [column for column in columns if column >= 0]
+        if len(set(used)) == len(used) and (partial or len(used) == min(n, m)):
+            found.append(columns)
+    return found
+
+
+def one_hot(choices, size):
+    return (np.array(choices)[:, None] == np.arange(size)).astype(float)
+
+
+def bit_vectors(n, rule):
+    return [bits for bits in itertools.product((0, 1), repeat=n) if rule(bits)]
+
+
+class Polytope(NamedTuple):
+    """The hull of `vertices` over some variables, with a score for each vertex. ~i is variable i, negated."""
+
+    literals: np.ndarray
+    vertices: np.ndarray
+    scores: np.ndarray
+
+
+def local_polytope(scores, polytopes, rows):
+    """Costs and constraints (A x = b, C x <= d) over the variables and then each polytope's mixture."""
+    n = len(scores)
+    gains = np.concatenate([scores, *(polytope.scores for polytope in polytopes)])
+    equalities, targets, start = [np.eye(len(gains))[gains == -np.inf]], [np.zeros(np.sum(gains == -np.inf))], n
+    for literals, vertices, _ in polytopes:
+        block = np.zeros((len(literals) + 1, len(gains)))
+        block[np.arange(len(literals)), np.where(literals < 0, ~literals, literals)] = np.where(literals < 0, 1, -1)
+        block[:, start : start + len(vertices)] = np.vstack([vertices.T, np.ones(len(vertices))])
+        equalities.append(block)
+        targets.append(np.append(literals < 0, 1.0))
+        start += len(vertices)
+    covered = {max(literal, ~literal) for polytope in polytopes for literal in polytope.literals}
+    box = np.eye(len(gains))[[i for i in range(n) if i not in covered]]
+    inequalities = [-np.eye(len(gains))[n:], -box, box]
+    limits = [np.zeros(len(gains) - n + len(box)), np.ones(len(box))]
+    for matrix, upper in rows:
+        inequalities.append(np.pad(matrix, ((0, 0), (0, len(gains) - n))))
+        limits.append(upper)
+    costs = np.where(gains == -np.inf, 0, -gains)
+    return costs, np.vstack(equalities), np.concatenate(targets), np.vstack(inequalities), np.concatenate(limits)
+
+
+def solve_lp(scores, polytopes, rows=()):
+    """The optimal value without a penalty, or None if there is no feasible point."""
+    costs, equalities, targets, inequalities, limits = local_polytope(scores, polytopes, rows)
+    result = linprog(costs, inequalities, limits, equalities, targets)
+    return -result.fun if result.success else None
+
+
+def solve_qp(scores, polytopes, rows=(), temperature=1.0):
+    """The marginals and the optimal value."""
+    costs, equalities, targets, inequalities, limits = local_polytope(scores, polytopes, rows)
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
+    settings.max_step_fraction = 0.8  # the default stalls short of 1e-6 on some degenerate problems
+    result = clarabel.DefaultSolver(
+        sparse.diags(float(temperature) * (np.arange(len(costs)) < len(scores))).tocsc(),
+        costs,
+        sparse.csc_matrix(np.vstack([equalities, inequalities])),
+        np.concatenate([targets, limits]),
+        [clarabel.ZeroConeT(len(targets)), clarabel.NonnegativeConeT(len(limits))],
+        settings,
+    ).solve()
+    return np.array(result.x[: len(scores)]), -result.obj_val
+
+
+def distance_to_hull(point, vertices):
+    return nnls(np.vstack([vertices.T, np.ones(len(vertices))]), np.append(point, 1), maxiter=100_000)[1]
