@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, fabs
 from sparsemap._ext.program cimport Block, Constraint
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.rows cimport add_row_to
+from sparsemap._ext.vectors cimport clip
 from sparsemap._ext.workspace cimport doubles
 
 
@@ -52,7 +53,7 @@ cdef int heat(Annealing* annealing, Program* program) except -1 nogil:
     cdef const Scope* scope
     cdef double top
     cdef int i
-    if annealing.cooling:
+    if annealing.warmer:
         return 0
     if annealing.scores == NULL:
         annealing.scores = doubles(&program.space.item, program.size)
@@ -71,5 +72,17 @@ cdef int heat(Annealing* annealing, Program* program) except -1 nogil:
 
 
 cdef void cool(Annealing* annealing, Program* program, bint completely) noexcept nogil:
-    annealing.cooling = True
-    set_temperature(annealing, program, 1 if completely else max(1.0, annealing.temperature / 8))
+    cdef double now = annealing.temperature, colder = 1 if completely else max(1.0, now / 8)
+    cdef double reach = (now - colder) / (annealing.warmer - now) if annealing.warmer else 0
+    cdef Constraint* constraint
+    cdef double multiplier
+    # While the face stays the same, multipliers are affine in the temperature.
+    for constraint in program.constraints[:program.rows.count]:
+        multiplier = constraint.multiplier
+        if constraint.lowest < multiplier < constraint.highest:
+            constraint.multiplier = clip(
+                multiplier + reach * (multiplier - constraint.warmer / now), constraint.lowest, constraint.highest
+            )
+        constraint.warmer = multiplier * now
+    annealing.warmer = now
+    set_temperature(annealing, program, colder)

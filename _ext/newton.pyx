@@ -208,7 +208,7 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
         state.radius = clip(2 * state.step_size, state.radius / 10, state.radius)
         state.caution = max(2 * state.caution, 0.1 / state.radius) if length < 0.3 else state.caution
     else:
-        state.radius = min(1e30, state.radius * (4 if last_slope > 0.25 * slope else 1))
+        state.radius = clip(4 * size if last_slope > 0.25 * slope else 0, state.radius, 4 * state.radius)
         state.caution /= 8
     if suspicious and not proves_conflict(program, state.gradient):
         for row in range(program.rows.count):
@@ -280,7 +280,7 @@ cdef double duality_gap(const Program* program) noexcept nogil:
 
 cdef int iterate(State* state, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
     cdef Program* program = state.program
-    cdef Annealing annealing = Annealing(1, False, NULL)
+    cdef Annealing annealing = Annealing(1, 0, NULL)
     cdef int* pairs = ints(&program.space.item, program.rows.count)
     cdef int n_pairs = list_pairs(program, pairs), idle = 0
     cdef double best = INFINITY, goal

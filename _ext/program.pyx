@@ -119,7 +119,7 @@ cdef int close_constraint(Program* program, double bound, double lowest, double 
     program.constraints = <Constraint*>with_room(
         program, program.constraints, program.rows.count, &program.constraint_room, sizeof(Constraint)
     )
-    program.constraints[program.rows.count] = Constraint(bound, lowest, highest, 0)
+    program.constraints[program.rows.count] = Constraint(bound, lowest, highest, 0, 0)
     return close_row(&program.rows, program.factor)
 
 
@@ -215,4 +215,4 @@ cdef void share_with_copies(Program* program) noexcept nogil:
         program.scores[copy.variable] = program.scores[copy.original]
         if copy.negated:
             # s u - u^2 / 2 at u = 1 - x is (1 - s) x - x^2 / 2, up to a constant.
-            program.scores[copy.variable] = share - program.scores[copy.original]
+            program.scores[copy.variable] = share * program.input.penalised - program.scores[copy.original]

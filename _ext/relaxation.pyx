@@ -12,7 +12,11 @@ from sparsemap._ext.projector cimport SOLVED, STOPPED, Scope
 from sparsemap._ext.vectors cimport fill, noise
 from sparsemap._ext.workspace cimport doubles
 
-cdef double COLDEST = 1e7  # the most that scores of typical size are scaled to
+cdef double COLDEST = 4096  # the most that scores of typical size are scaled to
+
+
+cdef inline bint is_fraction(double marginal) noexcept nogil:
+    return 1e-6 < marginal < 1 - 1e-6
 
 
 cdef int list_sizes(const double* scores, int n, double* sizes) noexcept nogil:
@@ -44,7 +48,8 @@ cdef int optimise_linear(
     Program* program, Face* face, double tolerance, long long limit, Outcome* outcome
 ) except -1 nogil:
     cdef double* centre = doubles(&program.space.item, program.size)
-    cdef double moved, ratio, scale = 1
+    cdef double moved, push, ratio, scale = 1
+    cdef bint settled
     cdef long long iterations = 0
     cdef int i, status, step, shakes = 0, last_fractional = -1, fractional
     rescale(program, 1 / typical_score(program))
@@ -57,17 +62,23 @@ cdef int optimise_linear(
         moved = fractional = 0
         for i in range(program.size):
             moved = max(moved, fabs(program.marginals[i] - centre[i]))
-            fractional += 1e-6 < program.marginals[i] < 1 - 1e-6
+            fractional += is_fraction(program.marginals[i])
+        # The result is optimal for scores that are off by moved / scale.
+        settled = step > 0 and moved <= 1e-10 * scale + 1e-9
+        if settled and (fractional == 0 or (fractional == last_fractional and shakes >= 3)):
+            return SOLVED
+        if settled:
+            shakes, last_fractional = shakes + 1, fractional
+        for i in range(program.size):
             program.scores[i] -= program.weights[i] * centre[i]
-            centre[i] = program.marginals[i]
+            push = 0
+            if settled and is_fraction(program.marginals[i]):
+                # Under ties this is the middle of the optimal face. A random push finds a corner, maybe integral.
+                push = 10 * noise(i, shakes)
+            elif not settled and scale == COLDEST and moved < 0.1:
+                push = (program.marginals[i] - centre[i]) / moved  # along a nearly level edge
+            centre[i] = program.marginals[i] + push
         ratio = min(8.0, COLDEST / scale)
-        if moved <= 1e-9 + 1e-13 * scale and step:
-            if fractional == 0 or (fractional == last_fractional and shakes >= 3):
-                return SOLVED
-            # Under ties this is the middle of the optimal face. A random push finds a corner, which may be integral.
-            shakes, last_fractional, ratio = shakes + 1, fractional, max(1.0, 4096 / scale)
-            for i in range(program.size):
-                centre[i] += 30 * noise(i, shakes) if 1e-6 < centre[i] < 1 - 1e-6 else 0
         scale *= ratio
         rescale(program, ratio)
         for i in range(program.size):

@@ -144,7 +144,7 @@ cdef class SolveJob(Job):
         cdef size_t size
         cdef int status
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
-        program.input = Input(self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness)
+        program.input = Input(self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, self.temperature > 0)
         self.marginals.zero(item)
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)

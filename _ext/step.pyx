@@ -10,6 +10,7 @@ from sparsemap._ext.vectors cimport clip, fill
 from sparsemap._ext.workspace cimport Arena, doubles, take
 
 cdef int MAX_PASSES = 10
+cdef int MAX_ATTEMPTS = 5
 
 
 cdef int newton_step(
@@ -17,7 +18,7 @@ cdef int newton_step(
     double accuracy, double* step,
 ) except -1 nogil:
     cdef Arena* arena = &program.space.temp
-    cdef int i, row, _pass, _halving, n = face.rows.count
+    cdef int i, row, _pass, attempt, n = face.rows.count
     cdef char* frozen = <char*>memset(take(arena, n), 0, n)
     cdef System system = System(face, frozen, doubles(arena, 7 * <size_t>n), singular_damping, accuracy)
     cdef double* slope = system.damping + n  # of the model, at the step so far
@@ -30,7 +31,7 @@ cdef int newton_step(
     cdef double* scratch = doubles(arena, largest_hull(face))
     cdef const Constraint* constraint
     cdef double length, room, gain, first_bound
-    cdef bint inside
+    cdef bint inside, blocked
     fill(step, n, 0)
     for i in range(n):
         row = face.rows.tags[i]
@@ -43,11 +44,12 @@ cdef int newton_step(
     for _pass in range(MAX_PASSES):
         memcpy(direction, slope, n * sizeof(double))
         solve_normal(&system, program.space, direction)
-        inside, first_bound = True, 1
+        inside, first_bound, blocked = True, 1, False
         for i in range(n):
             if not lowest[i] <= step[i] + direction[i] <= highest[i]:
                 inside = False
                 room = ((highest[i] if direction[i] > 0 else lowest[i]) - step[i]) / direction[i]
+                blocked |= room <= 0
                 if room > 0:
                     first_bound = min(first_bound, room * (1 + 1e-12))
         if inside:
@@ -55,23 +57,23 @@ cdef int newton_step(
                 step[i] += direction[i]
             break
         length = 1
-        for _halving in range(12):
+        for attempt in range(MAX_ATTEMPTS + 1):
+            if attempt == MAX_ATTEMPTS:
+                # Going as far as the first bound always gains, or at least stops one more row.
+                length = 0 if blocked else first_bound
             for i in range(n):
                 move[i] = clip(length * direction[i], lowest[i] - step[i], highest[i] - step[i])
             multiply_normal(&system, move, x, scratch, image)
             gain = 0
             for i in range(n):
                 gain += move[i] * (slope[i] - image[i] / 2)
-            if gain > 0:
+            if gain > 0 or attempt == MAX_ATTEMPTS:
                 break
             length = max(length / 4, first_bound) if length > first_bound else length / 4
-        if not gain > 0:
-            length = 0
         for i in range(n):
             room = step[i] + length * direction[i]
             if direction[i] != 0:
                 frozen[i] = room >= highest[i] if direction[i] > 0 else room <= lowest[i]
             step[i] = clip(room, lowest[i], highest[i])
-            if length:
-                slope[i] -= image[i]
+            slope[i] -= image[i]
     return 0

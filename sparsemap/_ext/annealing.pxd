@@ -6,7 +6,7 @@ from sparsemap._ext.program cimport Program
 
 cdef struct Annealing:
     double temperature  # a power of two, so that rescaling is exact
-    bint cooling
+    double warmer  # the one before it, or 0 until cooling begins
     double* scores  # at temperature 1, without multipliers
 
 

@@ -41,6 +41,7 @@ cdef struct Constraint:
     double lowest
     double highest
     double multiplier
+    double warmer  # the multiplier at the last temperature, while cooling
 
 
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
@@ -48,7 +49,8 @@ cdef struct Input:
     Numbers scores
     const char* gold  # may be NULL
     double margin
-    double coldness  # 1 / temperature
+    double coldness  # 1 / temperature, or 1 at temperature 0
+    bint penalised  # False at temperature 0
 
 
 cdef struct Copy:
