@@ -1,0 +1,42 @@
+"""Times sparsemap beside its peers on one thread, in float64, and prints Markdown tables."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import torch
+
+import graphs
+import growth
+import structures
+import workloads
+
+SUITES = {
+    "solve": structures.solve,
+    "argmax": structures.argmax,
+    "single": graphs.single,
+    "graphs": graphs.graphs,
+    "threads": structures.threads,
+}
+
+
+def main() -> None:
+    names = [*SUITES, "growth"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="the tables to print")
+    parser.add_argument("--workloads", type=Path, help="a folder with arcs.npz, tags.npz and alignments.npz")
+    parser.add_argument("--plot", type=Path, help="where to save the plot of time against size")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    batches = workloads.load(args.workloads)
+    for name in args.only:
+        print(f"\n## {name}\n")
+        if name == "growth":
+            growth.growth(args.plot)
+        else:
+            SUITES[name](batches)
+
+
+if __name__ == "__main__":
+    main()
