@@ -7,7 +7,7 @@ from sparsemap._ext.face cimport HULL, Cell, Face, add_variable, close_cell, fro
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED
 from sparsemap._ext.triangle cimport Triangle, column, remove_row, solve_lower, solve_upper
-from sparsemap._ext.vectors cimport dot, fill, noise, vectorised
+from sparsemap._ext.vectors cimport add_at, dot, fill, noise, sum_at, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, spend, take
 
 cdef int MAX_VERTICES = 12000  # the factor of that many fills 0.6 GB
@@ -107,27 +107,21 @@ cdef double reduced_score(const ActiveSet* self, int j) noexcept nogil:
 
 cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
     """The candidate's new diagonal entry, or 0 if it is dependent. Its row of the factor is left in `target`."""
-    cdef Py_ssize_t j, k, width = self.hull.width, count = self.hull.factor.size
+    cdef Py_ssize_t j, width = self.hull.width, count = self.hull.factor.size
     cdef double* marks = self.scratch.marks
-    cdef const int* vertex
-    cdef double even, odd, norm = 1
+    cdef double outside, norm = 1
     cdef int part
     for part in parts_of(self, count)[:width]:
         if part >= 0:
             marks[part] = self.base.weights[part]
             norm += marks[part]
     for j in range(count):
-        vertex = parts_of(self, j)
-        even, odd = 1, marks[vertex[width - 1]] if width % 2 else 0
-        for k in range(0, width - 1, 2):
-            even += marks[vertex[k]]
-            odd += marks[vertex[k + 1]]
-        self.target[j] = even + odd
+        self.target[j] = 1 + sum_at(marks, parts_of(self, j), width)
     for part in parts_of(self, count)[:width]:
         marks[part] = 0
     solve_lower(&self.hull.factor, self.target)
-    even = norm - dot(self.target, self.target, count)
-    return sqrt(even) if even > DEPENDENT * norm else 0
+    outside = norm - dot(self.target, self.target, count)
+    return sqrt(outside) if outside > DEPENDENT * norm else 0
 
 
 cdef vectorised insert(ActiveSet* self, double distance, double probability) noexcept nogil:
@@ -206,13 +200,9 @@ cdef vectorised update_marginals(ActiveSet* self) noexcept nogil:
     cdef double* shifted = self.scratch.shifted
     cdef const double* scores = self.scores
     cdef const double* weights = self.base.weights
-    cdef double probability
-    cdef int part
     fill(marginals - 1, size + 1, 0)
     for j in range(self.hull.factor.size):
-        probability = self.mixture[j]
-        for part in parts_of(self, j)[:self.hull.width]:
-            marginals[part] += probability
+        add_at(marginals, parts_of(self, j), self.hull.width, self.mixture[j])
     for i in range(size):
         shifted[i] = scores[i] - weights[i] * marginals[i]
 

@@ -16,9 +16,10 @@ cdef class ArgmaxJob(Job):
     cdef View scores, extra, labels, choices
     cdef readonly list failures  # items with bad scores or no structure
 
-    def __init__(self, Problem problem not None, scores, extra, labels, choices):
+    def __init__(self, Problem problem not None, count, inputs, labels, choices):
         self.problem, self.failures = problem, []
-        self.scores, self.extra, self.labels, self.choices = View(scores), View(extra), View(labels), View(choices)
+        self.scores, self.extra = View(inputs[0], count), View(inputs[1], count)
+        self.labels, self.choices = View(labels, 1), View(choices, count)
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         return self.problem.length_of(item)

@@ -110,6 +110,7 @@ cdef int assemble(
     cdef int index, position, expected, rejecting = -1
     cdef bint fills = False
     cdef const char* real
+    program.n_positions = problem.size
     problem.find_real(item, arena, &real)
     open_program(program, problem.n_parts + (0 if problem.alone else problem.size), problem.n_factors)
     for member in problem.members[:problem.n_members]:

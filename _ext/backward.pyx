@@ -33,10 +33,10 @@ cdef class BackwardJob(Job):
     cdef View faces, report, scores, extra, scores_out, extra_out
     cdef readonly bint stopped
 
-    def __init__(self, faces, report, inputs, outputs):
-        self.faces, self.report = View(faces), View(report)
-        self.scores, self.extra = map(View, inputs)
-        self.scores_out, self.extra_out = map(View, outputs)
+    def __init__(self, count, faces, report, inputs, outputs):
+        self.faces, self.report = View(faces), View(report, count)
+        self.scores, self.extra = View(inputs[0], count), View(inputs[1], count)
+        self.scores_out, self.extra_out = View(outputs[0], count), View(outputs[1], count)
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Py_ssize_t i, start = <Py_ssize_t>(<double*>self.report.at(item, 0))[0]

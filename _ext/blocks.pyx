@@ -1,6 +1,7 @@
 """Projections onto blocks, and their faces."""
 
 from libc.math cimport fabs
+from libc.string cimport memset
 
 from sparsemap._ext.counting cimport project_count
 from sparsemap._ext.face cimport FREE, GROUP, add_variable, clear_face, close_cell
@@ -8,7 +9,7 @@ from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Constraint
 from sparsemap._ext.projector cimport SOLVED, Projector, Scope
 from sparsemap._ext.rows cimport Entry, append, close_row, reserve, row_dot
-from sparsemap._ext.vectors cimport clip
+from sparsemap._ext.vectors cimport clip, list_above
 from sparsemap._ext.workspace cimport Arena, doubles, ints
 
 
@@ -25,7 +26,8 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
             marginals[i] = clip(scores[i] / weights[i], 0, 1)
         return SOLVED
     block.threshold = project_count(
-        scores, n, block.lower, block.upper, block.origin, marginals, doubles(&program.space.temp, n)
+        scores, n, block.lower, block.upper, block.origin, block.threshold, marginals,
+        doubles(&program.space.temp, n),
     )
     program.space.temp = mark
     return SOLVED
@@ -34,23 +36,23 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
 cdef int add_block_face(Program* program, const Block* block, Face* face, int* slots, double tie) except -1 nogil:
     cdef const double* marginals = program.marginals
     cdef int* moving = face.positions + face.size
-    cdef int i, variable, count = 0, start = face.size
+    cdef int variable, count, start = face.size
     cdef double total = 0
     cdef bint fixed_sum = block.kind == COUNT
     if block.kind == SOLVER:
         return block.projector.add_face(block.projector, face, program.positions + block.start, slots + block.start)
-    for variable in range(block.start, block.end):
-        slots[variable], moving[count] = -1, variable
-        count += (marginals[variable] > tie) & (marginals[variable] < 1 - tie)
-    if fixed_sum and block.lower < block.upper and block.threshold == block.origin:
-        for variable in range(block.start, block.end):
-            total += marginals[variable]
-        fixed_sum = min(total - block.lower, block.upper - total) <= tie
-    if count <= fixed_sum:
+    memset(slots + block.start, -1, (block.end - block.start) * sizeof(int))
+    count = list_above(marginals, block.start, block.end, tie, moving)
+    if fixed_sum and block.upper == 1 and count == 1 and marginals[moving[0]] == 1:
         return 0
-    for i in range(count):
-        variable = moving[i]
-        slots[variable] = add_variable(face, program.weights[variable], program.positions[variable])
+    for variable in moving[:count]:
+        total += marginals[variable]
+        if marginals[variable] < 1 - tie:
+            slots[variable] = add_variable(face, program.weights[variable], program.positions[variable])
+    if fixed_sum and block.lower < block.upper and block.threshold == block.origin:
+        fixed_sum = min(total - block.lower, block.upper - total) <= tie
+    if face.size == start:
+        return 0
     close_cell(face, GROUP if fixed_sum else FREE, start)
     return 0
 
@@ -60,8 +62,8 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
     cdef const Entry* entry
     reserve(&face.rows, end - start)
     for entry in program.rows.entries[start:end]:
-        append(&face.rows, slots[entry.index], entry.coefficient)
-        face.rows.size -= slots[entry.index] < 0
+        if slots[entry.index] >= 0:
+            append(&face.rows, slots[entry.index], entry.coefficient)
     return close_row(&face.rows, row)
 
 

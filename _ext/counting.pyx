@@ -1,37 +1,66 @@
 """Selection, and projection onto simplices and budgets, without sorting."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, nextafter
 
-from sparsemap._ext.vectors cimport Lanes, clip, lane_sum, larger, largest, load, minus, plus, splat, vectorised
+from sparsemap._ext.vectors cimport (
+    Bits,
+    Lanes,
+    bits_above,
+    clip,
+    lane_sum,
+    larger,
+    largest,
+    list_above,
+    load,
+    load_tail,
+    lowest_bit,
+    minus,
+    one_if_above,
+    plus,
+    splat,
+    vectorised,
+)
+
+
+cdef inline int keep_between(const double* scores, int n, double low, double high, double* kept) noexcept nogil:
+    """Copy the scores with low < score <= high."""
+    cdef int base, count = 0
+    cdef Bits bits
+    for base in range(0, n, 64):
+        bits = bits_above(scores + base, n - base, low)
+        if high < INFINITY:
+            bits &= ~bits_above(scores + base, n - base, high)
+        while bits:
+            kept[count] = scores[base + lowest_bit(bits)]
+            count += 1
+            bits &= bits - 1
+    return count
 
 
 cdef vectorised select(const double* scores, int n, int rank, double* scratch, double* found) noexcept nogil:
-    """Quickselect. Each round is a counting pass and a branch-free filter."""
+    """Quickselect. Each round is a counting pass and a filter."""
     cdef unsigned int random = 1
-    cdef int i, above, below, kept
+    cdef int i, above, below
     cdef double pivot, a, b, c
-    while True:
+    while rank < n:  # scores of -inf drop out along the way
         random = random * 1664525U + 1013904223U
         i = (<unsigned long long>random * n) >> 32
         a, b, c = scores[i], scores[(i + n // 3) % n], scores[(i + n // 3 * 2) % n]
         pivot = max(min(a, b), min(max(a, b), c))
-        above = below = kept = 0
+        above = below = 0
         for i in range(n):
             above += scores[i] > pivot
             below += scores[i] < pivot
         if rank < above:
-            for i in range(n):
-                a = scratch[kept] = scores[i]
-                kept += a > pivot
+            n = keep_between(scores, n, pivot, INFINITY, scratch)
         elif rank >= n - below:
             rank -= n - below
-            for i in range(n):
-                a = scratch[kept] = scores[i]
-                kept += a < pivot
+            n = keep_between(scores, n, -INFINITY, nextafter(pivot, -INFINITY), scratch)
         else:
             found[0] = pivot
             return
-        scores, n = scratch, kept
+        scores = scratch
+    found[0] = -INFINITY
 
 
 cdef double ranked(const double* scores, int n, int rank, double* scratch) noexcept nogil:
@@ -41,7 +70,7 @@ cdef double ranked(const double* scores, int n, int rank, double* scratch) noexc
 
 
 cdef bint choose(const double* scores, int n, int lower, int upper, int* chosen, double* scratch) noexcept nogil:
-    cdef int i, count = 0, wanted = 0
+    cdef int i, count, wanted = 0
     cdef double threshold = INFINITY
     if lower > n:
         return False
@@ -52,9 +81,7 @@ cdef bint choose(const double* scores, int n, int lower, int upper, int* chosen,
         threshold = ranked(scores, n, wanted - 1, scratch)
     if threshold == -INFINITY:
         return False
-    for i in range(n if wanted else 0):
-        chosen[count] = i
-        count += scores[i] > threshold
+    count = list_above(scores, 0, n, threshold, chosen)
     i = 0
     while count < wanted:
         chosen[count] = i
@@ -65,24 +92,44 @@ cdef bint choose(const double* scores, int n, int lower, int upper, int* chosen,
     return True
 
 
-cdef inline double simplex_threshold(const double* scores, int n, double top, double* near) noexcept nogil:
-    """Michelot's method on scores - top. Scores more than 1 under the top cannot be in the support."""
-    cdef int i, kept = 0
-    cdef double total, score, threshold = -1
-    for i in range(n):
-        score = near[kept] = scores[i] - top
-        kept += score > -1
-    while kept > 1:
-        n, kept, total = kept, 0, -1
+cdef inline double count_above(
+    const double* scores, Py_ssize_t n, double pivot, double threshold, double* excess
+) noexcept nogil:
+    """How many of scores - pivot exceed the threshold, and by how much in total."""
+    cdef Lanes over, totals, counts, zero = splat(0), shift = splat(pivot), level = splat(threshold)
+    cdef Py_ssize_t i
+    cdef double count = 0
+    if n < 4:
+        excess[0] = 0
         for i in range(n):
-            total += near[i]
-        threshold = total / n
-        for i in range(n):
-            score = near[kept] = near[i]
-            kept += score > threshold
-        if kept == n:
-            return threshold
-    return -1
+            excess[0] += max(scores[i] - pivot - threshold, 0.0)
+            count += scores[i] - pivot > threshold
+        return count
+    totals = larger(minus(minus(load_tail(scores, n), shift), level), zero)
+    counts = one_if_above(totals, zero)
+    for i in range(0, n - 3, 4):
+        over = larger(minus(minus(load(scores + i), shift), level), zero)
+        totals, counts = plus(totals, over), plus(counts, one_if_above(over, zero))
+    excess[0] = lane_sum(totals)
+    return lane_sum(counts)
+
+
+cdef inline double simplex_threshold(const double* scores, int n, double top, double guess, double* near) noexcept nogil:
+    """Newton's method on scores - top. After its first step the support only shrinks."""
+    cdef double count, excess, last_count, threshold = guess if -1 < guess < 0 else -1
+    if n > 64:
+        n = keep_between(scores, n, nextafter(top - 1, -INFINITY), INFINITY, near)
+        scores = near
+    last_count = count_above(scores, n, top, threshold, &excess)
+    if last_count <= 1 and threshold == -1:
+        return -1
+    threshold = max(threshold + (excess - 1) / last_count, -1.0)
+    count = count_above(scores, n, top, threshold, &excess)
+    while count != last_count:
+        threshold += (excess - 1) / count
+        last_count = count
+        count = min(last_count, count_above(scores, n, top, threshold, &excess))
+    return threshold
 
 
 cdef inline double clipped_sum(const double* scores, Py_ssize_t n, double threshold) noexcept nogil:
@@ -98,18 +145,15 @@ cdef inline double clipped_sum(const double* scores, Py_ssize_t n, double thresh
 
 cdef inline double budget_threshold(const double* scores, int n, int total, double pivot, double* near) noexcept nogil:
     """Safeguarded Newton steps on scores - pivot. With the total-th best score as pivot, the root is in [-1, 0]."""
-    cdef int i, step, positive, full, kept = 0, last_positive = -1, last_full = -1
-    cdef double score, excess, low = -1, high = 0, threshold = -0.5
+    cdef int i, step, kept = keep_between(scores, n, nextafter(pivot - 1, -INFINITY), pivot + 1, near)
+    cdef double positive, full, excess, capped, low = -1, high = 0, threshold = -0.5
+    cdef double last_positive = -1, last_full = -1
     for i in range(n):
-        score = near[kept] = scores[i] - pivot
-        kept += (score > -1) & (score < 1)
-        total -= score >= 1
+        total -= scores[i] > pivot + 1
     for step in range(200):
-        positive = full = 0
-        for i in range(kept):
-            positive += near[i] > threshold
-            full += near[i] >= threshold + 1
-        excess = clipped_sum(near, kept, threshold) - total
+        positive = count_above(near, kept, pivot, threshold, &excess)
+        full = count_above(near, kept, pivot, threshold + 1, &capped)
+        excess -= capped + total
         if excess == 0 or (positive == last_positive and full == last_full):
             break
         if excess > 0:
@@ -124,7 +168,7 @@ cdef inline double budget_threshold(const double* scores, int n, int total, doub
 
 
 cdef vectorised project(
-    const double* scores, int n, int lower, int upper, double* threshold, double* out, double* scratch
+    const double* scores, int n, int lower, int upper, double* threshold, double guess, double* out, double* scratch
 ) noexcept nogil:
     cdef int i, total = upper
     cdef double mass, pivot = threshold[0], offset = 0
@@ -134,7 +178,7 @@ cdef vectorised project(
         binding, total = not lower <= mass <= upper, lower if mass < lower else upper
     if binding and total <= 1:
         pivot = max(largest(scores, n), -1e300)
-        offset = simplex_threshold(scores, n, pivot, scratch) if total else 0
+        offset = simplex_threshold(scores, n, pivot, guess - pivot, scratch) if total and pivot > -1e300 else 0
     elif binding:
         pivot = ranked(scores, n, total - 1, scratch)
         offset = budget_threshold(scores, n, total, pivot, scratch)
@@ -144,7 +188,7 @@ cdef vectorised project(
 
 
 cdef double project_count(
-    const double* scores, int n, int lower, int upper, double origin, double* out, double* scratch
+    const double* scores, int n, int lower, int upper, double origin, double guess, double* out, double* scratch
 ) noexcept nogil:
-    project(scores, n, lower, upper, &origin, out, scratch)
+    project(scores, n, lower, upper, &origin, guess, out, scratch)
     return origin

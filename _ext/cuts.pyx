@@ -5,118 +5,143 @@ are an arc or two long. When a word cannot draw enough, the words that can still
 """
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.program cimport add_row, literal_value
-from sparsemap._ext.vectors cimport largest, position_of, vectorised
+from sparsemap._ext.vectors cimport Bits, bits_above, largest, lowest_bit, position_of, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 cdef double NEGLIGIBLE = 1e-14
 
 
-# Links come in pairs 2a and 2a + 1, an arc and its reverse. A word's list holds the links into it.
-cdef struct Link:
-    int origin
-    int next
-    double capacity
-
-
+# A set of words is `span` blocks of 64 bits.
 cdef struct Network:
-    int n
-    Link* links
-    int* first
+    Py_ssize_t n, span
+    double* capacity  # [to, from], kept only between neighbours
+    Bits* neighbours  # for each word, those with an arc to it or from it
     double* supply  # capacity straight from the source; -inf for words that have joined it
-    int* queue
+    Bits* outside  # the words that have not
+    Bits* unseen  # those of them that the last search did not reach
+    int* queue  # the words that it reached
     int n_reached
-    int* visit  # the last search that reached each word
-    int n_searches
-    int* toward  # the link by which a reached word passes flow on
+    int* toward  # where a reached word passes flow on
+    int* ready  # words with a full supply, which can join the source without a search
+    int n_ready
+    double enough
 
 
-cdef int build(Network* network, Program* program, const int* literals, int n) except -1 nogil:
-    cdef Arena* arena = &program.space.temp
-    cdef int* support = ints(arena, <size_t>n * n + 1)
-    cdef int part, word, head, count = 0, link = 0
-    for part in range(n * n):
-        support[count] = part
-        count += literal_value(program, literals[part]) > 0
-    network.n, network.n_searches = n, 0
-    network.links, network.supply = <Link*>take(arena, 2 * <size_t>count * sizeof(Link)), doubles(arena, n)
-    network.first = ints(arena, 4 * n)
-    network.queue, network.visit, network.toward = network.first + n, network.first + 2 * n, network.first + 3 * n
+cdef inline void add_word(Bits* words, Py_ssize_t word) noexcept nogil:
+    words[word >> 6] |= <Bits>1 << (word & 63)
+
+
+cdef inline void drop_word(Bits* words, Py_ssize_t word) noexcept nogil:
+    words[word >> 6] &= ~(<Bits>1 << (word & 63))
+
+
+cdef vectorised connect(Network* network, const double* arcs) noexcept nogil:
+    cdef Py_ssize_t word, block, head, n = network.n, span = network.span
+    cdef Bits bits
+    memset(network.neighbours, 0, (n + 1) * span * sizeof(Bits))
+    network.n_ready = 0
     for word in range(n):
-        network.first[word], network.supply[word], network.visit[word] = -1, 0, 0
-    word = 0
-    for part in support[:count]:
-        while part >= (word + 1) * n:
-            word += 1
-        head = part - word * n
-        if head == word:
-            network.supply[word] = literal_value(program, literals[part])
-            continue
-        network.links[link] = Link(head, network.first[word], literal_value(program, literals[part]))
-        network.links[link + 1] = Link(word, network.first[head], 0)
-        network.first[word], network.first[head] = link, link + 1
-        link += 2
-    return 0
+        add_word(network.outside, word)
+        network.supply[word] = arcs[word * (n + 1)]
+        if network.supply[word] >= network.enough:
+            network.ready[network.n_ready] = word
+            network.n_ready += 1
+        for block in range(span):
+            bits = bits_above(arcs + word * n + 64 * block, n - 64 * block, 0)
+            network.neighbours[word * span + block] |= bits
+            while bits:
+                head = 64 * block + lowest_bit(bits)
+                bits &= bits - 1
+                add_word(network.neighbours + head * span, word)
+                network.capacity[word * n + head] = arcs[word * n + head]
+                network.capacity[head * n + word] = arcs[head * n + word]
 
 
-cdef double augment(Network* network, int word, int sink, double wanted) noexcept nogil:
+cdef inline double augment(Network* network, Py_ssize_t word, Py_ssize_t sink, double wanted) noexcept nogil:
+    cdef double* capacity = network.capacity
     cdef double amount = min(wanted, network.supply[word])
-    cdef int link, at = word
-    while at != sink and amount > 0:
-        link = network.toward[at]
-        amount, at = min(amount, network.links[link].capacity), network.links[link ^ 1].origin
+    cdef Py_ssize_t at = word, n = network.n
+    while at != sink:
+        amount, at = min(amount, capacity[network.toward[at] * n + at]), network.toward[at]
     network.supply[word] -= amount
     at = word
     while at != sink and amount > 0:
-        link = network.toward[at]
-        network.links[link].capacity -= amount
-        network.links[link ^ 1].capacity += amount
-        at = network.links[link ^ 1].origin
+        capacity[network.toward[at] * n + at] -= amount
+        capacity[at * n + network.toward[at]] += amount
+        at = network.toward[at]
     return amount
 
 
 cdef double draw(Network* network, int sink, double wanted) noexcept nogil:
     """One breadth-first search back from the sink, augmenting at each word that has supply."""
-    cdef int link, word, done = 0
+    cdef Py_ssize_t at, block, word, done = 0, n_reached = 1, n = network.n, span = network.span
     cdef double drawn = 0
-    network.n_searches += 1
-    network.queue[0], network.visit[sink], network.n_reached = sink, network.n_searches, 1
-    while done < network.n_reached:
-        link = network.first[network.queue[done]]
+    cdef Bits bits
+    memcpy(network.unseen, network.outside, span * sizeof(Bits))
+    drop_word(network.unseen, sink)
+    network.queue[0] = sink
+    while done < n_reached:
+        at = network.queue[done]
         done += 1
-        while link >= 0:
-            word = network.links[link].origin
-            if (
-                network.links[link].capacity > NEGLIGIBLE
-                and network.visit[word] != network.n_searches
-                and network.supply[word] >= 0
-            ):
-                network.visit[word], network.toward[word] = network.n_searches, link
-                network.queue[network.n_reached] = word
-                network.n_reached += 1
+        # Flow cannot pass a word whose link has since filled up. A later search finds what lies behind it.
+        if at != sink and network.capacity[network.toward[at] * n + at] <= NEGLIGIBLE:
+            continue
+        for block in range(span):
+            bits = network.neighbours[at * span + block] & network.unseen[block]
+            while bits:
+                word = 64 * block + lowest_bit(bits)
+                bits &= bits - 1
+                if network.capacity[at * n + word] <= NEGLIGIBLE:
+                    continue
+                drop_word(network.unseen, word)
+                network.toward[word], network.queue[n_reached] = at, word
+                n_reached += 1
                 if network.supply[word] > NEGLIGIBLE:
                     drawn += augment(network, word, sink, wanted - drawn)
                     if drawn >= wanted - NEGLIGIBLE:
+                        network.n_reached = n_reached
                         return wanted
-            link = network.links[link].next
+    network.n_reached = n_reached
     return drawn
+
+
+cdef void join_source(Network* network, Py_ssize_t sink) noexcept nogil:
+    cdef Py_ssize_t block, word
+    cdef double before
+    cdef Bits bits
+    drop_word(network.outside, sink)
+    network.supply[sink] = -INFINITY
+    for block in range(network.span):
+        bits = network.neighbours[sink * network.span + block] & network.outside[block]
+        while bits:
+            word = 64 * block + lowest_bit(bits)
+            bits &= bits - 1
+            before = network.supply[word]
+            network.supply[word] += network.capacity[word * network.n + sink]
+            if before < network.enough <= network.supply[word]:
+                network.ready[network.n_ready] = word
+                network.n_ready += 1
 
 
 cdef int add_set(Program* program, const Network* network, const int* literals) except -1 nogil:
     """Either the arcs inside the set sum to at most its size less one, or those into it to at least one."""
-    cdef int word, head, count = 0, n = network.n, size = network.n_reached
+    cdef int word, head, count = 0, n_others = 0, n = network.n, size = network.n_reached
     cdef bint inside = size - 1 <= n - size + 1
-    cdef int* row = ints(&program.space.temp, <size_t>size * (size if inside else n - size + 1) + 1)
+    cdef int* others = ints(&program.space.temp, n)
+    cdef int* row = ints(&program.space.temp, <size_t>size * (size if inside else n - size + 1))
+    for head in range(0 if inside else n):
+        if not (network.outside[head >> 6] & ~network.unseen[head >> 6]) >> (head & 63) & 1:
+            others[n_others] = head
+            n_others += 1
     for word in network.queue[:size]:
-        if inside:
-            for head in network.queue[:size]:
+        others[n_others] = word  # its arc from the root
+        for head in (network.queue if inside else others)[:size if inside else n_others + 1]:
+            if head != word or not inside:
                 row[count] = literals[word * n + head]
-                count += head != word
-        else:
-            for head in range(n):
-                row[count] = literals[word * n + head]
-                count += head == word or network.visit[head] != network.n_searches
+                count += 1
     if inside:
         return add_row(program, row, NULL, count, -INFINITY, size - 1, INFINITY)
     return add_row(program, row, NULL, count, 1, INFINITY, INFINITY)
@@ -126,25 +151,36 @@ cdef vectorised best_supplied(const Network* network, int* word) noexcept nogil:
     word[0] = position_of(network.supply, network.n, largest(network.supply, network.n))
 
 
-cdef int add_violated_sets(Program* program, const int* literals, int n, double slack) except -1 nogil:
-    cdef Arena mark = program.space.temp
+cdef int add_violated_sets(Program* program, const Scope* scope, double slack) except -1 nogil:
+    cdef Arena* arena = &program.space.temp
+    cdef Arena mark = arena[0]
+    cdef Py_ssize_t part, n = scope.shape.rows, span = (n + 63) // 64
+    cdef double* arcs = program.marginals + scope.start if scope.start >= 0 else doubles(arena, n * n)
     cdef Network network
-    cdef int sink, link, _word
+    cdef int sink, _word
     cdef double missing, drawn
-    build(&network, program, literals, n)
+    for part in range(n * n if scope.start < 0 else 0):
+        arcs[part] = literal_value(program, scope.literals[part])
+    network.n, network.span, network.enough = n, span, 1 - slack
+    network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
+    network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
+    network.outside, network.unseen = network.neighbours + n * span, network.neighbours + (n + 1) * span
+    network.queue, network.toward, network.ready = ints(arena, n), ints(arena, n), ints(arena, n)
+    connect(&network, arcs)
     for _word in range(n):
-        best_supplied(&network, &sink)
-        missing = 1 - network.supply[sink]
+        if network.n_ready:
+            network.n_ready -= 1
+            sink = network.ready[network.n_ready]
+        else:
+            best_supplied(&network, &sink)
+        missing = 1 - network.supply[sink] if network.supply[sink] < network.enough else 0
         while missing > slack:
             drawn = draw(&network, sink, missing)
             spend(program.space, 100.0 * network.n_reached)
             if drawn == 0:
-                add_set(program, &network, literals)
+                add_set(program, &network, scope.literals)
                 break
             missing -= drawn
-        network.supply[sink], link = -INFINITY, network.first[sink]
-        while link >= 0:
-            network.supply[network.links[link].origin] += network.links[link ^ 1].capacity
-            link = network.links[link].next
-    program.space.temp = mark
+        join_source(&network, sink)
+    arena[0] = mark
     return 0

@@ -18,8 +18,8 @@ cdef class ExportJob(Job):
     cdef View inputs, extra
     cdef readonly list scores, positions, rows
 
-    def __init__(self, Problem problem not None, scores, extra):
-        self.problem, self.inputs, self.extra = problem, View(scores), View(extra)
+    def __init__(self, Problem problem not None, count, inputs):
+        self.problem, self.inputs, self.extra = problem, View(inputs[0], count), View(inputs[1], count)
 
     cdef int write(self, const Program* program) except -1 with gil:
         cdef const Block* block

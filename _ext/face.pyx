@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from sparsemap._ext.rows cimport Entry, open_rows
 from sparsemap._ext.triangle cimport column, solve_lower, solve_upper
-from sparsemap._ext.vectors cimport dot, fill
+from sparsemap._ext.vectors cimport add_at, dot, fill, sum_at
 from sparsemap._ext.workspace cimport doubles, ints, take
 
 
@@ -25,15 +25,10 @@ cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil:
 
 
 cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil:
-    cdef Py_ssize_t j, k, count = hull.factor.size
-    cdef const int* vertex
+    cdef Py_ssize_t j, count = hull.factor.size
     cdef double total
     for j in range(count):
-        vertex = hull.vertices + j * hull.width
-        total = 0
-        for k in range(hull.width):
-            total += x[vertex[k]]
-        coordinates[j] = total
+        coordinates[j] = sum_at(x, hull.vertices + j * hull.width, hull.width)
     # Only differences between vertices matter, and what they share would cost accuracy.
     for j in range(count - 1, -1, -1):
         coordinates[j] -= coordinates[0]
@@ -44,14 +39,10 @@ cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates)
 
 
 cdef void from_coordinates(const Hull* hull, double* coordinates, double* x) noexcept nogil:
-    cdef Py_ssize_t j, k
-    cdef const int* vertex
-    cdef double share
+    cdef Py_ssize_t j
     solve_upper(&hull.factor, coordinates)
     for j in range(hull.factor.size):
-        vertex, share = hull.vertices + j * hull.width, coordinates[j]
-        for k in range(hull.width):
-            x[vertex[k]] += share
+        add_at(x, hull.vertices + j * hull.width, hull.width, coordinates[j])
     (x - 1)[0] = 0
 
 

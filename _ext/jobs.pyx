@@ -92,7 +92,7 @@ cdef class Job:
         cdef int count = min(self.n_helpers, self.n_tickets - self.next_ticket)
         if count > 0:
             self.n_helpers = 0
-            self.helpers = [self.pool.submit(self.work, BETWEEN_CHECKPOINTS) for _ in range(count)]
+            self.helpers = [self.pool().submit(self.work, BETWEEN_CHECKPOINTS) for _ in range(count)]
         return 0
 
     cdef int drain(self, Worker worker) except -1 nogil:
@@ -126,7 +126,7 @@ cdef class Job:
             idle_workers.append(worker)
 
     def run(self, items, int threads, pool):
-        """Process the items: a count, or their indices. `pool` is an executor for the other threads."""
+        """Process the items: a count, or their indices. `pool` returns an executor for the other threads."""
         cdef Py_ssize_t i
         cdef bint listed = not isinstance(items, int)
         self.n_tickets = len(items) if listed else items

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, add_count
 from sparsemap._ext.projector cimport Scope, Shape
-from sparsemap._ext.vectors cimport fill, largest, position_of, vectorised
+from sparsemap._ext.vectors cimport Bits, bits_of_maximum, fill, largest, lowest_bit, position_of, vectorised
 from sparsemap._ext.workspace cimport ints
 
 
@@ -70,10 +70,16 @@ cdef inline bint augment(Assignment* state, int start) noexcept nogil:
 
 cdef inline int best_column(const double* reach, const int* row_of, int n, double gain) noexcept nogil:
     """Among ties a free column comes first, since it ends the search."""
-    cdef int j, first = 2 * n
-    for j in range(n):
-        first = min(first, (j if row_of[j] < 0 else j + n) if reach[j] == gain else 2 * n)
-    return first - n if first >= n else first
+    cdef int base, column = 0
+    cdef Bits bits
+    for base in range(0, n, 64):
+        bits = bits_of_maximum(reach + base, n - base, gain)
+        while bits:
+            column = base + lowest_bit(bits)
+            if row_of[column] < 0:
+                return column
+            bits &= bits - 1
+    return column
 
 
 cdef vectorised assign(Assignment* state, bint* feasible) noexcept nogil:

@@ -16,11 +16,12 @@ from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Block, Constraint, blame
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Scope
 from sparsemap._ext.rows cimport Entry, add_row_to, row_dot
 from sparsemap._ext.step cimport newton_step
-from sparsemap._ext.vectors cimport clip, dot, fill, vectorised
+from sparsemap._ext.vectors cimport Lanes, clip, fill, lane_sum, load, minus, plus_product, splat, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 cdef double ROUNDING = 1e-7  # a residual under this that no step improves is rounding error
 cdef double WARM_TOLERANCE = 1e-2  # enough for a solution that only starts a colder one
+cdef double ROUGHLY = 0.1
 cdef double LONG_STEP = 40  # steps longer than this call for a higher temperature
 
 
@@ -95,17 +96,21 @@ cdef int build_face(State* state) except -1 nogil:
     cdef const Constraint* constraint
     cdef const Entry* entry
     cdef int row, b, count = 0
+    cdef bint everything = False
     for row in range(program.rows.count):
         constraint = program.constraints + row
         if state.gradient[row] != 0 or constraint.lowest < constraint.multiplier < constraint.highest:
             working[count] = row
             count += 1
-            for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
-                seen[program.block_of[entry.index]] = True
+            # For a long row, finding its blocks costs more than taking them all.
+            everything |= program.rows.starts[row + 1] - program.rows.starts[row] >= 2 * program.n_blocks
+            if not everything:
+                for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
+                    seen[program.block_of[entry.index]] = True
     clear_face(state.face)
     state.n_touched = 0
     for b in range(program.n_blocks):
-        if seen[b]:
+        if everything or seen[b]:
             state.touched[state.n_touched] = b
             state.n_touched += 1
             add_block_face(program, program.blocks + b, state.face, state.slots, 0)
@@ -126,15 +131,23 @@ cdef vectorised shift(State* state, const Block* block, double length) noexcept 
 
 
 cdef vectorised compare(State* state, const Block* block, double* slope, double* distance) noexcept nogil:
-    cdef double[64] change, weighted
-    cdef Py_ssize_t i, n, start
-    for start in range(block.start, block.end, 64):
-        n = min(64, block.end - start)
-        for i in range(n):
-            change[i] = state.program.marginals[start + i] - state.previous[start + i]
-            weighted[i] = change[i] * state.program.weights[start + i]
-        slope[0] += dot(change, state.push + start, n)
-        distance[0] += dot(change, weighted, n)
+    cdef const double* now = state.program.marginals + block.start
+    cdef const double* before = state.previous + block.start
+    cdef const double* weights = state.program.weights + block.start
+    cdef const double* push = state.push + block.start
+    cdef Py_ssize_t i, n = block.end - block.start
+    cdef Lanes change, slopes = splat(0), squares = splat(0)
+    cdef double along, apart
+    for i in range(0, n - 3, 4):
+        change = minus(load(now + i), load(before + i))
+        slopes = plus_product(slopes, change, load(push + i))
+        squares = plus_product(squares, plus_product(splat(0), change, change), load(weights + i))
+    along, apart = lane_sum(slopes), lane_sum(squares)
+    for i in range(n - n % 4, n):
+        along += (now[i] - before[i]) * push[i]
+        apart += (now[i] - before[i]) * (now[i] - before[i]) * weights[i]
+    slope[0] += along
+    distance[0] += apart
 
 
 cdef double search_line(State* state, double first_slope, double* last_slope) except -1 nogil:
@@ -262,20 +275,21 @@ cdef int sweep_pairs(Program* program, const int* pairs, int count, int sweeps) 
     return 0
 
 
-cdef double duality_gap(const Program* program) noexcept nogil:
+cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
     cdef const Constraint* constraint
     cdef const Block* block
-    cdef double gradient, end, gap = 0
+    cdef double gradient, end
     cdef int i
     for i in range(program.rows.count):
         constraint = program.constraints + i
         gradient = row_dot(&program.rows, i, program.marginals) - constraint.bound
         end = constraint.highest if gradient > 0 else constraint.lowest
-        gap += fabs(gradient) * min(fabs(end - constraint.multiplier), 1 + fabs(constraint.multiplier))
+        if not held(constraint, gradient):
+            outcome.overshoot += constraint.multiplier * gradient
+        outcome.gap += fabs(gradient) * min(fabs(end - constraint.multiplier), 1 + fabs(constraint.multiplier))
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
-            gap += block.projector.gap
-    return gap
+            outcome.gap += block.projector.gap
 
 
 cdef int iterate(State* state, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
@@ -283,7 +297,7 @@ cdef int iterate(State* state, double tolerance, long long limit, Outcome* outco
     cdef Annealing annealing = Annealing(1, 0, NULL)
     cdef int* pairs = ints(&program.space.item, program.rows.count)
     cdef int n_pairs = list_pairs(program, pairs), idle = 0
-    cdef double best = INFINITY, goal
+    cdef double best = INFINITY, look_below = 0, goal
     cdef Arena mark = program.space.temp
     while not program.n_culprits:
         program.space.temp = mark
@@ -295,7 +309,7 @@ cdef int iterate(State* state, double tolerance, long long limit, Outcome* outco
         idle = idle + 1 if 0.5 * best <= outcome.residual <= ROUNDING else 0
         best, goal = min(best, outcome.residual), tolerance if annealing.temperature == 1 else WARM_TOLERANCE
         if outcome.residual <= goal or idle > 8:
-            best = INFINITY
+            look_below, best = -1, INFINITY
             if add_violated(program, 4 * max(goal, outcome.residual)):
                 continue
             if annealing.temperature == 1:
@@ -304,6 +318,14 @@ cdef int iterate(State* state, double tolerance, long long limit, Outcome* outco
             state.radius, state.caution = 1, 0
             project_all(state)
             continue
+        # Rows found late undo the polishing of earlier ones, so look once as soon as those are roughly met.
+        if look_below < 0:
+            look_below = ROUGHLY * outcome.residual
+        elif outcome.residual < look_below:
+            look_below = 0
+            if add_violated(program, 2 * outcome.residual):
+                look_below, best = -1, INFINITY
+                continue
         if outcome.iterations >= limit:
             if annealing.temperature > 1:
                 cool(&annealing, program, True)
@@ -325,9 +347,9 @@ cdef int optimise(Program* program, Face* face, double tolerance, long long limi
     state.push, state.trial = doubles(arena, program.size), doubles(arena, program.size)
     state.previous, state.slots = doubles(arena, program.size), ints(arena, program.size)
     state.touched = ints(arena, program.n_blocks)
-    outcome[0] = Outcome(0, 0, 0)
+    outcome[0] = Outcome(0, 0, 0, 0)
     project_all(&state)
     status = iterate(&state, tolerance, limit, outcome)
     if status != INFEASIBLE:
-        outcome.gap = duality_gap(program)
+        measure_gap(program, outcome)
     return status

@@ -14,7 +14,7 @@ cdef class Group:
     ):
         self.oracle, self.trim = oracle, trim
         self.count, self.rows, self.cols = literals.shape
-        self.literals = View(literals.reshape(self.count, self.rows * self.cols))
+        self.literals = View(literals, self.count)
         self.row_mask, self.col_mask, self.settings = View(row_mask), View(col_mask), View(settings)
         self.extra_sizes, self.extra_fixed = (*extra_sizes, 0, 0, 0)[:3], sum(extra_sizes)
         self.extra_per_row, self.extra_first_row = extra_per_row, extra_first_row
@@ -22,7 +22,7 @@ cdef class Group:
 
 cdef class Problem:
     def __init__(self, list groups, order, use_oracle, int size, mask=None, bint alone=False):
-        """Factors and extra scores are numbered in the order of `groups`; `order` gives the rank of each group."""
+        """Factors and extra scores are numbered in the order of `groups`; they join the program in `order`."""
         cdef Group group
         cdef Member* member
         cdef int extra_start = 0
@@ -30,9 +30,12 @@ cdef class Problem:
         self.members = <Member*>PyMem_Malloc(self.n_members * sizeof(Member))
         if self.members == NULL:
             raise MemoryError
-        for group, rank, oracle_only in zip(groups, order, use_oracle):
-            member = self.members + <int>rank
-            member[0] = Member(<void*>group, extra_start, self.n_factors, oracle_only and group.oracle.has_map)
+        ranks = [0] * self.n_members
+        for rank, index in enumerate(order):
+            ranks[index] = rank
+        for index, group in enumerate(groups):
+            member = self.members + <int>ranks[index]
+            member[0] = Member(<void*>group, extra_start, self.n_factors, use_oracle[index] and group.oracle.has_map)
             extra_start += group.count * (group.extra_fixed + per_row_size(group))
             self.n_factors += group.count
             self.n_parts += <size_t>group.count * group.rows * group.cols

@@ -1,10 +1,11 @@
 """Builds one item's quadratic program from what its factors ask for."""
 
 from libc.math cimport INFINITY, fabs
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.rows cimport Entry, append, close_row, open_rows, reserve
+from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
 
 
@@ -21,9 +22,12 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
 
 cdef void close_program(Program* program) noexcept nogil:
     cdef int position
-    for position in program.positions[:program.size]:
-        if position >= 0:
-            program.homes[position] = -1
+    if program.n_positions < 16 * <size_t>program.size:
+        memset(program.homes, -1, program.n_positions * sizeof(int))
+    else:
+        for position in program.positions[:program.size]:
+            if position >= 0:
+                program.homes[position] = -1
     program.size = 0
 
 
@@ -83,9 +87,45 @@ cdef int add_free(Program* program, const int* literals, int n) except -1 nogil:
     return 0
 
 
+cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, int* allowed) noexcept nogil:
+    """`claim` for consecutive new positions, as vector loops. Leaves `allowed` alone for any others."""
+    cdef Input source = program.input
+    cdef Py_ssize_t i, first = literals[0], start = program.size
+    cdef int* homes = program.homes + first
+    cdef double* scores = program.scores + start
+    cdef double* weights = program.weights + start
+    cdef int* positions = program.positions + start
+    cdef int* block_of = program.block_of + start
+    cdef int irregular = 0, finite = 0, block = program.n_blocks - 1
+    for i in range(n):
+        irregular |= literals[i] - <int>(first + i)
+    for i in range(0 if irregular else n):
+        irregular |= homes[i] + 1
+    if irregular:
+        return
+    for i in range(n):
+        homes[i] = start + i
+    for i in range(n):
+        positions[i], block_of[i] = first + i, block
+    for i in range(n):
+        scores[i] = read(source.scores, first + i)
+    for i in range(0 if source.gold == NULL else n):
+        scores[i] += 0 if source.gold[first + i] else source.margin
+    for i in range(n):
+        scores[i], weights[i] = scores[i] * source.coldness, 1
+        finite += scores[i] != -INFINITY
+    program.size = program.blocks[block].end = start + n
+    allowed[0] = finite
+
+
 cdef int claim(Program* program, const int* literals, int n) noexcept nogil:
     """Give the last block all of these variables and count those that may be on; or none, and return -1."""
-    cdef int literal, variable, allowed = 0, start = program.size
+    cdef int literal, variable, allowed = -1, start = program.size
+    if literals[0] >= 0 and literals[n - 1] == literals[0] + n - 1:
+        claim_run(program, literals, n, &allowed)
+        if allowed >= 0:
+            return allowed
+    allowed = 0
     for literal in literals[:n]:
         if literal == PADDING:
             continue
@@ -130,20 +170,27 @@ cdef int add_row(
     cdef double coefficient, constant = 0, least = 0, most = 0, scale = 0
     cdef bint real = n == 0, below, above
     cdef Entry* entry
+    cdef const int* homes = program.homes
+    cdef const double* scores = program.scores
     reserve(&program.rows, n)
+    entry = program.rows.entries + start
     for i in range(n):
         if literals[i] == PADDING:
             continue
-        real, variable = True, home_of(program, literals[i])
+        real, variable = True, homes[position_of_literal(literals[i])]
+        if variable < 0:
+            variable = home_of(program, literals[i])
         coefficient = 1 if coefficients == NULL else coefficients[i]
         if literals[i] < 0:
             constant += coefficient
             coefficient = -coefficient
-        if coefficient != 0 and program.scores[variable] != -INFINITY:
-            append(&program.rows, variable, coefficient)
+        if coefficient != 0 and scores[variable] != -INFINITY:
+            entry[0] = Entry(variable, coefficient)
+            entry += 1
             least += min(coefficient, 0.0)
             most += max(coefficient, 0.0)
             scale = max(scale, fabs(coefficient))
+    program.rows.size = entry - program.rows.entries
     lower, upper, length = lower - constant, upper - constant, program.rows.size - start
     if real and penalty == INFINITY and max(least - upper, lower - most) > 1e-11 * (scale if length else 1):
         blame(program, program.factor)
@@ -189,16 +236,23 @@ cdef int add_copy(Program* program, int literal) except -1 nogil:
 
 
 cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL nogil:
-    cdef int literal, n = scope.shape.rows * scope.shape.cols
+    cdef int row, literal, allowed, signs = 0, cols = scope.shape.cols, n = scope.shape.rows * cols
+    cdef const int* line
     for literal in scope.literals[:n]:
+        signs |= literal
+    for literal in scope.literals[:n if signs < 0 else 0]:
         if literal < 0 and literal != PADDING:
             home_of(program, literal)
     open_block(program, SOLVER)
-    for literal in scope.literals[:n]:
-        if literal >= 0 and program.homes[literal] < 0:
-            new_variable(program, literal)
-        else:
-            add_copy(program, literal)
+    for row in range(scope.shape.rows):
+        allowed, line = -1, scope.literals + row * cols
+        if signs >= 0:
+            claim_run(program, line, cols, &allowed)
+        for literal in line[:cols if allowed < 0 else 0]:
+            if literal >= 0 and program.homes[literal] < 0:
+                new_variable(program, literal)
+            else:
+                add_copy(program, literal)
     return program.blocks + program.n_blocks - 1
 
 

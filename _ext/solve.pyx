@@ -16,6 +16,7 @@ from sparsemap._ext.problem cimport Problem
 from sparsemap._ext.program cimport Input, Program, close_program
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
+from sparsemap._ext.vectors cimport list_above
 from sparsemap._ext.workspace cimport ints, spend
 
 
@@ -54,10 +55,12 @@ cdef class SolveJob(Job):
     cdef readonly dict culprits  # for each item that failed, the factors to blame
     cdef readonly bint stopped
 
-    def __init__(self, Problem problem not None, inputs, outputs, double temperature, double margin, tolerance, limit):
-        self.problem, self.temperature, self.margin = problem, temperature, margin
-        self.scores, self.extra, self.gold = map(View, inputs)
-        self.marginals, self.extra_marginals, self.values, self.report = map(View, outputs)
+    def __init__(self, Problem problem not None, count, inputs, gold, outputs, values, report, options):
+        self.problem = problem
+        self.temperature, _, tolerance, limit, self.margin, _ = options
+        self.scores, self.extra, self.gold = View(inputs[0], count), View(inputs[1], count), View(gold, count)
+        self.marginals, self.extra_marginals = View(outputs[0], count), View(outputs[1], count)
+        self.values, self.report = View(values, count), View(report, count)
         self.tolerance = -1 if tolerance is None else tolerance
         self.limit = -1 if limit is None else min(limit, 1 << 62)
         self.has_oracle = problem.alone and problem.groups[0].oracle.has_map
@@ -100,18 +103,18 @@ cdef class SolveJob(Job):
             return round(marginal)
         return marginal
 
-    cdef int write_results(self, const Program* program, Py_ssize_t item) except -1 nogil:
+    cdef int write_results(self, const Program* program, Py_ssize_t item, double overshoot) except -1 nogil:
         cdef Numbers source = program.input.scores, target = self.marginals.numbers(item)
         cdef const char* gold = program.input.gold
         cdef int* moved = ints(&program.space.temp, program.size + 1)
-        cdef double u, score, value = 0
-        cdef int i, position, on, count = 0
+        cdef double u, score, value = -overshoot * self.temperature
+        cdef int i, position, on, count
         cdef const Scope* scope
-        for i in range(program.size):
-            moved[count] = i
-            count += (program.marginals[i] != 0) | (
-                gold != NULL and program.positions[i] >= 0 and gold[program.positions[i]] != 0
-            )
+        count = list_above(program.marginals, 0, program.size, 0, moved)
+        for i in range(0 if gold == NULL else program.size):
+            if program.positions[i] >= 0 and gold[program.positions[i]] and not program.marginals[i] > 0:
+                moved[count] = i
+                count += 1
         for i in moved[:count]:
             position, u = program.positions[i], self.tidy(program.marginals[i])
             if position >= 0:
@@ -137,7 +140,7 @@ cdef class SolveJob(Job):
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef double* report = <double*>self.report.at(item, 0)
         cdef double coldness = 1 / self.temperature if self.temperature else 1
-        cdef Outcome outcome = Outcome(0, 0, 0)
+        cdef Outcome outcome = Outcome(0, 0, 0, 0)
         cdef Program program
         cdef Face face
         cdef double* saved
@@ -162,7 +165,7 @@ cdef class SolveJob(Job):
                 saved = worker.save(size + 2)
                 saved[0], saved[1] = item, size
                 pack(&face, saved + 2)
-        if status <= STOPPED and not self.write_results(&program, item):
+        if status <= STOPPED and not self.write_results(&program, item, outcome.overshoot):
             status = FORBIDDEN_GOLD
         report[<int>STATUS], report[<int>ITERATIONS] = status, outcome.iterations
         report[<int>GAP] = outcome.gap * self.temperature

@@ -6,9 +6,18 @@ from sparsemap._ext.arborescence cimport arborescence_scratch, best_arborescence
 from sparsemap._ext.cuts cimport add_violated_sets
 from sparsemap._ext.eisner cimport best_projective, eisner_scratch
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport Program, add_count, add_row
+from sparsemap._ext.program cimport COUNT, Program, add_count, add_row
 from sparsemap._ext.projector cimport Scope, Shape
 from sparsemap._ext.workspace cimport ints
+
+
+cdef bint all_claimed(const Program* program, int n, int start) noexcept nogil:
+    """Whether the variables from `start` on are n counts of their own, so that none is negated or repeated."""
+    cdef int word
+    for word in range(n):
+        if program.blocks[program.block_of[start + word * n]].kind != COUNT:
+            return False
+    return True
 
 
 cdef class TreeOracle(Oracle):
@@ -36,12 +45,13 @@ cdef class TreeOracle(Oracle):
         return 1
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        cdef int word, n = scope.shape.rows
+        cdef int word, n = scope.shape.rows, start = program.size
         cdef int* roots
         if self.projective:
             return 0
         for word in range(n):
             add_count(program, scope.literals + word * n, n, 1, 1)
+        scope.start = start if program.size == start + n * n and all_claimed(program, n, start) else -1
         if self.single_root:
             roots = ints(&program.space.item, n)
             for word in range(n):
@@ -51,4 +61,4 @@ cdef class TreeOracle(Oracle):
         return 1
 
     cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil:
-        return add_violated_sets(program, scope.literals, scope.shape.rows, slack)
+        return add_violated_sets(program, scope, slack)

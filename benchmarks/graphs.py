@@ -12,7 +12,7 @@ from torch import Tensor
 import peers
 import programs
 import sparsemap as sm
-from timing import HEADER, Timed, both_passes, over_items, print_row, unpadded
+from timing import HEADER, both_passes, over_items, print_row, unpadded
 from workloads import Batch, Workloads
 
 N_ITEMS = 32  # of each batch; the peer needs minutes for all 128
@@ -149,7 +149,10 @@ def single(workloads: Workloads) -> None:
         ("20 words, 5 per head", 20, partial(tree_script, budget=5), None),
     ):
         for batch in workloads.arcs:
-            scores = batch.items()[np.argmin(np.where(batch.rows >= n, batch.rows, 1000))][:n, :n].copy()
-            ours: Timed = over_items([both_passes(layer or partial(script, sm), scores)])
-            reference = [script(sm, scores)]
-            print_row(work, batch.stage, ours, "lp-sparsemap", peers.lpsmap_graph(script, [[scores]]), reference)
+            # The first n words of the shortest sentences that have them.
+            sentences = sorted((scores for scores in batch.items() if len(scores) >= n), key=len)[:8]
+            items = [scores[:n, :n].copy() for scores in sentences]
+            ours = over_items([both_passes(layer or partial(script, sm), scores, budget=0.1) for scores in items])
+            peer = peers.lpsmap_graph(script, [[scores] for scores in items])
+            ours, peer = (timed and timed._replace(seconds=timed.seconds / len(items)) for timed in (ours, peer))
+            print_row(work, batch.stage, ours, "lp-sparsemap", peer, [script(sm, scores) for scores in items])

@@ -61,9 +61,9 @@ def lpsmap_factor(lpsmap: Any, batch: Batch, projective: bool = False) -> Timed:
 
 
 def best_of_rounds(one_round: Callable[[], list[Timed]]) -> Timed:
-    """The sum of each item's best time, over up to five rounds."""
+    """The sum of each item's best time, over as many rounds as fit three seconds."""
     rounds = [one_round()]
-    while len(rounds) < 5 and over_items(rounds[0]).seconds * (len(rounds) + 1) < 3:
+    while len(rounds) < 100 and over_items(rounds[0]).seconds * (len(rounds) + 1) < 3:
         rounds.append(one_round())
     return over_items([min(tries, key=lambda timed: timed.seconds) for tries in zip(*rounds, strict=True)])
 

@@ -6,7 +6,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
 METHODS = ("auto", "active-set")
+N_COLUMNS = int(Column.N_COLUMNS)
+
+Results = tuple[Halves, Numbers, Numbers, SolveJob]  # marginals, values, report
 
 
 class Options(NamedTuple):
@@ -32,103 +35,87 @@ class Options(NamedTuple):
     margin: float = 0.0
     integral: bool = False
 
-    def checked(self) -> Options:
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS}, not {self.method!r}")
-        if not (self.temperature == 0 or 1e-100 <= self.temperature <= 1e100):
-            raise ValueError(f"temperature must be 0, or from 1e-100 to 1e100, not {self.temperature}")
-        if not 0 <= self.margin < math.inf:
-            raise ValueError(f"margin must be finite and not negative, not {self.margin}")
-        if self.tol is not None and not 0 <= self.tol < math.inf:
-            raise ValueError(f"tol must be finite and not negative, not {self.tol}")
-        if self.max_iter is not None and not (isinstance(self.max_iter, numbers.Integral) and self.max_iter >= 0):
-            raise ValueError(f"max_iter must be a whole number, not {self.max_iter}")
-        return self
+
+def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    if not (temperature == 0 or 1e-100 <= temperature <= 1e100):
+        raise ValueError(f"temperature must be 0, or from 1e-100 to 1e100, not {temperature}")
+    if not 0 <= margin < math.inf:
+        raise ValueError(f"margin must be finite and not negative, not {margin}")
+    if tol is not None and not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and not negative, not {tol}")
+    if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter >= 0):
+        raise ValueError(f"max_iter must be a whole number, not {max_iter}")
+    if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
+        raise ValueError("temperature and margin get no gradient; to learn a temperature, divide the scores by it")
+    return Options(temperature, method, tol, max_iter, margin)
 
 
-class Task(NamedTuple):
+LINEAR = Options(temperature=0.0)
+
+
+class Task:
     """What to compute. With `labels`, that is each row's best choice; otherwise marginals, or with gold a loss."""
 
-    model: Model
-    options: Options = Options()
-    gold: Sequence[Gold] = ()
-    labels: Numbers | None = None
+    __slots__ = ("batch", "gold", "labels", "model", "options", "settings")
 
-
-class Results(NamedTuple):
-    marginals: Halves
-    values: Numbers
-    report: Numbers
-    job: SolveJob
+    def __init__(
+        self, model: Model, batch: Shape, options: Options, gold: Sequence[Gold] = (), labels: Numbers | None = None
+    ) -> None:
+        self.model, self.batch, self.options, self.gold, self.labels = model, batch, options, gold, labels
+        self.settings = model.settings + [piece.setting for piece in gold] if gold else model.settings
 
 
 def solve_items(
-    problem: Problem,
-    layout: Layout,
-    inputs: Halves,
-    gold: Numbers | None,
-    options: Options,
-    threads: int,
-    items: list[int] | None = None,
+    problem: Problem, task: Task, inputs: Halves, gold: Numbers | None, threads: int, items: list[int] | None = None
 ) -> Results:
     """The core's raw results, failures included."""
-    assert inputs[0] is not None
-    count = len(inputs[0])
-    marginals, values, report = layout.empty(count, inputs), np.empty((count, 1)), np.empty((count, Column.N_COLUMNS))
-    job = SolveJob(
-        problem,
-        (*inputs, gold),
-        (*marginals, values, report),
-        options.temperature,
-        options.margin,
-        options.tol,
-        options.max_iter,
-    )
-    job.run(count if items is None else items, threads, pool())
-    return Results(marginals, values, report, job)
+    count, marginals = math.prod(task.batch), task.model.layout.empty(task.batch, inputs)
+    values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
+    job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
+    job.run(count if items is None else items, threads, pool)
+    return marginals, values, report, job
 
 
-def forward(
-    task: Task, batch: Shape, arrays: Sequence[Numbers | None], settings: Sequence[Numbers], threads: int
-) -> list[Numbers]:
-    """Returns marginals for each array, then the values, the report and the faces; or the choices alone."""
-    model, options, layout = task.model, task.options, task.model.layout
-    inputs, values = layout.join(arrays, batch), iter(settings)
-    problem = model.problem(batch, values, options.method == "active-set")
+def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
+    """`arrays` are the scores, the extra scores and then the task's settings.
+
+    Returns marginals for each array of scores, then the values, the report and the faces; or the choices alone.
+    """
+    model, batch, layout = task.model, task.batch, task.model.layout
+    inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
+    problem = model.problem(batch, settings, task.options.method == "active-set")
     if task.labels is not None:
-        choices = np.full((math.prod(batch), len(task.labels)), model.factors[0]._no_choice, np.int64)
-        job = ArgmaxJob(problem, *inputs, task.labels.reshape(-1), choices)
-        job.run(len(choices), threads, pool())
-        if not job.failures:
-            return [choices.reshape((*batch, len(task.labels)))]
+        choices = np.empty((*batch, len(task.labels)), np.int64)
+        choices.fill(model.factors[0]._no_choice)
+        decoder = ArgmaxJob(problem, math.prod(batch), inputs, task.labels, choices)
+        decoder.run(math.prod(batch), threads, pool)
+        if not decoder.failures:
+            return [choices]
         # The general route fails in the same way, and says why.
-    gold = _encode_gold(task, batch, list(values)) if task.gold else None
-    results = solve_items(problem, layout, inputs, gold, options, threads)
-    if options.integral and not results.job.culprits:
+    gold = _encode_gold(task, batch, list(settings)) if task.gold else None
+    marginals, values, report, job = solve_items(problem, task, inputs, gold, threads)
+    if task.options.integral and not job.culprits:
         from sparsemap._integral import make_integral  # SciPy's optimisers are slow to import
 
-        results = make_integral(model, batch, settings, inputs, results, threads)
-    if results.job.culprits:
-        raise explain(model, problem, batch, inputs, gold, results.report, results.job.culprits)
-    if results.job.stopped:
-        _report_stop(results.report, batch, options)
-    return [
-        *layout.split(results.marginals, batch),
-        results.values.reshape(batch),
-        results.report.reshape((*batch, Column.N_COLUMNS)),
-        np.frombuffer(results.job.faces),
-    ]
+        marginals, values, report, job = make_integral(task, arrays[len(layout.shapes) :], inputs, marginals, threads)
+    if job.culprits:
+        raise explain(model, problem, inputs, gold, report, job.culprits)
+    if job.stopped:
+        _report_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
+    return [*layout.split(marginals, batch), values, report, np.frombuffer(job.faces)]
 
 
 def backward(
-    layout: Layout, faces: Numbers, report: Numbers, vectors: Sequence[Numbers | None], threads: int
+    layout: Layout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
 ) -> list[Numbers]:
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
-    batch = report.shape[:-1]
-    count, inputs = math.prod(batch), layout.join(vectors, batch)
-    outputs = layout.empty(count, inputs)
-    job = BackwardJob(faces, np.ascontiguousarray(report.reshape(count, Column.N_COLUMNS)), inputs, outputs)
-    job.run(count, threads, pool())
+    batch, count = report.shape[:-1], report.size // N_COLUMNS
+    inputs = layout.join(vectors, batch)
+    outputs = layout.empty(batch, inputs)
+    job = BackwardJob(count, faces, np.ascontiguousarray(report), inputs, outputs)
+    job.run(count, threads, pool)
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")
     return layout.split(outputs, batch)

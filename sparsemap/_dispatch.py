@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, Shape, expand, is_tensor
+from sparsemap._arrays import Array, Numbers, expand, is_tensor
 from sparsemap._core import Task
 from sparsemap._threads import thread_count
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def run(task: Task, batch: Shape, arrays: Sequence[Array | None]) -> Sequence[Array]:
+def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
     """The outputs of `_core.forward`, in the caller's library and precision. Arrays broadcast to the batch."""
-    settings = [*task.model.settings, *(gold.setting for gold in task.gold)]
+    for array in arrays:
+        if is_tensor(array):
+            return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
     shapes = task.model.layout.shapes
-    if any(map(is_tensor, arrays)):
-        from sparsemap import _torch
-
-        return _torch.run(task, batch, arrays, settings)
-    expanded = [None if a is None else expand(a, batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
-    values = [to_numpy(setting.array) for setting in settings]
-    outputs = _core.forward(task, batch, expanded, values, thread_count())
+    inputs = [None if a is None else expand(a, task.batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
+    outputs = _core.forward(task, inputs + [to_numpy(setting.array) for setting in task.settings], thread_count())
     if task.labels is not None:
         return outputs
     first = next(array for array in arrays if array is not None)
@@ -34,17 +34,19 @@ def run(task: Task, batch: Shape, arrays: Sequence[Array | None]) -> Sequence[Ar
 
 
 def to_numpy(array: Array) -> Numbers:
-    if is_tensor(array):
-        from sparsemap import _torch
-
-        return _torch.to_numpy(array)
-    return np.asarray(array)
+    numbers: Numbers = _bridge().to_numpy(array) if is_tensor(array) else np.asarray(array)
+    return numbers
 
 
-def loss(task: Task, batch: Shape, arrays: Sequence[Array | None], reduction: str) -> Array:
+@cache
+def _bridge() -> Any:
+    return importlib.import_module("sparsemap._torch")
+
+
+def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     if reduction not in REDUCTIONS:
         raise ValueError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
-    losses = run(task, batch, arrays)[-3]
+    losses = run(task, arrays)[-3]
     if reduction == "none":
         return losses
-    return losses.sum() if reduction == "sum" or 0 in batch else losses.mean()
+    return losses.sum() if reduction == "sum" or 0 in task.batch else losses.mean()

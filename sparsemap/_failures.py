@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, item_name
+from sparsemap._arrays import Numbers, item_name
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
 from sparsemap._layout import Halves
@@ -13,12 +13,12 @@ from sparsemap.errors import InfeasibleError
 
 
 def explain(
-    model: Model, problem: Problem, batch: Shape, inputs: Halves, gold: Numbers | None, report: Numbers, culprits: dict[int, list[int]]
+    model: Model, problem: Problem, inputs: Halves, gold: Numbers | None, report: Numbers, culprits: dict[int, list[int]]
 ) -> ValueError:
-    item = min(culprits)
-    status, where, blamed = report[item, Column.STATUS], item_name(item, batch), sorted(culprits[item])
+    item, statuses = min(culprits), report[..., Column.STATUS]
+    status, where, blamed = statuses.flat[item], item_name(item, statuses.shape), sorted(culprits[item])
     if status == Status.bad_score:
-        value = np.concatenate([half[item] for half in inputs if half is not None])[blamed[0]]
+        value = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])[blamed[0]]
         limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
         return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from sparsemap._arrays import Numbers, Shape, item_name
-from sparsemap._core import Options, Results, solve_items
+from sparsemap._arrays import Numbers, item_name
+from sparsemap._core import Results, Task, solve_items
 from sparsemap._ext.export import ExportJob
 from sparsemap._ext.logic import CountOracle
 from sparsemap._ext.problem import Group
 from sparsemap._layout import Halves
-from sparsemap._model import Model
 from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 MAX_NODES = 100_000
-LINEAR = Options(temperature=0.0)
 
 
-def make_integral(
-    model: Model, batch: Shape, settings: Sequence[Numbers], inputs: Halves, relaxed: Results, threads: int
-) -> Results:
-    """Search the items whose relaxation is fractional, then solve again with their variables fixed."""
-    marginals, size = relaxed.marginals[0], model.layout.size
-    assert marginals is not None
+def make_integral(task: Task, settings: Sequence[Numbers], inputs: Halves, relaxed: Halves, threads: int) -> Results:
+    """Search the items whose relaxation is fractional, then solve again with every variable fixed."""
+    assert relaxed[0] is not None
+    model, batch, count, size = task.model, task.batch, math.prod(task.batch), task.model.layout.size
+    marginals = relaxed[0].reshape(count, size)
     fractional = np.flatnonzero((marginals != np.round(marginals)).any(axis=1)).tolist()
-    if not fractional:
-        return relaxed
     # One count for each variable holds its bounds, which the core reads afresh at every solve.
     bounds = np.repeat(np.round(marginals)[..., None].astype(np.float64), 2, axis=2)
     bounds[fractional] = 0, 1
@@ -38,21 +34,21 @@ def make_integral(
     problem = model.problem(batch, iter(settings), False, clamps)
 
     def relax(item: int) -> tuple[float, Numbers]:
-        results = solve_items(problem, model.layout, inputs, None, LINEAR, 1, [item])
-        if results.job.stopped:
+        (found, _), values, _, job = solve_items(problem, task, inputs, None, 1, [item])
+        if job.stopped:
             raise ConvergenceError(f"{item_name(item, batch)}a relaxation in the search did not converge")
-        assert results.marginals[0] is not None
-        return -np.inf if results.job.culprits else results.values[item, 0], results.marginals[0][item]
+        assert found is not None
+        return -np.inf if job.culprits else values.flat[item], found.reshape(count, size)[item]
 
     for item in fractional:
-        export = ExportJob(problem, *inputs)
-        export.run([item], 1, pool())
+        export = ExportJob(problem, count, inputs)
+        export.run([item], 1, pool)
         where = item_name(item, batch)
         best = _branch(item, bounds[item], relax, where) if export.rows is None else _run_highs(export, size, where)
         if best is None:
             raise InfeasibleError(f"{where}the factors can be satisfied by fractions, but by no 0/1 assignment")
         bounds[item] = best[:, None]
-    return solve_items(problem, model.layout, inputs, None, LINEAR, threads)
+    return solve_items(problem, task, inputs, None, threads)
 
 
 def _branch(item: int, bounds: Numbers, relax: Callable[[int], tuple[float, Numbers]], where: str) -> Numbers | None:

@@ -4,49 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, flatten_batch
+from sparsemap._arrays import Numbers, Shape
+from sparsemap._ext.outputs import Memory
 
-Halves = tuple[Numbers | None, Numbers | None]
+MAX_SCORES = 2**27  # in one item; positions are 32-bit
+
+Halves = tuple[Numbers | None, Numbers | None]  # contiguous, each with the batch axes first
 
 
-class Layout(NamedTuple):
+class Layout:
     """The shape of each array without its batch axes. The first `n_scores` arrays are penalised, the rest extra."""
 
-    shapes: tuple[Shape, ...]
-    n_scores: int
-    size: int
-    extra_size: int
-
-    @classmethod
-    def of(cls, scores: Sequence[Shape], extras: Sequence[Shape]) -> Layout:
-        return cls((*scores, *extras), len(scores), sum(map(math.prod, scores)), sum(map(math.prod, extras)))
+    def __init__(self, scores: tuple[Shape, ...], extras: tuple[Shape, ...]) -> None:
+        self.shapes, self.n_scores = (*scores, *extras), len(scores)
+        self._scores, self._extras = _Half(scores), _Half(extras) if extras else None
+        self.size = self._scores.size
+        check_size(sum(map(math.prod, self.shapes)))
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
         """A missing array counts as zeros; a half that has none is None."""
-        n = self.n_scores
-        return _join(arrays[:n], self.shapes[:n], batch), _join(arrays[n:], self.shapes[n:], batch)
+        extra = self._extras and self._extras.join(arrays[self.n_scores : len(self.shapes)], batch)
+        return self._scores.join(arrays[: self.n_scores], batch), extra
 
-    def empty(self, count: int, like: Halves) -> Halves:
-        single = all(half is None or half.itemsize == 4 for half in like)
-        dtype = np.float32 if single else np.float64
-        extra = np.empty((count, self.extra_size), dtype) if len(self.shapes) > self.n_scores else None
-        return np.empty((count, self.size), dtype), extra
+    def empty(self, batch: Shape, like: Halves) -> Halves:
+        scores, extra = like
+        itemsize = max(4 if scores is None else scores.itemsize, 4 if extra is None else extra.itemsize)
+        return self._scores.empty(batch, itemsize), self._extras and self._extras.empty(batch, itemsize)
 
     def split(self, halves: Halves, batch: Shape) -> list[Numbers]:
-        arrays = []
-        for half, shapes in zip(halves, (self.shapes[: self.n_scores], self.shapes[self.n_scores :]), strict=True):
-            start = 0
-            for shape in shapes:
-                assert half is not None
-                end = start + math.prod(shape)
-                part = half if len(shapes) == 1 else half[:, start:end].copy()
-                arrays.append(part.reshape(batch + shape))
-                start = end
-        return arrays
+        arrays = self._scores.split(halves[0], batch)
+        return arrays + self._extras.split(halves[1], batch) if self._extras else arrays
 
     def locate(self, position: int) -> tuple[int, int]:
         """The array that holds a position of the joined vectors, and the flat index within it."""
@@ -57,18 +48,48 @@ class Layout(NamedTuple):
         raise IndexError(position)
 
 
-def _join(arrays: Sequence[Numbers | None], shapes: Sequence[Shape], batch: Shape) -> Numbers | None:
-    sizes = [array.itemsize for array in arrays if array is not None]
-    if not sizes:
-        return None
-    dtype = np.float32 if max(sizes) <= 4 else np.float64
-    if len(arrays) == 1 and arrays[0] is not None:
-        return flatten_batch(arrays[0], batch, dtype)
-    joined = np.zeros((*batch, sum(map(math.prod, shapes))), dtype)
-    start = 0
-    for array, shape in zip(arrays, shapes, strict=True):
-        end = start + math.prod(shape)
-        if array is not None:
-            joined[..., start:end] = array.reshape((*batch, end - start))
-        start = end
-    return flatten_batch(joined, batch, dtype)
+layout_of = lru_cache(maxsize=256)(Layout)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_SCORES:
+        raise ValueError(f"one item has {size} scores, and the limit is {MAX_SCORES}")
+
+
+class _Half:
+    """Arrays end to end. A single one keeps its own shape, which saves copies and reshapes."""
+
+    def __init__(self, shapes: tuple[Shape, ...]) -> None:
+        self.size, self._pieces = 0, []
+        for shape in shapes:
+            self._pieces.append((self.size, self.size + math.prod(shape), shape))
+            self.size += math.prod(shape)
+        self._single = len(shapes) == 1
+        self._shape = shapes[0] if self._single else (self.size,)
+
+    def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Numbers | None:
+        if self._single:
+            array = arrays[0]
+            if array is None:
+                return None
+            array = np.ascontiguousarray(array, np.float32 if array.itemsize <= 4 else np.float64)
+            return array if array.flags.aligned else array.copy()
+        sizes = [array.itemsize for array in arrays if array is not None]
+        if not sizes:
+            return None
+        joined = self.empty(batch, max(sizes))
+        for array, (start, end, _) in zip(arrays, self._pieces, strict=True):
+            joined[..., start:end] = 0 if array is None else array.reshape((*batch, end - start))
+        return joined
+
+    def empty(self, batch: Shape, itemsize: int) -> Numbers:
+        dtype, count = np.float32 if itemsize <= 4 else np.float64, math.prod(batch) * self.size
+        if count < 2**15:
+            return np.empty(batch + self._shape, dtype)
+        return np.frombuffer(Memory(count * (4 if itemsize <= 4 else 8)), dtype).reshape(batch + self._shape)
+
+    def split(self, joined: Numbers | None, batch: Shape) -> list[Numbers]:
+        assert joined is not None
+        if self._single:
+            return [joined]
+        return [joined[..., start:end].copy().reshape(batch + shape) for start, end, shape in self._pieces]

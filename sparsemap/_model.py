@@ -10,12 +10,10 @@ import numpy as np
 
 from sparsemap._arrays import Array, Numbers, Shape, check_shape, flatten_batch
 from sparsemap._ext.problem import Group, Problem
-from sparsemap._layout import Layout
+from sparsemap._layout import layout_of
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
-
-MAX_SCORES = 2**27  # in one item; positions are 32-bit
 
 
 class Setting(NamedTuple):
@@ -38,32 +36,34 @@ class Gold(NamedTuple):
 
 class Model:
     def __init__(
-        self, factors: Sequence[Factor], scores: Sequence[Shape], masks: Sequence[Setting | None], alone: bool
+        self, factors: Sequence[Factor], scores: tuple[Shape, ...], masks: Sequence[Setting | None], alone: bool
     ) -> None:
         self.factors, self.masks, self.alone = factors, masks, alone
-        self.layout = Layout.of(scores, [extra.shape for factor in factors for extra in factor._extras])
-        self.settings = [setting for factor in factors for setting in factor._settings.values()]
-        self.settings += [mask for mask in masks if mask is not None]
-        if self.layout.size + self.layout.extra_size > MAX_SCORES:
-            raise ValueError(
-                f"one item has {self.layout.size + self.layout.extra_size} scores, and the limit is {MAX_SCORES}"
-            )
+        extras: list[Shape] = []
+        self.settings: list[Setting] = []
+        for factor in factors:
+            self.settings += factor._settings.values()
+            for extra in factor._extras:
+                extras.append(extra.shape)
+        self.settings += filter(None, masks)
+        self.layout = layout_of(scores, tuple(extras))
 
     def problem(self, batch: Shape, values: Iterator[Numbers], oracle_only: bool, *more: Group) -> Problem:
         """Describe the batch to the core. `values` yields the settings, as NumPy arrays."""
-        groups = [factor._group(batch, **{name: next(values) for name in factor._settings}) for factor in self.factors]
+        groups = []
+        for factor in self.factors:
+            # zip stops at the factor's last name, so it takes no value of the next factor's.
+            groups.append(factor._group(batch, dict(zip(factor._settings, values))))  # noqa: B905
+        mask = self._mask(batch, values) if self.masks else None
         if self.alone and not more:
-            return Problem(groups, (0,), (oracle_only,), self.layout.size, self._mask(batch, values), True)
+            return Problem(groups, (0,), (oracle_only,), self.layout.size, mask, True)
         use_oracle = [oracle_only and factor._is_structure for factor in self.factors]
         # Whoever asks first gets the variables as a block, so factors that need one go first.
         priorities = [0 if only else factor._priority for factor, only in zip(self.factors, use_oracle, strict=True)]
-        order = np.argsort(np.argsort(priorities + [math.inf] * len(more), kind="stable")).tolist()
-        mask = self._mask(batch, values)
+        order = sorted(range(len(groups) + len(more)), key=[*priorities, math.inf].__getitem__)
         return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
 
-    def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers | None:
-        if not self.masks:
-            return None
+    def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers:
         pieces = []
         for mask, shape in zip(self.masks, self.layout.shapes, strict=False):
             real = np.True_ if mask is None else as_mask(next(values))

@@ -10,8 +10,9 @@ import numpy as np
 
 from sparsemap import _dispatch
 from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, is_tensor, library
-from sparsemap._core import Options, Task
-from sparsemap._model import MAX_SCORES, Gold, Model, Setting
+from sparsemap._core import Options, Task, checked_options
+from sparsemap._layout import MAX_SCORES
+from sparsemap._model import Gold, Model, Setting
 from sparsemap.factors.base import Factor, dense_gold
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
@@ -104,8 +105,8 @@ class FactorGraph:
         `max_iter` limits the Newton steps that bring factors to agree, so a graph with one factor ignores it.
         `max_inner_iter`, `step_size`, `adapt` and `verbose` have no effect; lp-sparsemap's scripts pass them.
         """
-        options = Options(temperature, method, tol, max_iter).checked()
-        return self._solve(options if len(self._factors) > 1 else options._replace(max_iter=None))
+        options = checked_options(temperature, method, tol, max_iter, 0.0)
+        return self._solve(options if len(self._factors) > 1 or max_iter is None else options._replace(max_iter=None))
 
     def solve_map(self, *, exact: bool = False, **ignored: Any) -> Solution:
         """Maximise the score without a penalty, and set the `value` of all variables.
@@ -142,10 +143,10 @@ class FactorGraph:
             covered[np.where(variables._literals < 0, ~variables._literals, variables._literals)] = True
         if not covered.all():
             raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {self._size} have none")
-        options = Options(temperature, method, tol, max_iter, margin).checked()
+        options = checked_options(temperature, method, tol, max_iter, margin)
         pieces = [self._gold_for(variables, as_setting(values)) for variables, values in gold.items()]
         batch, arrays = self._inputs()
-        return _dispatch.loss(Task(self._model(), options, pieces), batch, arrays, reduction)
+        return _dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
 
     def __repr__(self) -> str:
         return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
@@ -178,12 +179,12 @@ class FactorGraph:
         factors = list(self._factors)
         alone = len(factors) == 1 and factors[0]._spans(self._size)
         masked = any(mask is not None for mask in self._masks) or any(len(factor._ignored) for factor in factors)
-        return Model(factors, [variables.shape for variables in self._variables], self._masks * masked, alone)
+        return Model(factors, tuple([u.shape for u in self._variables]), self._masks * masked, alone)
 
     def _solve(self, options: Options) -> Solution:
         self._values = ()
         model, (batch, arrays) = self._model(), self._inputs()
-        outputs = _dispatch.run(Task(model, options), batch, arrays)
+        outputs = _dispatch.run(Task(model, batch, options), arrays)
         self._values = outputs[: len(self._variables)]
         return Solution(model, outputs, arrays)
 

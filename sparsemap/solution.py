@@ -27,7 +27,8 @@ class Solution:
     def __init__(self, model: Model, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
         self._layout, self._factors = model.layout, model.factors
         *self._marginals, self._value, self._report, self._faces = outputs
-        self._input_shapes = [None if array is None else tuple(array.shape) for array in inputs]
+        self._inputs = inputs
+        self._lone = model.factors[0] if model.alone and model.factors[0]._graph is None else None
 
     @property
     def marginals(self) -> Array:
@@ -94,10 +95,6 @@ class Solution:
         values = self._report[..., column]
         return values.to(self._value.device) if is_tensor(values) else values
 
-    @property
-    def _lone(self) -> Factor | None:
-        return self._factors[0] if self._factors and self._factors[0]._graph is None else None
-
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
         if self._lone is not None:
             return self._lone._move_axis(arrays[0], back=True)
@@ -135,10 +132,10 @@ class Solution:
                     vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
                 vectors[index] = np.broadcast_to(vector, shape)
-        products = _core.backward(self._layout, to_numpy(self._faces), to_numpy(self._report), vectors, thread_count())
+        products = _core.backward(self._layout, to_numpy(self._report), to_numpy(self._faces), vectors, thread_count())
         return [
-            library(like).asarray(_sum_to(product, shape), dtype=like.dtype, **_device_of(like))
-            for product, shape, like in zip(products, self._input_shapes, self._marginals, strict=True)
+            library(like).asarray(_sum_to(product, given), dtype=like.dtype, **_device_of(like))
+            for product, given, like in zip(products, self._inputs, self._marginals, strict=True)
         ]
 
 
@@ -146,9 +143,10 @@ def _device_of(array: Array) -> dict[str, Any]:
     return {"device": array.device} if is_tensor(array) else {}
 
 
-def _sum_to(array: Numbers, shape: tuple[int, ...] | None) -> Numbers:
-    if shape is None or shape == array.shape:
+def _sum_to(array: Numbers, given: Array | None) -> Numbers:
+    if given is None or given.shape == array.shape:
         return array
+    shape = tuple(given.shape)
     padded = (1,) * (array.ndim - len(shape)) + shape
     summed: Numbers = array.sum(tuple(axis for axis, size in enumerate(padded) if size == 1)).reshape(shape)
     return summed

@@ -20,7 +20,7 @@ def assert_optimal(case, arrays, solution):
     bound = np.max(scores - case.vertices @ u) + u @ u / 2
     assert_allclose(value, bound, rtol=1e-10, atol=1e-9)
     assert solution.converged
-    assert solution.gap <= 1e-8 * max(1, abs(value))
+    assert solution.gap <= 1e-9 * max(1, np.abs(scores[scores > -np.inf]).max())
 
 
 def forbid(rng, arrays, fill, share=0.25):

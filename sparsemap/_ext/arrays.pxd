@@ -17,7 +17,7 @@ cdef inline void write(Numbers numbers, Py_ssize_t i, double value) noexcept nog
         (<double*>numbers.data)[i] = value
 
 
-# Holds an array's buffer. The last axis is contiguous, and axes of length 1 broadcast.
+# Holds a contiguous array's buffer. Axes of length 1 broadcast.
 cdef class View:
     cdef Py_buffer buffer
     cdef char* data  # NULL for None

@@ -7,7 +7,8 @@ cdef double ranked(const double* scores, int n, int rank, double* scratch) noexc
 cdef bint choose(const double* scores, int n, int lower, int upper, int* chosen, double* scratch) noexcept nogil
 
 # The point nearest to scores - origin, which is clip(scores - threshold, 0, 1). Returns the threshold; it
-# equals `origin` when neither bound binds. At least `lower` scores must be finite.
+# equals `origin` when neither bound binds. At least `lower` scores must be finite. A `guess` of the
+# threshold saves steps.
 cdef double project_count(
-    const double* scores, int n, int lower, int upper, double origin, double* out, double* scratch
+    const double* scores, int n, int lower, int upper, double origin, double guess, double* out, double* scratch
 ) noexcept nogil

@@ -8,6 +8,7 @@ cdef struct Outcome:
     long long iterations
     double residual  # the worst violation of a row's optimality condition
     double gap
+    double overshoot  # what the objective gains from the residual, to first order
 
 
 # Leaves the solution in program.marginals, and returns a Status. `face` is used as scratch.

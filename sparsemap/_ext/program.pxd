@@ -63,6 +63,7 @@ cdef struct Program:
     Workspace* space
     Input input
     int* homes  # for each position of the input, its variable or -1; all -1 between items
+    size_t n_positions
 
     int size
     double* scores  # less A' multipliers, once the solve starts

@@ -58,14 +58,27 @@ cdef inline int close_row(Rows* rows, int tag) except -1 nogil:
 
 
 cdef inline double row_dot(const Rows* rows, int row, const double* x) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t e
-    for e in range(rows.starts[row], rows.starts[row + 1]):
-        total += rows.entries[e].coefficient * x[rows.entries[e].index]
-    return total
+    cdef const Entry* entry = rows.entries + rows.starts[row]
+    cdef const Entry* last = rows.entries + rows.starts[row + 1] - 1
+    cdef double even = 0, odd = 0
+    while entry < last:
+        even += entry[0].coefficient * x[entry[0].index]
+        odd += entry[1].coefficient * x[entry[1].index]
+        entry += 2
+    return even + odd + (entry.coefficient * x[entry.index] if entry == last else 0)
 
 
 cdef inline void add_row_to(const Rows* rows, int row, double scale, double* x) noexcept nogil:
-    cdef Py_ssize_t e
-    for e in range(rows.starts[row], rows.starts[row + 1]):
-        x[rows.entries[e].index] += scale * rows.entries[e].coefficient
+    cdef const Entry* entry = rows.entries + rows.starts[row]
+    cdef const Entry* end = rows.entries + rows.starts[row + 1]
+    cdef Py_ssize_t a, b, c, d
+    while entry + 4 <= end:  # as in add_at
+        a, b, c, d = entry[0].index, entry[1].index, entry[2].index, entry[3].index
+        x[a] += scale * entry[0].coefficient
+        x[b] += scale * entry[1].coefficient
+        x[c] += scale * entry[2].coefficient
+        x[d] += scale * entry[3].coefficient
+        entry += 4
+    while entry < end:
+        x[entry.index] += scale * entry.coefficient
+        entry += 1

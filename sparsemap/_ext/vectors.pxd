@@ -2,6 +2,8 @@
 
 from libc.math cimport INFINITY
 
+ctypedef unsigned long long Bits
+
 cdef extern from "lanes.h" nogil:
     # `void`, with one copy of the function for each instruction set.
     ctypedef void vectorised "VECTORISED void"
@@ -16,6 +18,10 @@ cdef extern from "lanes.h" nogil:
     Lanes minus(Lanes a, Lanes b)
     Lanes plus_product(Lanes total, Lanes a, Lanes b)
     Lanes larger(Lanes a, Lanes b)
+    Lanes one_if_above(Lanes a, Lanes b)
+    Lanes load_tail(const double* source, size_t n)
+    Bits lane_bits(Lanes a, Lanes b)
+    int lowest_bit(Bits bits)
     double lane_sum(Lanes x)
     double lane_max(Lanes x)
 
@@ -69,9 +75,83 @@ cdef inline double largest(const double* x, Py_ssize_t n) noexcept nogil:
     return lane_max(lanes)
 
 
-cdef inline int position_of(const double* x, int n, double value) noexcept nogil:
-    """The first index that holds `value`, found without a branch to mispredict."""
-    cdef int i, first = n - 1
-    for i in range(n):
-        first = min(first, i if x[i] == value else n - 1)
-    return first
+cdef inline Bits bits_above(const double* x, Py_ssize_t n, double threshold) noexcept nogil:
+    """Bit i says whether x[i] > threshold, for the first 64 numbers.
+
+    Filters go through such bits. A filter that stores as it compares either mispredicts or, on processors
+    that do not load past a pending store, waits at every element.
+    """
+    cdef Lanes level = splat(threshold)
+    cdef Py_ssize_t i
+    cdef Bits bits = 0
+    n = min(n, 64)
+    if n < 4:
+        for i in range(n):
+            bits |= <Bits>(x[i] > threshold) << i
+        return bits
+    for i in range(0, n - 4, 4):
+        bits |= lane_bits(load(x + i), level) << i
+    return bits | lane_bits(load(x + n - 4), level) << (n - 4)
+
+
+cdef inline int list_above(const double* x, int start, int end, double threshold, int* found) noexcept nogil:
+    """The indices in start..end where x > threshold, and their count."""
+    cdef int base, count = 0
+    cdef Bits bits
+    for base in range(start, end, 64):
+        bits = bits_above(x + base, end - base, threshold)
+        while bits:
+            found[count] = base + lowest_bit(bits)
+            count += 1
+            bits &= bits - 1
+    return count
+
+
+cdef inline Bits bits_of_maximum(const double* x, Py_ssize_t n, double maximum) noexcept nogil:
+    cdef Lanes level = splat(maximum)
+    cdef Py_ssize_t i
+    cdef Bits below = 0
+    n = min(n, 64)
+    if n < 4:
+        for i in range(n):
+            below |= <Bits>(x[i] < maximum) << i
+    else:
+        for i in range(0, n - 4, 4):
+            below |= lane_bits(level, load(x + i)) << i
+        below |= lane_bits(level, load(x + n - 4)) << (n - 4)
+    return ~below & (~<Bits>0 >> (64 - n))
+
+
+cdef inline int position_of(const double* x, int n, double maximum) noexcept nogil:
+    """The first index at which x reaches its maximum."""
+    cdef int base
+    cdef Bits bits
+    for base in range(0, n, 64):
+        bits = bits_of_maximum(x + base, n - base, maximum)
+        if bits:
+            return base + lowest_bit(bits)
+    return 0
+
+
+cdef inline void add_at(double* x, const int* indices, Py_ssize_t n, double amount) noexcept nogil:
+    """Indices are read four at a time, so that no load has to wait for the address of the last store."""
+    cdef Py_ssize_t k, a, b, c, d
+    for k in range(0, n - 3, 4):
+        a, b, c, d = indices[k], indices[k + 1], indices[k + 2], indices[k + 3]
+        x[a] += amount
+        x[b] += amount
+        x[c] += amount
+        x[d] += amount
+    for k in range(n - n % 4, n):
+        x[indices[k]] += amount
+
+
+cdef inline double sum_at(const double* x, const int* indices, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double even = 0, odd = 0
+    for k in range(0, n - 3, 4):
+        even += x[indices[k]] + x[indices[k + 1]]
+        odd += x[indices[k + 2]] + x[indices[k + 3]]
+    for k in range(n - n % 4, n):
+        even += x[indices[k]]
+    return even + odd

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,14 +18,17 @@ from sparsemap._arrays import (
     as_setting,
     broadcasts_to,
     check_shape,
+    expand,
     flatten_batch,
     is_tensor,
     item_name,
     library,
 )
-from sparsemap._core import Options, Task
+from sparsemap._core import LINEAR, Task, checked_options
+from sparsemap._ext.encoding import encode_choices, first_invalid_count, mask_lengths
 from sparsemap._ext.problem import Group
-from sparsemap._model import MAX_SCORES, Gold, Model, Setting, as_mask
+from sparsemap._layout import check_size
+from sparsemap._model import Gold, Model, Setting, as_mask
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -74,13 +78,13 @@ class Factor:
         warns and shows in `Solution.converged`.
         """
         model, arrays = self._alone()
-        task = Task(model, Options(temperature, method, tol, max_iter).checked())
-        return Solution(model, _dispatch.run(task, self._batch, arrays), arrays)
+        task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0))
+        return Solution(model, _dispatch.run(task, arrays), arrays)
 
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        best = _dispatch.run(Task(model, Options(temperature=0.0), labels=self._labels), self._batch, arrays)[0]
+        best = _dispatch.run(Task(model, self._batch, LINEAR, (), self._labels), arrays)[0]
         return self._move_axis(best.long() if is_tensor(best) else best.astype(np.int64, copy=False), back=True)
 
     def loss(
@@ -100,15 +104,15 @@ class Factor:
         or without a margin the perceptron. `reduction` is "mean", "sum" or "none", over the batch items.
         """
         model, arrays = self._alone()
-        task = Task(model, Options(temperature, method, tol, max_iter, margin).checked(), [self._gold(as_setting(gold))])
-        return _dispatch.loss(task, self._batch, arrays, reduction)
+        options = checked_options(temperature, method, tol, max_iter, margin)
+        return _dispatch.loss(Task(model, self._batch, options, [self._gold(as_setting(gold))]), arrays, reduction)
 
     def __repr__(self) -> str:
         if self._graph is None:
             return f"{type(self).__name__}(scores of shape {tuple(self._move_axis(self._scores, back=True).shape)})"
         return f"{type(self).__name__}(variables of shape {self._given.shape})"
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         """Describe the factor to the core, given the values of its settings."""
         raise NotImplementedError
 
@@ -169,28 +173,27 @@ class Factor:
             leading, counts = (), (1, 1)
         else:
             counts = (math.prod(batch), math.prod(self._slices))
-        full = array if array.shape == leading + trailing else np.broadcast_to(array, leading + trailing)
+        full = expand(array, leading + trailing)
         return np.ascontiguousarray(full, dtype).reshape(*counts, math.prod(trailing))
 
     def _whole_numbers(self, array: Numbers, batch: Shape, name: str, most: float = math.inf) -> Numbers:
         if array.dtype.kind not in "fiub":
             raise ValueError(f"{name} must be whole numbers, not {array.dtype}")
         values = self._per_factor(array, batch, (), np.float64)
-        valid = (values >= 0) & (values <= most)
-        if array.dtype.kind == "f":
-            valid &= values == np.floor(values)
-        if not valid.all():
-            item, piece, _ = np.argwhere(~valid)[0]
+        invalid = first_invalid_count(values, most)
+        if invalid >= 0:
             allowed = f"from 0 to {most}" if most < math.inf else "from 0 up"
-            where = item_name(item, batch) if array.ndim else ""
-            raise ValueError(f"{where}{name} must be whole numbers {allowed}, not {values[item, piece, 0]:g}")
+            where = item_name(invalid // values.shape[1], batch) if array.ndim else ""
+            raise ValueError(f"{where}{name} must be whole numbers {allowed}, not {values.flat[invalid]:g}")
         return values
 
     def _real(self, batch: Shape, n: int, lengths: Numbers | None, mask: Numbers | None) -> Numbers | None:
         """Which of n positions are not padding, as (items, slices, n)."""
         real = None if mask is None else self._per_factor(as_mask(mask), batch, (n,), bool)
         if lengths is not None:
-            within = np.arange(float(n)) < self._whole_numbers(lengths, batch, "lengths", n)
+            lengths = self._whole_numbers(lengths, batch, "lengths", n)
+            within = np.empty((*lengths.shape[:2], n), bool)
+            mask_lengths(lengths, within)
             real = within if real is None else real & within
         return real
 
@@ -198,13 +201,17 @@ class Factor:
         if self._graph is not None:
             raise ValueError("this factor is built on a graph's variables: add it to the graph, and solve that")
         model = Model((self,), (self._given.shape,), (), True)
-        return model, [self._scores, *(extra.array for extra in self._extras)]
+        arrays = [self._scores]
+        for extra in self._extras:
+            arrays.append(extra.array)
+        return model, arrays
 
     def _spans(self, size: int) -> bool:
         """Whether this is one factor, over each of a graph's variables once."""
         if len(self._literals) != 1 or self._given.size != size:
             return False
-        return bool((np.sort(self._given, axis=None) == _positions((size,))).all())
+        in_order = _positions((size,)).tobytes()
+        return self._given.tobytes() == in_order or np.sort(self._given, axis=None).tobytes() == in_order
 
     def _move_axis(self, array: Array, back: bool = False) -> Array:
         if self._axis == -1:
@@ -217,46 +224,42 @@ class Factor:
         return Gold(Setting(gold, len(self._slices) + 1), None, self._encode_choices)
 
     def _encode_choices(self, gold: Numbers, batch: Shape) -> Numbers:
-        assert self._labels is not None
-        rows, cols = self._labels.shape
-        gold = _gold_rows(gold, batch, (*self._slices, rows))[..., None].reshape(math.prod(batch + self._slices), rows, 1)
-        # Exact for all labels, and much faster to compare than 64-bit numbers.
-        with np.errstate(invalid="ignore"):
-            known = np.where((gold >= -1) & (gold <= cols) & (gold == np.floor(gold)), gold, -2).astype(np.int32)
-        codes = (known == self._labels).view(np.int8)
-        codes[(known[..., 0] < min(self._no_choice, 0)) | (known[..., 0] > self._labels.max(initial=0))] = INVALID
-        return codes.reshape(math.prod(batch), self._given.size)
+        labels = self._labels
+        assert labels is not None
+        choices = _gold_rows(gold, batch, (*self._slices, len(labels)), np.float64)
+        codes = np.empty((len(choices), self._given.size), np.int8)
+        encode_choices(choices, labels, -1 if self._no_choice < 0 else np.nan, codes)
+        return codes
 
 
+def cached_if_small(make: Callable[..., Numbers]) -> Callable[..., Numbers]:
+    """For tables that depend only on an item's shape, which is the first argument. They must never be changed."""
+    cached = lru_cache(maxsize=128)(make)
+    return lambda shape, *more: (cached if math.prod(shape) <= 2**14 else make)(shape, *more)
+
+
+@cached_if_small
 def column_labels(shape: Shape) -> Numbers:
-    labels = np.empty(shape, np.int32)
-    labels[:] = np.arange(shape[1])
-    return labels
+    return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
+
+
+@cached_if_small
+def _positions(shape: Shape) -> Numbers:
+    check_size(math.prod(shape))
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
 def dense_gold(gold: Array, shape: Shape) -> Gold:
     def encode(values: Numbers, batch: Shape) -> Numbers:
-        rows = _gold_rows(values, batch, shape)
+        rows = _gold_rows(values, batch, shape, values.dtype)
         return np.where(rows == 0, np.int8(0), np.where(rows == 1, np.int8(1), np.int8(INVALID)))
 
     return Gold(Setting(gold, len(shape)), None, encode)
 
 
-def _gold_rows(gold: Numbers, batch: Shape, shape: Shape) -> Numbers:
+def _gold_rows(gold: Numbers, batch: Shape, shape: Shape, dtype: Any) -> Numbers:
     if gold.dtype.kind not in "fiub":
         raise ValueError(f"gold must be numbers, not {gold.dtype}")
     if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, batch + shape):
         raise ValueError(f"gold must have shape {batch + shape}, not {gold.shape}")
-    return flatten_batch(np.broadcast_to(gold, batch + shape), batch, gold.dtype)
-
-
-@lru_cache(maxsize=128)
-def _small_positions(shape: Shape) -> Numbers:
-    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-
-
-def _positions(shape: Shape) -> Numbers:
-    size = math.prod(shape)
-    if size > MAX_SCORES:
-        raise ValueError(f"one item has {size} scores, and the limit is {MAX_SCORES}")
-    return (_small_positions if size <= 2**16 else _small_positions.__wrapped__)(shape)
+    return flatten_batch(expand(gold, batch + shape), batch, dtype)

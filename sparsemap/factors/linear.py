@@ -44,7 +44,7 @@ class Knapsack(_Rows):
         self._set("costs", costs if costs.shape == (self._length,) else self._arrange(costs, "costs"), (self._length,))
         self._set("budget", as_setting(budget))
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real_columns(batch, settings)
         costs = self._per_factor(settings["costs"], batch, (self._length,), np.float64)
         budget = self._per_factor(settings["budget"], batch, (), np.float64)
@@ -90,7 +90,7 @@ class Linear(_Rows):
         self._set("lower", -np.inf if lower is None else lower, matrix.shape[:1])
         self._set("upper", np.inf if upper is None else upper, matrix.shape[:1])
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         matrix = self._matrix
         bounds = self._join([self._per_factor(settings[n], batch, matrix.shape[:1], float) for n in ("lower", "upper")])
         if np.isnan(bounds).any():

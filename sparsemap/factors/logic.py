@@ -23,7 +23,7 @@ def _fixed_bounds(lower: float, upper: float) -> Numbers:
 class _Count(VectorFactor):
     _bounds: tuple[float, float]  # on how many variables are on
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         return Group(COUNT, self._literals, None, self._real_columns(batch, settings), self._limits(batch, settings))
 
     def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
@@ -90,7 +90,7 @@ class _Gate(VectorFactor):
     _priority = 5
     _oracle: GateOracle
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         return Group(self._oracle, self._literals, None, self._real_columns(batch, settings))
 
 

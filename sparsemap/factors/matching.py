@@ -44,7 +44,7 @@ class Matching(Factor):
     def _labels(self) -> Numbers:  # type: ignore[override]
         return column_labels(self._literals.shape[1:])
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         rows, cols = (
             self._real(batch, size, settings.get(f"{side} lengths"), settings.get(f"{side} mask"))
             for side, size in zip(("row", "column"), self._literals.shape[1:], strict=True)

@@ -56,6 +56,6 @@ class Pair(Factor):
         self._set("lengths", lengths)
         self._set("mask", mask, self._literals.shape[1:2])
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
         return Group(PairOracle(), self._literals, real, trim=Trim.PARTIAL_ROWS, extra_per_row=1)

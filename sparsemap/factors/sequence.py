@@ -64,7 +64,7 @@ class Sequence(Factor):
     def _labels(self) -> Numbers:  # type: ignore[override]
         return column_labels(self._literals.shape[1:])
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         _, n, k = self._literals.shape
         real = self._real(batch, n, settings.get("lengths"), settings.get("mask"))
         sizes, per_row = ((k, k, k * k), 0) if self._shared else ((k, k), k * k)

@@ -39,6 +39,6 @@ class Table(Factor):
         self._attach(concatenate(pieces, -1) if xp is None else xp.concatenate(pieces, axis=-1), 1)
         self._add_extra("table", table, self._sizes)
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         oracle = TableOracle(np.array(self._sizes, np.int32))
         return Group(oracle, self._literals, trim=Trim.NOTHING, extra_sizes=(math.prod(self._sizes),))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,19 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.tree import TreeOracle
-from sparsemap.factors.base import INVALID, Factor
+from sparsemap.factors.base import INVALID, Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
+
+
+@cached_if_small
+def _heads(shape: Shape, packed: bool) -> Numbers:
+    """The CoNLL-U head that each score stands for."""
+    heads, words = column_labels(shape), np.arange(shape[0])[:, None]
+    if shape[0] != shape[1]:
+        return heads
+    labels: Numbers = np.where(heads == words, 0, heads + 1) if packed else heads + (heads > words)
+    return labels.astype(np.int32)
 
 
 class DepTree(Factor):
@@ -65,28 +74,16 @@ class DepTree(Factor):
 
     def _columns(self) -> Numbers:
         """For each [dependent, head] of the square layout, its column in the caller's layout."""
-        n, cols = self._given.shape[-2:]
-        heads = np.arange(n)
-        if self.packed and cols == n:
-            return np.broadcast_to(heads, (n, n))
+        heads = np.arange(self._given.shape[-2])
         columns: Numbers = heads + ((heads < heads[:, None]) | self.packed)
         np.fill_diagonal(columns, 0)
         return columns
 
-    @cached_property
+    @property
     def _labels(self) -> Numbers:  # type: ignore[override]
-        n, cols = self._given.shape[-2:]
-        labels = np.empty((n, cols), np.int32)
-        if self.packed and cols == n:
-            labels[:] = np.arange(1, n + 1)
-            labels.flat[:: n + 1] = 0
-        else:
-            labels[:] = np.arange(cols)
-            if not self.packed:
-                labels += labels > np.arange(n)[:, None]
-        return labels
+        return _heads(self._given.shape[-2:], self.packed)
 
-    def _group(self, batch: Shape, **settings: Numbers) -> Group:
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
         return Group(TreeOracle(self.projective, self.single_root), self._literals, real, real, trim=Trim.EMPTY_WORDS)
 

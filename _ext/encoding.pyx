@@ -1,0 +1,49 @@
+"""Small conversions of per-item settings, for which NumPy's overhead would outweigh a short solve."""
+
+from libc.math cimport floor
+from libc.string cimport memset
+
+from sparsemap._ext.arrays cimport View
+
+
+def first_invalid_count(numbers, double most):
+    """The flat index of the first of these float64 that is not a whole number from 0 to `most`, or -1."""
+    cdef View view = View(numbers, 1)
+    cdef const double* values = <double*>view.data
+    cdef Py_ssize_t i
+    for i in range(view.length):
+        if not (0 <= values[i] <= most and values[i] == floor(values[i])):
+            return i
+    return -1
+
+
+def mask_lengths(lengths, mask):
+    """Fill each row of the mask with its length in ones, and then zeros."""
+    cdef View counts = View(lengths, 1), rows = View(mask, counts.length)
+    cdef Py_ssize_t i
+    for i in range(counts.length):
+        rows.zero(i)
+        memset(rows.at(i, 0), 1, <size_t>(<double*>counts.data)[i])
+
+
+def encode_choices(choices, labels, double no_choice, codes):
+    """For each row's float64 choice, put a 1 in `codes` where the row has that label.
+
+    A row whose choice is neither one of its labels nor `no_choice` is filled with 2s, which the core rejects
+    unless they are padding.
+    """
+    cdef Py_ssize_t i, n_rows = len(labels)
+    cdef View values = View(choices, 1), names = View(labels, n_rows), rows = View(codes, values.length)
+    cdef const int* line
+    cdef double choice
+    cdef int guess, column
+    for i in range(values.length if rows.length else 0):
+        choice, line, column = (<double*>values.data)[i], <int*>names.at(i % n_rows, 0), -1
+        if 0 <= choice <= rows.length:
+            # A label is its column, or one more, except on the diagonal.
+            for guess in (<int>choice - 1, <int>choice, <int>(i % n_rows)):
+                if 0 <= guess < rows.length and line[guess] == choice:
+                    column = guess
+        memset(rows.at(i, 0), 0 if column >= 0 or choice == no_choice else 2, rows.length)
+        if column >= 0:
+            rows.at(i, 0)[column] = 1
