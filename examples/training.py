@@ -1,0 +1,111 @@
+"""The training loop and the command-line options that the examples share."""
+
+import argparse
+import copy
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Batch = TypeVar("Batch")
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def command_line(description: str | None, *, epochs: int) -> argparse.ArgumentParser:
+    """A parser with the options that every example has."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--epochs", type=positive, default=epochs, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    return parser
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
+
+
+def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def shuffled_groups(
+    items: Sequence[Item], size: int, length: Callable[[Item], int] | None = None
+) -> list[Sequence[Item]]:
+    """Random groups. Given `length`, each holds items of similar length, which saves padding."""
+    order = random.sample(items, len(items))
+    if length:
+        order.sort(key=lambda item: length(item) * random.uniform(0.85, 1.15))
+    groups = in_groups(order, size)
+    random.shuffle(groups)
+    return groups
+
+
+def backpropagate(outputs: Tensor, loss: Callable[[Tensor, Batch], Tensor], batch: Batch) -> tuple[float, float]:
+    """Returns the loss, and the seconds that its own forward and backward passes took."""
+    # Cutting the graph at the model's outputs separates the loss's backward pass from the model's.
+    cut = outputs.detach().requires_grad_()
+    start = time.perf_counter()
+    value = loss(cut, batch)
+    torch.autograd.backward(value)
+    seconds = time.perf_counter() - start
+    torch.autograd.backward(outputs, cut.grad)
+    return value.item(), seconds
+
+
+@torch.no_grad()
+def update_average(average: nn.Module, model: nn.Module, step: int) -> None:
+    """Keep a running mean of the weights over roughly the last tenth of the steps so far."""
+    for mean, weights in zip(average.parameters(), model.parameters(), strict=True):
+        mean.lerp_(weights, 10 / (step + 9))
+
+
+def fit(
+    model: Model,
+    batches: Callable[[], Sequence[Batch]],
+    loss: Callable[[Tensor, Batch], Tensor],
+    evaluate: Callable[[Model], float],
+    *,
+    metric: str,
+    epochs: int,
+    learning_rate: float,
+) -> Model:
+    """Minimise ``loss(model(batch), batch)`` with Adam, calling `batches` for each epoch.
+
+    Returns a copy of the model, in evaluation mode, with the averaged weights that `evaluate` scored highest.
+    """
+    optimizer = torch.optim.Adam(model.parameters(), learning_rate, betas=(0.9, 0.98), fused=True)
+    average = copy.deepcopy(model).eval().requires_grad_(False)
+    best, best_score, step = average, -float("inf"), 0
+    for epoch in range(1, epochs + 1):
+        losses, loss_seconds, step_seconds = [], 0.0, 0.0
+        for batch in tqdm(batches(), desc=f"epoch {epoch}/{epochs}", leave=False):
+            start = time.perf_counter()
+            optimizer.zero_grad()
+            value, seconds = backpropagate(model(batch), loss, batch)
+            nn.utils.clip_grad_norm_(model.parameters(), 5.0)
+            optimizer.step()
+            step_seconds += time.perf_counter() - start
+            loss_seconds += seconds
+            losses.append(value)
+            step += 1
+            update_average(average, model, step)
+        score = evaluate(average)
+        if score > best_score:
+            best, best_score = copy.deepcopy(average), score
+        print(
+            f"epoch {epoch}: loss {sum(losses) / len(losses):.3f}, dev {metric} {score:.1f}, "
+            f"{step_seconds:.1f} s in training steps, {loss_seconds / step_seconds:.1%} of it in the loss",
+            flush=True,
+        )
+    return best

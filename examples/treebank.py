@@ -1,0 +1,124 @@
+"""CoNLL-U treebanks: reading, writing predictions, and generating a toy one."""
+
+import itertools
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import conllu
+from conllu.exceptions import ParseException
+from files import InputError, numbered_lines
+
+UNKNOWN_HEAD = -1
+
+
+class Word(NamedTuple):
+    form: str
+    upos: str
+    xpos: str
+    head: int
+    row: int  # its place in the sentence's lines
+
+
+class Sentence(NamedTuple):
+    words: list[Word]
+    lines: list[str]  # as read, with comments, multiword tokens and empty nodes
+
+    @property
+    def heads(self) -> list[int]:
+        return [word.head for word in self.words]
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether it is fully annotated and has one root. The reader has already ruled out cycles."""
+        return UNKNOWN_HEAD not in self.heads and self.heads.count(0) == 1
+
+
+def read_treebank(path: Path) -> list[Sentence]:
+    sentences = parse_lines(numbered_lines(path), path)
+    if not sentences:
+        raise InputError(path, "there are no sentences")
+    return sentences
+
+
+def parse_lines(lines: Iterable[tuple[int, str]], path: Path) -> list[Sentence]:
+    blocks = [list(block) for filled, block in itertools.groupby(lines, lambda line: bool(line[1].strip())) if filled]
+    return [sentence for block in blocks if (sentence := parse_sentence(block, path)).words]
+
+
+def parse_sentence(block: list[tuple[int, str]], path: Path) -> Sentence:
+    words: list[Word] = []
+    for row, (number, line) in enumerate(block):
+        if line.lstrip().startswith("#"):
+            continue
+        if (columns := len(line.strip().split("\t"))) != 10:
+            raise InputError(path, f"expected 10 columns separated by tabs, found {columns}", number)
+        try:
+            token = conllu.parse(line)[0][0]  # line by line, because its errors do not say where they are
+        except ParseException as error:
+            raise InputError(path, str(error), number) from None
+        if isinstance(token["id"], tuple):  # a multiword token or an empty node, which is no part of the tree
+            continue
+        if token["id"] != len(words) + 1:
+            raise InputError(path, f"expected word {len(words) + 1} or a blank line, found ID {token['id']}", number)
+        if token["head"] is not None and token["head"] < 0:
+            raise InputError(path, f"head {token['head']} is negative; write _ for an unknown head", number)
+        head = UNKNOWN_HEAD if token["head"] is None else token["head"]
+        words.append(Word(token["form"], token["upos"], token["xpos"] or "_", head, row))
+    check_heads(words, path, first_line=block[0][0])
+    return Sentence(words, [line for _, line in block])
+
+
+def check_heads(words: list[Word], path: Path, first_line: int) -> None:
+    for word in words:
+        if word.head > len(words):
+            raise InputError(path, f"head {word.head} is past the last word, {len(words)}", first_line + word.row)
+    for ancestor in words:
+        for _ in words:
+            if ancestor.head <= 0:
+                break
+            ancestor = words[ancestor.head - 1]
+        else:
+            raise InputError(path, f"the word {ancestor.form!r} is on a cycle of heads", first_line + ancestor.row)
+
+
+def format_prediction(sentence: Sentence, heads: Sequence[int]) -> str:
+    """The sentence as it was read, but for HEAD and DEPREL. No relations are predicted, so they are root or dep."""
+    lines = list(sentence.lines)
+    for word, head in zip(sentence.words, heads, strict=True):
+        columns = lines[word.row].strip().split("\t")
+        columns[6:8] = str(head), "dep" if head else "root"
+        lines[word.row] = "\t".join(columns)
+    return "\n".join(lines) + "\n\n"
+
+
+def generate_treebank(size: int) -> list[Sentence]:
+    """Clauses with trailing phrases, where the preposition says whether a phrase modifies the verb or a noun."""
+    return [generate_sentence() for _ in range(size)]
+
+
+def generate_sentence() -> Sentence:
+    words: list[Word] = []
+
+    def add(forms: str, tag: str, head: int) -> int:
+        words.append(Word(random.choice(forms.split()), tag, "_", head, len(words)))
+        return len(words)
+
+    def add_noun_phrase(adjectives: int, head: int) -> int:
+        noun = len(words) + adjectives + 2
+        add("a the", "DET", noun)
+        for _ in range(adjectives):
+            add("old red small", "ADJ", noun)
+        return add("bird cat child garden house key", "NOUN", head)
+
+    adjectives = random.randrange(3)
+    add_noun_phrase(adjectives, head=adjectives + 3)
+    verb = add("finds paints sees", "VERB", 0)
+    noun = add_noun_phrase(random.randrange(3), verb)
+    for _ in range(random.randrange(4)):
+        adjectives, (prepositions, head) = random.randrange(3), random.choice([("of from", noun), ("in with", verb)])
+        add(prepositions, "ADP", len(words) + adjectives + 3)
+        noun = add_noun_phrase(adjectives, head)
+    add(".", "PUNCT", verb)
+    return Sentence(words, [f"{w.row + 1}\t{w.form}\t_\t{w.upos}\t_\t_\t{w.head}\t_\t_\t_" for w in words])
