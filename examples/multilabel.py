@@ -1,0 +1,141 @@
+"""Multilabel classification with a Pair factor for every two labels, beside independent logistic outputs.
+
+Give two ARFF files and the number of labels, or nothing to use generated data. A fifth of the training set is held
+out to choose each model's epoch and threshold.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from arff import Dataset, read_arff
+from files import InputError, run
+from torch import Tensor, nn
+from training import command_line, fit, positive, seed_everything
+
+from sparsemap import FactorGraph, Pair, Variables
+
+THRESHOLDS = [step / 40 for step in range(2, 28)]
+DEV_EVERY = 5
+
+
+class Independent(nn.Module):
+    """A two-layer perceptron that scores each label, with a logistic loss."""
+
+    # Each model has the settings that served it best on held-out bibtex data.
+    temperature, input_dropout, hidden_dropout = 0.5, 0.3, 0.7
+
+    def __init__(self, features: int, labels: int, width: int = 512) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential(nn.Dropout(self.input_dropout), nn.Linear(features, width), nn.ReLU())
+        self.output = nn.Sequential(nn.Dropout(self.hidden_dropout), nn.Linear(width, labels))
+
+    def forward(self, batch: Dataset) -> Tensor:
+        scores: Tensor = self.output(self.hidden(batch.features))
+        return scores
+
+    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
+        logits = scores / self.temperature
+        return nn.functional.binary_cross_entropy_with_logits(logits, batch.labels, reduction="sum") / len(scores)
+
+    def marginals(self, scores: Tensor) -> Tensor:
+        return (scores / self.temperature).sigmoid()
+
+
+class Pairwise(Independent):
+    """The same network, with the LP-SparseMAP loss and a learned score for every two labels that are on together."""
+
+    temperature, input_dropout, hidden_dropout = 4.0, 0.2, 0.6
+
+    def __init__(self, features: int, labels: int) -> None:
+        super().__init__(features, labels)
+        self.left, self.right = torch.triu_indices(labels, labels, offset=1).numpy()
+        self.pair_scores = nn.Parameter(torch.zeros(len(self.left)))
+
+    def build_graph(self, scores: Tensor) -> tuple[FactorGraph, Variables]:
+        graph = FactorGraph(batch_dims=1)
+        labels = graph.variable_from(scores)
+        graph.add(Pair(labels[self.left], labels[self.right], self.pair_scores))
+        return graph, labels
+
+    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
+        graph, labels = self.build_graph(scores)
+        loss: Tensor = graph.loss({labels: batch.labels}, temperature=self.temperature)
+        return loss
+
+    def marginals(self, scores: Tensor) -> Tensor:
+        graph, labels = self.build_graph(scores)
+        graph.solve(temperature=self.temperature)
+        marginals: Tensor = labels.value
+        return marginals
+
+
+def example_f1(predicted: Tensor, gold: Tensor) -> float:
+    """The mean over examples of F1 between label sets, in per cent. Two empty sets agree."""
+    sizes = predicted.sum(1) + gold.sum(1)
+    return 100 * float(torch.where(sizes > 0, 2 * (predicted * gold).sum(1) / sizes, 1.0).mean())
+
+
+def best_f1_and_threshold(model: Independent, data: Dataset) -> tuple[float, float]:
+    marginals = model.marginals(model(data))
+    return max((example_f1(marginals > threshold, data.labels), threshold) for threshold in THRESHOLDS)
+
+
+def generate(size: int, topics: int = 6, features: int = 40) -> Dataset:
+    """Each topic tends to switch on two labels together. The features are a noisy view of the topics."""
+    active = (torch.rand(size, topics) < 0.25).float()
+    labels = active.repeat(1, 2) * (torch.rand(size, 2 * topics) < 0.9)
+    return Dataset(active @ torch.randn(topics, features) + torch.randn(size, features), labels)
+
+
+def load(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
+    if not args.train:
+        data = generate(2000)
+        return data.rows(torch.arange(1500)), data.rows(torch.arange(1500, 2000))
+    train, test = read_arff(args.train, args.labels), read_arff(args.test, args.labels)
+    if len(train.labels) < DEV_EVERY:
+        raise InputError(args.train, f"at least {DEV_EVERY} rows are needed, so that some can be held out")
+    if (found := test.features.shape[1]) != (expected := train.features.shape[1]):
+        raise InputError(args.test, f"it has {found} features, but {args.train} has {expected}")
+    return train, test
+
+
+def train_and_test(kind: type[Independent], train: Dataset, dev: Dataset, test: Dataset, epochs: int) -> str:
+    untrained = kind(train.features.shape[1], train.labels.shape[1])
+    model = fit(
+        untrained,
+        lambda: [train.rows(index) for index in torch.randperm(len(train.labels)).split(64)],
+        untrained.loss,
+        lambda model: best_f1_and_threshold(model, dev)[0],
+        metric="F1",
+        epochs=epochs,
+        learning_rate=1e-3,
+    )
+    dev_f1, threshold = best_f1_and_threshold(model, dev)
+    test_f1 = example_f1(model.marginals(model(test)) > threshold, test.labels)
+    return f"threshold {threshold:.3f}, dev F1 {dev_f1:.1f}, test F1 {test_f1:.1f}"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = command_line(__doc__, epochs=24)
+    options.add_argument("--train", type=Path, metavar="FILE")
+    options.add_argument("--test", type=Path, metavar="FILE")
+    options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
+    args = options.parse_args(argv)
+    if [args.train, args.test, args.labels].count(None) not in (0, 3):
+        options.error("give all of --train, --test and --labels, or none")
+    seed_everything(args.seed)
+    labelled, test = load(args)
+    order, held_out = torch.randperm(len(labelled.labels)), len(labelled.labels) // DEV_EVERY
+    dev, train = labelled.rows(order[:held_out]), labelled.rows(order[held_out:])
+    results = []
+    for name, kind in {"independent logistic": Independent, "LP-SparseMAP": Pairwise}.items():
+        print(name)
+        seed_everything(args.seed)
+        results.append(f"{name}: {train_and_test(kind, train, dev, test, args.epochs)}")
+    print(*results, sep="\n")
+
+
+if __name__ == "__main__":
+    run(main)
