@@ -1,74 +1,30 @@
 """The active-set solver. It sees a structure only through `Oracle.best`."""
 
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy, memmove, memset
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy, memset
 
-from sparsemap._ext.face cimport HULL, Cell, Face, add_variable, close_cell, from_coordinates, to_coordinates
-from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED
-from sparsemap._ext.triangle cimport Triangle, column, remove_row, solve_lower, solve_upper
-from sparsemap._ext.vectors cimport add_at, dot, fill, noise, sum_at, vectorised
-from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, spend, take
+from sparsemap._ext.face cimport HULL, Cell, Face, Hull, add_variable, close_cell
+from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
+from sparsemap._ext.spanning cimport span
+from sparsemap._ext.triangle cimport solve_lower, solve_upper
+from sparsemap._ext.vectors cimport add_at, dot, fill, vectorised
+from sparsemap._ext.vertices cimport (
+    MAX_VERTICES,
+    call_oracle,
+    candidate_gain,
+    distance_from_hull,
+    extras_of,
+    grow,
+    insert,
+    parts_of,
+    relative_score,
+    remove,
+    score_vertex,
+    size_of,
+)
+from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
-cdef int MAX_VERTICES = 12000  # the factor of that many fills 0.6 GB
-cdef double DEPENDENT = 1e-10  # squared distance from the hull, relative to the vertex's squared norm
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
-
-
-cdef inline int size_of(const ActiveSet* self) noexcept nogil:
-    return self.base.scope.shape.rows * self.base.scope.shape.cols
-
-
-cdef inline int* parts_of(const ActiveSet* self, Py_ssize_t j) noexcept nogil:
-    return self.hull.vertices + j * self.hull.width
-
-
-cdef inline int* extras_of(const ActiveSet* self, Py_ssize_t j) noexcept nogil:
-    return self.extras + j * self.base.scope.shape.extra_width
-
-
-cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil:
-    cdef Arena* arena = &self.base.space.item
-    cdef size_t j, count = self.hull.factor.size
-    cdef size_t parts = self.hull.width * sizeof(int), extras = self.base.scope.shape.extra_width * sizeof(int)
-    cdef double* vectors = doubles(arena, 6 * capacity)
-    cdef double** fields[6]
-    cdef Triangle factor = Triangle(doubles(arena, capacity * capacity), count, capacity, False)
-    fields[:] = [&self.hull.ones, &self.mixture, &self.high, &self.low, &self.solved, &self.target]
-    for j in range(6):
-        if count:
-            memcpy(vectors + j * capacity, fields[j][0], count * sizeof(double))
-        fields[j][0] = vectors + j * capacity
-    for j in range(count):
-        memcpy(column(&factor, j) + j, column(&self.hull.factor, j) + j, (count - j) * sizeof(double))
-    self.hull.factor, self.capacity = factor, capacity
-    # The oracle writes parts and extras in one piece, so the last place has room for both.
-    self.hull.vertices = <int*>enlarged(arena, self.hull.vertices, count * parts, capacity * parts + extras)
-    self.extras = <int*>enlarged(arena, self.extras, count * extras, capacity * extras)
-    return 0
-
-
-cdef inline void accumulate(const double* scores, const int* parts, int n, double* high, double* low) noexcept nogil:
-    cdef double term, total, virtual, upper = high[0], lower = low[0]
-    cdef int part
-    for part in parts[:n]:
-        term = scores[part] if part >= 0 else 0
-        total = upper + term
-        virtual = total - upper
-        lower += (upper - (total - virtual)) + (term - virtual)
-        upper = total
-    high[0], low[0] = upper, lower
-
-
-cdef void score_vertex(ActiveSet* self, int j) noexcept nogil:
-    cdef const Scope* scope = self.base.scope
-    self.high[j] = self.low[j] = 0
-    accumulate(self.scores, parts_of(self, j), self.hull.width, self.high + j, self.low + j)
-    accumulate(scope.extra, extras_of(self, j), scope.shape.extra_width, self.high + j, self.low + j)
-
-
-cdef inline double relative_score(const ActiveSet* self, int j) noexcept nogil:
-    return (self.high[j] - self.reference) + self.low[j]
 
 
 cdef void rebase(ActiveSet* self, int j) noexcept nogil:
@@ -78,71 +34,6 @@ cdef void rebase(ActiveSet* self, int j) noexcept nogil:
     for k in range(self.hull.factor.size):
         self.solved[k] = relative_score(self, k)
     solve_lower(&self.hull.factor, self.solved)
-
-
-cdef int call_oracle(ActiveSet* self) except -1 nogil:
-    """Put the best vertex under the shifted scores in the candidate's place. Returns 0 if there is none."""
-    cdef Scope* scope = self.base.scope
-    cdef int count = self.hull.factor.size
-    cdef int* vertex
-    if count == self.capacity:
-        grow(self, (2 * count if count < 256 else count + count // 2) // 8 * 8 + 4)
-    vertex = parts_of(self, count)
-    if not (<Oracle>scope.oracle).best(&scope.shape, self.scratch.shifted, scope.extra, vertex, self.scratch.oracle):
-        return 0
-    memcpy(extras_of(self, count), vertex + self.hull.width, scope.shape.extra_width * sizeof(int))
-    score_vertex(self, count)
-    spend(self.base.space, <double>count * count + size_of(self) * (10.0 + scope.shape.cols))
-    return 1
-
-
-cdef double reduced_score(const ActiveSet* self, int j) noexcept nogil:
-    cdef double total = relative_score(self, j)
-    cdef int part
-    for part in parts_of(self, j)[:self.hull.width]:
-        if part >= 0:
-            total -= self.base.weights[part] * self.scratch.marginals[part]
-    return total
-
-
-cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
-    """The candidate's new diagonal entry, or 0 if it is dependent. Its row of the factor is left in `target`."""
-    cdef Py_ssize_t j, width = self.hull.width, count = self.hull.factor.size
-    cdef double* marks = self.scratch.marks
-    cdef double outside, norm = 1
-    cdef int part
-    for part in parts_of(self, count)[:width]:
-        if part >= 0:
-            marks[part] = self.base.weights[part]
-            norm += marks[part]
-    for j in range(count):
-        self.target[j] = 1 + sum_at(marks, parts_of(self, j), width)
-    for part in parts_of(self, count)[:width]:
-        marks[part] = 0
-    solve_lower(&self.hull.factor, self.target)
-    outside = norm - dot(self.target, self.target, count)
-    return sqrt(outside) if outside > DEPENDENT * norm else 0
-
-
-cdef vectorised insert(ActiveSet* self, double distance, double probability) noexcept nogil:
-    cdef int j, count = self.hull.factor.size
-    for j in range(count):
-        column(&self.hull.factor, j)[count] = self.target[j]
-    column(&self.hull.factor, count)[count] = 1 / distance
-    self.hull.ones[count] = (1 - dot(self.target, self.hull.ones, count)) / distance
-    self.solved[count] = (relative_score(self, count) - dot(self.target, self.solved, count)) / distance
-    self.mixture[count] = probability
-    self.hull.factor.size += 1
-
-
-cdef void remove(ActiveSet* self, int j, bint with_candidate) noexcept nogil:
-    cdef size_t moved = self.hull.factor.size + with_candidate - j - 1
-    memmove(parts_of(self, j), parts_of(self, j + 1), moved * self.hull.width * sizeof(int))
-    memmove(extras_of(self, j), extras_of(self, j + 1), moved * self.base.scope.shape.extra_width * sizeof(int))
-    memmove(self.mixture + j, self.mixture + j + 1, moved * sizeof(double))
-    memmove(self.high + j, self.high + j + 1, moved * sizeof(double))
-    memmove(self.low + j, self.low + j + 1, moved * sizeof(double))
-    remove_row(&self.hull.factor, j, self.hull.ones, self.solved)
 
 
 cdef void admit_candidate(ActiveSet* self) noexcept nogil:
@@ -231,8 +122,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             break
         if not call_oracle(self):
             return INFEASIBLE
-        # All active vertices have the same reduced score, so any one of them measures the gap.
-        base.gap = max(0.0, reduced_score(self, self.hull.factor.size) - reduced_score(self, 0))
+        base.gap = max(0.0, candidate_gain(self))
         idle = idle + 1 if smallest_gap <= base.gap <= ROUNDING else 0
         smallest_gap = min(smallest_gap, base.gap)
         if base.gap <= base.tolerance or idle > 20:
@@ -244,47 +134,6 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
         admit_candidate(self)
     memcpy(marginals, self.scratch.marginals, size_of(self) * sizeof(double))
     return status
-
-
-cdef vectorised fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil:
-    cdef int i
-    for i in range(n):
-        x[i] = noise(i, seed)
-
-
-cdef int span_face(ActiveSet* self, double tie) except -1 nogil:
-    """Add optimal vertices, at probability zero, until the hull is the whole optimal face.
-
-    Under ties a few vertices can mix to the optimum without spanning its face, and their Jacobian would be
-    wrong. A nudge orthogonal to the hull makes the oracle return an optimal vertex outside it, if any exists.
-    """
-    cdef Arena mark = self.base.space.temp
-    cdef int i, part, size = size_of(self)
-    cdef double* random = doubles(&self.base.space.temp, size + 1) + 1
-    cdef double* along = doubles(&self.base.space.temp, size + 1) + 1
-    cdef double distance, nudge = 100 * tie
-    for part in parts_of(self, 0)[:self.hull.width]:
-        if part >= 0:
-            nudge += 1e-14 * fabs(self.scores[part])
-    nudge += 1e-14 * fabs(self.high[0])
-    while self.hull.factor.size < MAX_VERTICES:
-        fill_with_noise(random, size, self.hull.factor.size)
-        (random - 1)[0] = 0
-        fill(along - 1, size + 1, 0)
-        to_coordinates(&self.hull, random, self.target)
-        from_coordinates(&self.hull, self.target, along)
-        for i in range(size):
-            self.scratch.shifted[i] = (
-                self.scores[i] - self.base.weights[i] * (self.scratch.marginals[i] + nudge * along[i])
-            ) + nudge * random[i]
-        if not call_oracle(self) or reduced_score(self, self.hull.factor.size) < reduced_score(self, 0) - tie:
-            break
-        distance = distance_from_hull(self)
-        if distance == 0:
-            break
-        insert(self, distance, 0)
-    self.base.space.temp = mark
-    return 0
 
 
 cdef inline void renumber(
@@ -335,8 +184,8 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
         for part in extras_of(self, j)[:base.scope.shape.extra_width]:
             if part >= 0:
                 base.scope.extra_marginals[part] += self.mixture[j]
-    if base.gap <= ROUNDING and base.tolerance < INFINITY:
-        span_face(self, tie)
+    if base.gap <= ROUNDING and base.tolerance < INFINITY and span(self, face, positions, tie):
+        return 0
     return add_hull(self, face, positions, slots, base.scope.shape.extra_width)
 
 
@@ -345,7 +194,7 @@ cdef ActiveSet* new_active_set(
 ) except NULL nogil:
     cdef ActiveSet* self = <ActiveSet*>memset(take(&space.item, sizeof(ActiveSet)), 0, sizeof(ActiveSet))
     cdef int size = scope.shape.rows * scope.shape.cols
-    self.base = Projector(project, add_face, finish, scope, space, weights, 1e-12, -1, 0, 0)
+    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0)
     self.hull.width = scope.shape.width
     if shared != NULL:
         self.scratch = shared[0]

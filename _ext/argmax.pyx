@@ -1,6 +1,6 @@
 """The best structure of a lone factor that picks at most one column in each row."""
 
-from sparsemap._ext.arrays cimport Numbers, View, read
+from sparsemap._ext.arrays cimport Numbers, View, read, rows_of
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport Problem
@@ -18,8 +18,8 @@ cdef class ArgmaxJob(Job):
 
     def __init__(self, Problem problem not None, count, inputs, labels, choices):
         self.problem, self.failures = problem, []
-        self.scores, self.extra = View(inputs[0], count), View(inputs[1], count)
-        self.labels, self.choices = View(labels, 1), View(choices, count)
+        self.scores, self.extra = rows_of(inputs[0], count), rows_of(inputs[1], count)
+        self.labels, self.choices = rows_of(labels, 1), rows_of(choices, count)
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         return self.problem.length_of(item)

@@ -1,6 +1,6 @@
 """Jacobian products from saved faces. The Jacobian is symmetric, so this is both the vjp and the jvp."""
 
-from sparsemap._ext.arrays cimport Numbers, View, read, write
+from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.face cimport Face, apply_cells, face_vector, largest_hull, unpack
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.normal cimport enforce_rows
@@ -34,9 +34,9 @@ cdef class BackwardJob(Job):
     cdef readonly bint stopped
 
     def __init__(self, count, faces, report, inputs, outputs):
-        self.faces, self.report = View(faces), View(report, count)
-        self.scores, self.extra = View(inputs[0], count), View(inputs[1], count)
-        self.scores_out, self.extra_out = View(outputs[0], count), View(outputs[1], count)
+        self.faces, self.report = view_of(faces), rows_of(report, count)
+        self.scores, self.extra = rows_of(inputs[0], count), rows_of(inputs[1], count)
+        self.scores_out, self.extra_out = rows_of(outputs[0], count), rows_of(outputs[1], count)
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Py_ssize_t i, start = <Py_ssize_t>(<double*>self.report.at(item, 0))[0]
@@ -60,7 +60,7 @@ cdef class BackwardJob(Job):
         if not enforce_rows(&face, &worker.space, x):
             self.stopped = True
         for i in range(face.size):
-            x[i] /= face.temperature
+            x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature
             put(&target, face.positions[i], x[i])
         for i in range(face.lifts.count):
             put(&target, face.lifts.tags[i], get(&target, face.lifts.tags[i]) + row_dot(&face.lifts, i, x))

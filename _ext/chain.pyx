@@ -9,13 +9,14 @@ its system is banded. Sweeps alone converge, and the step is exact once the face
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.active_set cimport ActiveSet, new_active_set
+from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.face cimport GROUP, Face, add_variable, close_cell, face_vector, open_face
 from sparsemap._ext.normal cimport enforce_rows
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Shape
 from sparsemap._ext.rows cimport Rows, append, close_row, reserve
 from sparsemap._ext.vectors cimport fill, largest, position_of
+from sparsemap._ext.vertices cimport ActiveSet
 from sparsemap._ext.viterbi cimport best_previous, pass_message
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
@@ -297,7 +298,7 @@ cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights,
     cdef Chain* self = <Chain*>take(arena, sizeof(Chain))
     cdef Py_ssize_t t, n = scope.shape.rows, k = scope.shape.cols, size = n * k
     cdef Scope* scopes = <Scope*>memset(take(arena, n * sizeof(Scope)), 0, n * sizeof(Scope))
-    self.base = Projector(project, add_face, finish, scope, space, weights, 1e-12, -1, 0, 0)
+    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0)
     self.n, self.k, self.step = n, k, step
     self.unary, self.forward, self.arriving = doubles(arena, size), doubles(arena, size), doubles(arena, size)
     self.backward, self.swept, self.guess = doubles(arena, size), doubles(arena, size), doubles(arena, size)

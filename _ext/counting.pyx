@@ -7,15 +7,14 @@ from sparsemap._ext.vectors cimport (
     Lanes,
     bits_above,
     clip,
+    if_above,
     lane_sum,
-    larger,
     largest,
     list_above,
     load,
     load_tail,
     lowest_bit,
     minus,
-    one_if_above,
     plus,
     splat,
     vectorised,
@@ -96,7 +95,7 @@ cdef inline double count_above(
     const double* scores, Py_ssize_t n, double pivot, double threshold, double* excess
 ) noexcept nogil:
     """How many of scores - pivot exceed the threshold, and by how much in total."""
-    cdef Lanes over, totals, counts, zero = splat(0), shift = splat(pivot), level = splat(threshold)
+    cdef Lanes over, totals, counts, one = splat(1), shift = splat(pivot), level = splat(threshold)
     cdef Py_ssize_t i
     cdef double count = 0
     if n < 4:
@@ -105,11 +104,12 @@ cdef inline double count_above(
             excess[0] += max(scores[i] - pivot - threshold, 0.0)
             count += scores[i] - pivot > threshold
         return count
-    totals = larger(minus(minus(load_tail(scores, n), shift), level), zero)
-    counts = one_if_above(totals, zero)
+    over = minus(load_tail(scores, n), shift)
+    totals, counts = if_above(over, level, minus(over, level)), if_above(over, level, one)
     for i in range(0, n - 3, 4):
-        over = larger(minus(minus(load(scores + i), shift), level), zero)
-        totals, counts = plus(totals, over), plus(counts, one_if_above(over, zero))
+        over = minus(load(scores + i), shift)
+        totals = plus(totals, if_above(over, level, minus(over, level)))
+        counts = plus(counts, if_above(over, level, one))
     excess[0] = lane_sum(totals)
     return lane_sum(counts)
 
@@ -133,14 +133,15 @@ cdef inline double simplex_threshold(const double* scores, int n, double top, do
 
 
 cdef inline double clipped_sum(const double* scores, Py_ssize_t n, double threshold) noexcept nogil:
-    cdef Lanes shortfall = splat(0), zero = splat(0), minus_one = splat(-1), level = splat(threshold)
+    cdef Lanes over, totals = splat(0), zero = splat(0), one = splat(1), level = splat(threshold)
     cdef Py_ssize_t i
     cdef double total = 0
     for i in range(0, n - 3, 4):
-        shortfall = plus(shortfall, larger(minus(zero, larger(minus(load(scores + i), level), zero)), minus_one))
+        over = minus(load(scores + i), level)
+        totals = plus(totals, minus(one, if_above(one, over, minus(one, if_above(over, zero, over)))))
     for i in range(n - n % 4, n):
         total += clip(scores[i] - threshold, 0, 1)
-    return total - lane_sum(shortfall)
+    return total + lane_sum(totals)
 
 
 cdef inline double budget_threshold(const double* scores, int n, int total, double pivot, double* near) noexcept nogil:

@@ -19,7 +19,7 @@ cdef struct Chart:
 
 
 cdef size_t eisner_scratch(size_t n) noexcept nogil:
-    return (4 * n + 4) * (n + 4) * sizeof(double)
+    return (4 * n + 4) * (n + 8) * sizeof(double)
 
 
 cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t n) noexcept nogil:
@@ -93,7 +93,7 @@ cdef void read_left(const Chart* chart, int first, int head) noexcept nogil:
 
 
 cdef bint best_projective(const double* scores, int n, bint single_root, int* heads, void* scratch) noexcept nogil:
-    cdef Py_ssize_t stride = n + 4, size = n * stride
+    cdef Py_ssize_t stride = (n + 7) // 4 * 4, size = n * stride
     cdef double* tables = <double*>scratch
     cdef Chart chart = Chart(stride, tables, tables + size, tables + 2 * size, tables + 3 * size, heads)
     # The root's subtrees lie side by side. covered[j] is the best score of subtrees over the first j words,

@@ -3,12 +3,12 @@
 from libc.math cimport floor
 from libc.string cimport memset
 
-from sparsemap._ext.arrays cimport View
+from sparsemap._ext.arrays cimport View, rows_of
 
 
 def first_invalid_count(numbers, double most):
     """The flat index of the first of these float64 that is not a whole number from 0 to `most`, or -1."""
-    cdef View view = View(numbers, 1)
+    cdef View view = rows_of(numbers, 1)
     cdef const double* values = <double*>view.data
     cdef Py_ssize_t i
     for i in range(view.length):
@@ -19,7 +19,7 @@ def first_invalid_count(numbers, double most):
 
 def mask_lengths(lengths, mask):
     """Fill each row of the mask with its length in ones, and then zeros."""
-    cdef View counts = View(lengths, 1), rows = View(mask, counts.length)
+    cdef View counts = rows_of(lengths, 1), rows = rows_of(mask, counts.length)
     cdef Py_ssize_t i
     for i in range(counts.length):
         rows.zero(i)
@@ -33,15 +33,17 @@ def encode_choices(choices, labels, double no_choice, codes):
     unless they are padding.
     """
     cdef Py_ssize_t i, n_rows = len(labels)
-    cdef View values = View(choices, 1), names = View(labels, n_rows), rows = View(codes, values.length)
+    cdef View values = rows_of(choices, 1), names = rows_of(labels, n_rows), rows = rows_of(codes, values.length)
     cdef const int* line
     cdef double choice
+    cdef int[3] guesses
     cdef int guess, column
     for i in range(values.length if rows.length else 0):
         choice, line, column = (<double*>values.data)[i], <int*>names.at(i % n_rows, 0), -1
         if 0 <= choice <= rows.length:
             # A label is its column, or one more, except on the diagonal.
-            for guess in (<int>choice - 1, <int>choice, <int>(i % n_rows)):
+            guesses = [<int>choice - 1, <int>choice, i % n_rows]
+            for guess in guesses[:3]:
                 if 0 <= guess < rows.length and line[guess] == choice:
                     column = guess
         memset(rows.at(i, 0), 0 if column >= 0 or choice == no_choice else 2, rows.length)

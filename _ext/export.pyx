@@ -1,6 +1,6 @@
 """Writes out an item's rows, for solvers of integer programs."""
 
-from sparsemap._ext.arrays cimport View
+from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.problem cimport Problem
@@ -19,7 +19,7 @@ cdef class ExportJob(Job):
     cdef readonly list scores, positions, rows
 
     def __init__(self, Problem problem not None, count, inputs):
-        self.problem, self.inputs, self.extra = problem, View(inputs[0], count), View(inputs[1], count)
+        self.problem, self.inputs, self.extra = problem, rows_of(inputs[0], count), rows_of(inputs[1], count)
 
     cdef int write(self, const Program* program) except -1 with gil:
         cdef const Block* block

@@ -127,6 +127,7 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
     cdef Cell* cell
     transfer_numbers(cursor, &face.size, &face.n_cells)
     face.temperature = (<double*>transfer(cursor, &face.temperature, sizeof(double)))[0]
+    face.spanned = (<bint*>transfer(cursor, &face.spanned, sizeof(bint)))[0]
     face.softness = <double*>transfer(cursor, face.softness, face.size * sizeof(double))
     face.positions = <int*>transfer(cursor, face.positions, face.size * sizeof(int))
     for c in range(face.n_cells):

@@ -109,7 +109,7 @@ cdef class Job:
             self.process(worker, self.tickets[ticket].item)
         return 0
 
-    def work(self, double budget):
+    cpdef work(self, double budget):
         cdef Worker worker = idle_workers.pop() if idle_workers else Worker()
         worker.job, worker.space.budget, worker.n_saved = self, budget, 0
         try:

@@ -21,28 +21,38 @@ typedef struct { double at[4]; } Lanes;
 #define LANES_INLINE static inline
 #endif
 
-#define EACH_LANE(expression) \
-    Lanes out; \
-    for (int i = 0; i < 4; i++) LANE(out, i) = (expression); \
-    return out
+/* Kept as a loop over arrays, which the compiler turns into one instruction. Unrolled, it often does not. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define AS_A_LOOP _Pragma("GCC unroll 1")
+#else
+#define AS_A_LOOP
+#endif
+#define EACH_LANE(a, b, expression) \
+    double x[4], y[4], out[4]; \
+    store(x, a); \
+    store(y, b); \
+    AS_A_LOOP for (int i = 0; i < 4; i++) out[i] = (expression); \
+    return load(out)
 
 LANES_INLINE Lanes load(const double *from) { Lanes out; memcpy(&out, from, sizeof out); return out; }
 LANES_INLINE void store(double *to, Lanes x) { memcpy(to, &x, sizeof x); }
-LANES_INLINE Lanes larger(Lanes a, Lanes b) { EACH_LANE(LANE(a, i) > LANE(b, i) ? LANE(a, i) : LANE(b, i)); }
-LANES_INLINE Lanes one_if_above(Lanes a, Lanes b) { EACH_LANE(LANE(a, i) > LANE(b, i) ? 1.0 : 0.0); }
+LANES_INLINE Lanes larger(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] > y[i] ? x[i] : y[i]); }
 
 #if defined(__GNUC__)
 LANES_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
 LANES_INLINE Lanes splat(double x) { return (Lanes){x, x, x, x}; }
+typedef long long LaneMask __attribute__((vector_size(32)));
+LANES_INLINE Lanes if_above(Lanes a, Lanes b, Lanes value) { return (Lanes)((LaneMask)(a > b) & (LaneMask)value); }
 LANES_INLINE Lanes plus(Lanes a, Lanes b) { return a + b; }
 LANES_INLINE Lanes minus(Lanes a, Lanes b) { return a - b; }
 LANES_INLINE Lanes plus_product(Lanes sum, Lanes a, Lanes b) { return sum + a * b; }
 #else
 LANES_INLINE int lowest_bit(unsigned long long bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
-LANES_INLINE Lanes splat(double x) { EACH_LANE(x); }
-LANES_INLINE Lanes plus(Lanes a, Lanes b) { EACH_LANE(LANE(a, i) + LANE(b, i)); }
-LANES_INLINE Lanes minus(Lanes a, Lanes b) { EACH_LANE(LANE(a, i) - LANE(b, i)); }
-LANES_INLINE Lanes plus_product(Lanes sum, Lanes a, Lanes b) { EACH_LANE(LANE(sum, i) + LANE(a, i) * LANE(b, i)); }
+LANES_INLINE Lanes splat(double x) { Lanes out = {{x, x, x, x}}; return out; }
+LANES_INLINE Lanes if_above(Lanes a, Lanes b, Lanes value) { EACH_LANE(a, b, x[i] > y[i] ? value.at[i] : 0); }
+LANES_INLINE Lanes plus(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] + y[i]); }
+LANES_INLINE Lanes minus(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] - y[i]); }
+LANES_INLINE Lanes plus_product(Lanes sum, Lanes a, Lanes b) { EACH_LANE(a, b, sum.at[i] + x[i] * y[i]); }
 #endif
 
 /* Bit i says whether a[i] > b[i]. */

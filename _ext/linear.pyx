@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.arrays cimport View
+from sparsemap._ext.arrays cimport View, view_of
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, add_free, add_row
 from sparsemap._ext.projector cimport Scope
@@ -28,7 +28,7 @@ cdef class LinearOracle(Oracle):
 
     def __init__(self, starts, columns, coefficients):
         self.has_map = False
-        self.starts, self.columns, self.coefficients = View(starts), View(columns), View(coefficients)
+        self.starts, self.columns, self.coefficients = view_of(starts), view_of(columns), view_of(coefficients)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef const int* starts = <int*>self.starts.data

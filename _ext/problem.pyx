@@ -3,6 +3,7 @@
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.arrays cimport rows_of, view_of
 from sparsemap._ext.program cimport PADDING, position_of_literal
 from sparsemap._ext.workspace cimport close_arena, ints, open_arena, take
 
@@ -14,9 +15,10 @@ cdef class Group:
     ):
         self.oracle, self.trim = oracle, trim
         self.count, self.rows, self.cols = literals.shape
-        self.literals = View(literals, self.count)
-        self.row_mask, self.col_mask, self.settings = View(row_mask), View(col_mask), View(settings)
-        self.extra_sizes, self.extra_fixed = (*extra_sizes, 0, 0, 0)[:3], sum(extra_sizes)
+        self.literals = rows_of(literals, self.count)
+        self.row_mask, self.col_mask, self.settings = view_of(row_mask), view_of(col_mask), view_of(settings)
+        if extra_sizes:
+            self.extra_sizes, self.extra_fixed = (*extra_sizes, 0, 0)[:3], sum(extra_sizes)
         self.extra_per_row, self.extra_first_row = extra_per_row, extra_first_row
 
 
@@ -25,16 +27,16 @@ cdef class Problem:
         """Factors and extra scores are numbered in the order of `groups`; they join the program in `order`."""
         cdef Group group
         cdef Member* member
-        cdef int extra_start = 0
-        self.groups, self.n_members, self.size, self.mask, self.alone = groups, len(groups), size, View(mask), alone
+        cdef int rank, index, extra_start = 0
+        cdef list ranks = [0] * len(groups)
+        self.groups, self.n_members, self.size, self.mask, self.alone = groups, len(groups), size, view_of(mask), alone
         self.members = <Member*>PyMem_Malloc(self.n_members * sizeof(Member))
         if self.members == NULL:
             raise MemoryError
-        ranks = [0] * self.n_members
-        for rank, index in enumerate(order):
-            ranks[index] = rank
-        for index, group in enumerate(groups):
-            member = self.members + <int>ranks[index]
+        for rank in range(self.n_members):
+            ranks[order[rank]] = rank
+        for index in range(self.n_members):
+            group, member = groups[index], self.members + <int>ranks[index]
             member[0] = Member(<void*>group, extra_start, self.n_factors, use_oracle[index] and group.oracle.has_map)
             extra_start += group.count * (group.extra_fixed + per_row_size(group))
             self.n_factors += group.count

@@ -6,13 +6,13 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from libc.math cimport INFINITY, fabs, round
 from libc.string cimport memcpy
 
-from sparsemap._ext.arrays cimport Numbers, View, read, write
+from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
 from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.blocks cimport finish
 from sparsemap._ext.face cimport Face, open_face, pack, packed_size
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Outcome, optimise
-from sparsemap._ext.problem cimport Problem
+from sparsemap._ext.problem cimport Group, Problem
 from sparsemap._ext.program cimport Input, Program, close_program
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
@@ -55,15 +55,16 @@ cdef class SolveJob(Job):
     cdef readonly dict culprits  # for each item that failed, the factors to blame
     cdef readonly bint stopped
 
-    def __init__(self, Problem problem not None, count, inputs, gold, outputs, values, report, options):
+    def __init__(self, Problem problem not None, Py_ssize_t count, tuple inputs, gold, tuple outputs, values, report, options):
         self.problem = problem
-        self.temperature, _, tolerance, limit, self.margin, _ = options
-        self.scores, self.extra, self.gold = View(inputs[0], count), View(inputs[1], count), View(gold, count)
-        self.marginals, self.extra_marginals = View(outputs[0], count), View(outputs[1], count)
-        self.values, self.report = View(values, count), View(report, count)
+        self.temperature, self.margin = options.temperature, options.margin
+        tolerance, limit = options.tol, options.max_iter
+        self.scores, self.extra, self.gold = rows_of(inputs[0], count), rows_of(inputs[1], count), rows_of(gold, count)
+        self.marginals, self.extra_marginals = rows_of(outputs[0], count), rows_of(outputs[1], count)
+        self.values, self.report = rows_of(values, count), rows_of(report, count)
         self.tolerance = -1 if tolerance is None else tolerance
         self.limit = -1 if limit is None else min(limit, 1 << 62)
-        self.has_oracle = problem.alone and problem.groups[0].oracle.has_map
+        self.has_oracle = problem.alone and (<Group>problem.groups[0]).oracle.has_map
         self.faces, self.culprits = bytearray(), {}
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
@@ -86,7 +87,7 @@ cdef class SolveJob(Job):
                 cells += scope.shape.rows
                 lone = scope.projector if self.problem.alone else NULL
         if lone != NULL:
-            lone.limit = self.limit
+            lone.limit, lone.alone = self.limit, True
             if self.temperature == 0 or self.tolerance >= 0:
                 lone.tolerance = self.tolerance if self.temperature else INFINITY
         open_face(face, &program.space.item, variables, cells)

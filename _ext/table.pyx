@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.arrays cimport View
+from sparsemap._ext.arrays cimport View, view_of
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport PADDING, all_padding
 from sparsemap._ext.projector cimport Scope, Shape
@@ -16,7 +16,7 @@ cdef class TableOracle(Oracle):
     cdef int n_variables
 
     def __init__(self, sizes):
-        self.view = View(sizes)
+        self.view = view_of(sizes)
         self.sizes, self.n_variables = <int*>self.view.data, self.view.length
 
     cdef void measure(self, Shape* shape) noexcept nogil:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import graphs
 import growth
 import structures
 import workloads
+from timing import both_passes
 
 SUITES = {
     "solve": structures.solve,
@@ -29,6 +31,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to save the plot of time against size")
     args = parser.parse_args()
     torch.set_num_threads(1)
+    both_passes(torch.sin, np.zeros(1), budget=0)  # autograd imports modules on its first call
     batches = workloads.load(args.workloads)
     for name in args.only:
         print(f"\n## {name}\n")

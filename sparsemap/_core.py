@@ -78,10 +78,10 @@ def solve_items(
     return marginals, values, report, job
 
 
-def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
+def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
     """`arrays` are the scores, the extra scores and then the task's settings.
 
-    Returns marginals for each array of scores, then the values, the report and the faces; or the choices alone.
+    Returns marginals for each array of scores, then the values, the report and the faces' bytes; or the choices alone.
     """
     model, batch, layout = task.model, task.batch, task.model.layout
     inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
@@ -104,17 +104,17 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
         raise explain(model, problem, inputs, gold, report, job.culprits)
     if job.stopped:
         _report_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
-    return [*layout.split(marginals, batch), values, report, np.frombuffer(job.faces)]
+    return [*layout.split(marginals, batch), values, report, job.faces]
 
 
 def backward(
-    layout: Layout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
+    layout: Layout, report: Numbers, faces: Numbers | bytearray, vectors: Sequence[Numbers | None], threads: int
 ) -> list[Numbers]:
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
     batch, count = report.shape[:-1], report.size // N_COLUMNS
     inputs = layout.join(vectors, batch)
     outputs = layout.empty(batch, inputs)
-    job = BackwardJob(count, faces, np.ascontiguousarray(report), inputs, outputs)
+    job = BackwardJob(count, faces, report, inputs, outputs)
     job.run(count, threads, pool)
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")

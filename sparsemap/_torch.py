@@ -1,6 +1,6 @@
-"""The torch bridge: two autograd Functions over the NumPy core.
+"""The torch bridge: autograd Functions over the NumPy core.
 
-`Solve` returns the face of the optimum beside the marginals. `Jacobian` multiplies by the Jacobian on that face,
+`Solve` keeps the face of the optimum beside the marginals. `Jacobian` multiplies by the Jacobian on that face,
 which is symmetric and locally constant, so it serves as its own backward and jvp, to any order.
 """
 
@@ -10,12 +10,13 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, expand
+from sparsemap._arrays import Array, Numbers
 from sparsemap._core import Task
 from sparsemap._layout import Layout
 from sparsemap._threads import thread_count
@@ -26,42 +27,45 @@ HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 _transforming = torch._C._are_functorch_transforms_active
 
 
-def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Tensor]:
+def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
     inputs = list(arrays)
     for i, shape in enumerate(task.model.layout.shapes):
         array = inputs[i]
-        if array is not None:
+        if array is None:
+            continue
+        if array is not first:
             if not isinstance(array, Tensor):
                 array = torch.tensor(array.copy(), dtype=first.dtype, device=first.device)
-            elif array is not first and array.device != first.device:
+            if array.device != first.device:
                 raise ValueError(f"scores must all be on one device, not on {first.device} and {array.device}")
-            inputs[i] = expand(array if task.labels is None else array.detach(), task.batch + shape)
+        inputs[i] = array if array.shape == task.batch + shape else array.expand(task.batch + shape)
     for setting in task.settings:
         inputs.append(setting.array)
-    # Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.
-    outputs: Sequence[Tensor] = (
-        Solve.apply if _transforming() else _apply_solve if task.labels is None else Solve.forward
-    )(task, *inputs)
-    return outputs
+    if task.labels is not None:
+        return [(Argmax.apply if _transforming() else Argmax.forward)(task, *inputs)]
+    if _transforming():
+        return TransformedSolve.apply(task, *inputs)  # type: ignore[no-any-return]
+    outputs = _apply_solve(task, *inputs)
+    return (*outputs[:-1], *outputs[-1])
 
 
 def to_numpy(tensor: Any) -> Numbers:
     if isinstance(tensor, Tensor):
         tensor = (tensor.float() if tensor.dtype in HALF_PRECISIONS else tensor).numpy(force=True)
-    array: Numbers = tensor
-    return array
+    return tensor  # type: ignore[no-any-return]
 
 
-def _to_tensors(arrays: Sequence[Numbers], like: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
-    """Each array as a tensor like its counterpart, or else like the first. Those with no counterpart stay as they are."""
-    tensors, first = list(map(torch.from_numpy, arrays)), like[0]
-    if first is None:
-        first = next(filter(torch.is_tensor, like))
+def _forward(task: Task, inputs: Sequence[Any]) -> list[Any]:
+    return _core.forward(task, list(map(to_numpy, inputs)), thread_count(torch.get_num_threads()))
+
+
+def _to_tensors(arrays: list[Any], like: Sequence[Tensor | None]) -> list[Any]:
+    """Make the first arrays tensors like their counterparts, or where those are None, like the first."""
+    first: Any = like[0] if like[0] is not None else next(filter(torch.is_tensor, like))
     for i, model in enumerate(like):
-        model = first if model is None else model
-        if tensors[i].dtype != model.dtype or not model.is_cpu:
-            tensors[i] = tensors[i].to(model.device, model.dtype)
-    return tuple(tensors)
+        tensor, model = torch.from_numpy(arrays[i]), first if model is None else model
+        arrays[i] = tensor if tensor.dtype == model.dtype and model.is_cpu else tensor.to(model.device, model.dtype)
+    return arrays
 
 
 def _mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int) -> list[Any]:
@@ -72,92 +76,120 @@ def _mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int)
     ]
 
 
-def _multiply(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Tensor | None]) -> Tensors:
+def _mapped_task(size: int, dims: Sequence[int | None], args: Sequence[Any]) -> list[Any]:
+    task, n = copy.copy(args[0]), len(args[0].model.layout.shapes) + 1
+    task.batch, settings = (size, *task.batch), list(args[n:])
+    for i, (dim, setting) in enumerate(zip(dims[n:], task.settings, strict=True)):
+        if dim is not None:
+            moved = settings[i].movedim(dim, 0)
+            settings[i] = moved[(slice(None), *[None] * (len(task.batch) + setting.rank - moved.ndim))]
+    return [task, *_mapped_first(args[1:n], dims[1:n], size), *settings]
+
+
+def _face_tensors(report: Numbers, faces: bytearray) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(report), torch.from_numpy(np.frombuffer(faces))
+
+
+def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+    products = _core.backward(layout, *face, list(map(to_numpy, vectors)), thread_count(torch.get_num_threads()))
+    return tuple(_to_tensors(products, vectors))
+
+
+def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> Tensors:
     for vector in vectors:
         if vector is not None:
-            recorded = torch.is_grad_enabled() or _transforming() or forward_ad._current_level >= 0
-            products: Tensors = (Jacobian.apply if recorded else Jacobian.forward)(layout, report, faces, *vectors)
-            return products
+            if ctx.face and not (torch.is_grad_enabled() or _transforming() or forward_ad._current_level >= 0):
+                return _product(ctx.layout, ctx.face, vectors)
+            face = _face_tensors(*ctx.face) if ctx.face else ctx.saved_tensors[-2:]
+            return Jacobian.apply(ctx.layout, *face, *vectors)  # type: ignore[no-any-return]
     return tuple(vectors)
 
 
+def _save(ctx: Any, layout: Layout, face: tuple[Any, ...], tensors: Sequence[Tensor]) -> None:
+    """The face is the report and the flat faces. If it is empty, they are the last two tensors."""
+    ctx.layout, ctx.face = layout, face
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+
+
 class Solve(torch.autograd.Function):
-    @staticmethod
-    def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
-        outputs = _core.forward(task, list(map(to_numpy, inputs)), thread_count(torch.get_num_threads()))
-        if task.labels is not None:
-            return (torch.from_numpy(outputs[0]).to(inputs[0].device),)
-        return _to_tensors(outputs, (*inputs[: len(outputs) - 3], None))
+    """Returns the marginals of each array, the value, and the face, which nothing changes."""
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
-        ctx.layout, saved = inputs[0].model.layout, output[-2:] + output[:-3]
-        ctx.mark_non_differentiable(*output[-2:])
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*saved)
-        ctx.save_for_forward(*saved)
+    def forward(ctx: Any, task: Task, *inputs: Any) -> tuple[Any, ...]:
+        *outputs, report, faces = _forward(task, inputs)
+        _to_tensors(outputs, (*inputs[: len(outputs) - 1], None))
+        _save(ctx, task.model.layout, (report, faces), outputs[:-1])
+        return (*outputs, ctx.face)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
-        report, faces, *marginals = ctx.saved_tensors
-        needed, value_grad = ctx.needs_input_grad, grads[-3]
+        needed, shapes = ctx.needs_input_grad, ctx.layout.shapes
         results: list[Tensor | None] = [None] * len(needed)
-        for i, grad in enumerate(_multiply(ctx.layout, report, faces, grads[:-3])):
+        value_grad = grads[len(shapes)]
+        marginals = () if value_grad is None else ctx.saved_tensors
+        for i, grad in enumerate(_multiply(ctx, grads[: len(shapes)])):
             if needed[i + 1] and value_grad is not None:
                 # The value is a maximum, so its gradient is the maximiser.
-                direct = value_grad.reshape(value_grad.shape + (1,) * len(ctx.layout.shapes[i])) * marginals[i]
+                direct = value_grad.reshape(value_grad.shape + (1,) * len(shapes[i])) * marginals[i]
                 grad = direct if grad is None else grad + direct
             results[i + 1] = grad if needed[i + 1] else None
         return tuple(results)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
-        report, faces, *marginals = ctx.saved_tensors
-        tangents = tangents[1 : len(marginals) + 1]
+        shapes = ctx.layout.shapes
+        marginals, tangents = ctx.saved_tensors[: len(shapes)], tangents[1 : len(shapes) + 1]
         value: Any = sum(
-            torch.where(marginal == 0, 0, marginal * tangent).unsqueeze(-1).flatten(report.ndim - 1).sum(-1)
-            for marginal, tangent in zip(marginals, tangents, strict=True)
+            torch.where(marginal == 0, 0, marginal * tangent).unsqueeze(-1).flatten(-1 - len(shape)).sum(-1)
+            for marginal, tangent, shape in zip(marginals, tangents, shapes, strict=True)
             if tangent is not None
         )
-        products = _multiply(ctx.layout, report, faces, tangents)
-        cast = [None if p is None else p.to(m.dtype) for p, m in zip(products, marginals, strict=True)]
-        return (*cast, value.to(marginals[0].dtype), None, None)
+        products = [p if p is None else p.to(m.dtype) for p, m in zip(_multiply(ctx, tangents), marginals, strict=True)]
+        return (*products, value.to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
+
+
+# Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.
+_apply_solve = super(torch.autograd.Function, Solve).apply  # type: ignore[misc]
+
+
+class TransformedSolve(Solve):
+    """For torch.func, which must see the face as tensors: the report has a row for each item."""
+
+    @staticmethod
+    def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
+        *outputs, report, faces = _forward(task, inputs)
+        return (*_to_tensors(outputs, (*inputs[: len(outputs) - 1], None)), *_face_tensors(report, faces))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
+        ctx.mark_non_differentiable(*output[-2:])
+        _save(ctx, inputs[0].model.layout, (), output[:-3] + output[-2:])
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int | None, ...]]:
-        task, n = copy.copy(args[0]), len(args[0].model.layout.shapes) + 1
-        task.batch, settings = (info.batch_size, *task.batch), list(args[n:])
-        for i, (dim, setting) in enumerate(zip(dims[n:], task.settings, strict=True)):
-            if dim is not None:
-                moved = settings[i].movedim(dim, 0)
-                settings[i] = moved[(slice(None), *[None] * (len(task.batch) + setting.rank - moved.ndim))]
-        outputs = Solve.apply(task, *_mapped_first(args[1:n], dims[1:n], info.batch_size), *settings)
-        # The faces are one flat tensor, which the report points into.
-        return outputs, (0,) if len(outputs) == 1 else (*[0] * (len(outputs) - 1), None)
+        outputs = TransformedSolve.apply(*_mapped_task(info.batch_size, dims, args))
+        return outputs, (*[0] * (len(outputs) - 1), None)
 
 
 class Jacobian(torch.autograd.Function):
     @staticmethod
     def forward(layout: Layout, report: Tensor, faces: Tensor, *vectors: Tensor | None) -> tuple[Tensor, ...]:
-        threads = thread_count(torch.get_num_threads())
-        products = _core.backward(layout, report.numpy(), faces.numpy(), list(map(to_numpy, vectors)), threads)
-        return _to_tensors(products, vectors)
+        return _product(layout, (report.contiguous().numpy(), faces.numpy()), vectors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
-        ctx.layout = inputs[0]
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*inputs[1:3])
-        ctx.save_for_forward(*inputs[1:3])
+        _save(ctx, inputs[0], (), inputs[1:3])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
-        products = _multiply(ctx.layout, *ctx.saved_tensors, grads)
-        return (None, None, None, *(p if needed else None for p, needed in zip(products, ctx.needs_input_grad[3:], strict=True)))
+        products = (None, None, None, *_multiply(ctx, grads))
+        return tuple(product if needed else None for product, needed in zip(products, ctx.needs_input_grad, strict=True))
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
-        return _multiply(ctx.layout, *ctx.saved_tensors, tangents[3:])
+        return _multiply(ctx, tangents[3:])
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int, ...]]:
@@ -165,4 +197,21 @@ class Jacobian(torch.autograd.Function):
         return Jacobian.apply(args[0], report, args[2], *vectors), (0,) * len(vectors)
 
 
-_apply_solve = super(torch.autograd.Function, Solve).apply  # type: ignore[misc]
+class Argmax(torch.autograd.Function):
+    """A Function only so that torch.func unwraps its inputs."""
+
+    @staticmethod
+    def forward(task: Task, *inputs: Any) -> Tensor:
+        return torch.from_numpy(_forward(task, inputs)[0]).to(inputs[0].device)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> None:
+        return None
+
+    @staticmethod
+    def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Tensor, int]:
+        return Argmax.apply(*_mapped_task(info.batch_size, dims, args)), 0

@@ -36,6 +36,7 @@ cdef struct Face:
     int n_cells
     Cell* cells
     Rows rows
+    bint spanned  # instead, all cells are FREE and the rows are directions that span the face
     Rows lifts  # extra parts that are linear in the variables; the tag is the part's position
 
 
@@ -60,6 +61,7 @@ cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
 
 cdef inline void clear_face(Face* face) noexcept nogil:
     face.size = face.n_cells = face.rows.count = face.rows.size = face.lifts.count = face.lifts.size = 0
+    face.spanned = False
 
 
 cdef inline int add_variable(Face* face, double weight, int position) noexcept nogil:

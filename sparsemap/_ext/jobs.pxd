@@ -39,4 +39,5 @@ cdef class Job:
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil
     cdef int collect(self, Worker worker) except -1  # after the worker's last item
     cdef int start_helpers(self) except -1
+    cpdef work(self, double budget)
     cdef int drain(self, Worker worker) except -1 nogil

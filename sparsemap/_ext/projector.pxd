@@ -55,6 +55,7 @@ cdef struct Projector:
     Scope* scope
     Workspace* space
     const double* weights
+    bint alone  # nothing else is in the program
     double tolerance  # on the duality gap; INFINITY asks the active set for the MAP vertex alone
     long long limit  # on the iterations of one call; -1 for the solver's own
     long long iterations  # of the last call

@@ -18,7 +18,7 @@ cdef extern from "lanes.h" nogil:
     Lanes minus(Lanes a, Lanes b)
     Lanes plus_product(Lanes total, Lanes a, Lanes b)
     Lanes larger(Lanes a, Lanes b)
-    Lanes one_if_above(Lanes a, Lanes b)
+    Lanes if_above(Lanes a, Lanes b, Lanes value)  # value where a > b, else 0
     Lanes load_tail(const double* source, size_t n)
     Bits lane_bits(Lanes a, Lanes b)
     int lowest_bit(Bits bits)

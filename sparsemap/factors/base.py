@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from sparsemap.variables import Variables
 
 if TYPE_CHECKING:
     from sparsemap.graph import FactorGraph
+
+Result = TypeVar("Result")
 
 INVALID = 2  # in encoded gold, beside 0 and 1
 
@@ -133,9 +135,9 @@ class Factor:
         leading, item = shape[:-rank], shape[-rank:]
         if isinstance(scope, Variables):
             self._slices, self._given = leading, scope._literals
+            self._literals = np.ascontiguousarray(self._given).reshape(math.prod(leading), *(1, *item)[-2:])
         else:
-            self._batch, self._given = leading, _positions(item)
-        self._literals = np.ascontiguousarray(self._given).reshape(math.prod(self._slices), *(1, *item)[-2:])
+            self._batch, (self._given, self._literals) = leading, _positions(item)
         return item
 
     def _set(self, name: str, value: Any, trailing: Shape = ()) -> None:
@@ -187,8 +189,9 @@ class Factor:
             raise ValueError(f"{where}{name} must be whole numbers {allowed}, not {values.flat[invalid]:g}")
         return values
 
-    def _real(self, batch: Shape, n: int, lengths: Numbers | None, mask: Numbers | None) -> Numbers | None:
+    def _real(self, batch: Shape, n: int, settings: dict[str, Numbers], side: str = "") -> Numbers | None:
         """Which of n positions are not padding, as (items, slices, n)."""
+        lengths, mask = settings.get(side + "lengths"), settings.get(side + "mask")
         real = None if mask is None else self._per_factor(as_mask(mask), batch, (n,), bool)
         if lengths is not None:
             lengths = self._whole_numbers(lengths, batch, "lengths", n)
@@ -210,7 +213,7 @@ class Factor:
         """Whether this is one factor, over each of a graph's variables once."""
         if len(self._literals) != 1 or self._given.size != size:
             return False
-        in_order = _positions((size,)).tobytes()
+        in_order = _positions((size,))[0].tobytes()
         return self._given.tobytes() == in_order or np.sort(self._given, axis=None).tobytes() == in_order
 
     def _move_axis(self, array: Array, back: bool = False) -> Array:
@@ -232,7 +235,7 @@ class Factor:
         return codes
 
 
-def cached_if_small(make: Callable[..., Numbers]) -> Callable[..., Numbers]:
+def cached_if_small(make: Callable[..., Result]) -> Callable[..., Result]:
     """For tables that depend only on an item's shape, which is the first argument. They must never be changed."""
     cached = lru_cache(maxsize=128)(make)
     return lambda shape, *more: (cached if math.prod(shape) <= 2**14 else make)(shape, *more)
@@ -244,9 +247,11 @@ def column_labels(shape: Shape) -> Numbers:
 
 
 @cached_if_small
-def _positions(shape: Shape) -> Numbers:
+def _positions(shape: Shape) -> tuple[Numbers, Numbers]:
+    """The `_given` and `_literals` of a lone factor."""
     check_size(math.prod(shape))
-    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    positions = np.arange(math.prod(shape), dtype=np.int32)
+    return positions.reshape(shape), positions.reshape((1, 1, *shape)[-3:])
 
 
 def dense_gold(gold: Array, shape: Shape) -> Gold:

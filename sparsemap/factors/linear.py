@@ -45,7 +45,7 @@ class Knapsack(_Rows):
         self._set("budget", as_setting(budget))
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real_columns(batch, settings)
+        real = self._real(batch, self._length, settings)
         costs = self._per_factor(settings["costs"], batch, (self._length,), np.float64)
         budget = self._per_factor(settings["budget"], batch, (), np.float64)
         if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
@@ -96,4 +96,4 @@ class Linear(_Rows):
         if np.isnan(bounds).any():
             raise ValueError("Linear's bounds must not be NaN")
         oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
-        return Group(oracle, self._literals, None, self._real_columns(batch, settings), bounds, Trim.NOTHING)
+        return Group(oracle, self._literals, None, self._real(batch, self._length, settings), bounds, Trim.NOTHING)

@@ -24,7 +24,7 @@ class _Count(VectorFactor):
     _bounds: tuple[float, float]  # on how many variables are on
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(COUNT, self._literals, None, self._real_columns(batch, settings), self._limits(batch, settings))
+        return Group(COUNT, self._literals, None, self._real(batch, self._length, settings), self._limits(batch, settings))
 
     def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
         return _fixed_bounds(*self._bounds)
@@ -91,7 +91,7 @@ class _Gate(VectorFactor):
     _oracle: GateOracle
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(self._oracle, self._literals, None, self._real_columns(batch, settings))
+        return Group(self._oracle, self._literals, None, self._real(batch, self._length, settings))
 
 
 class Imply(_Gate):

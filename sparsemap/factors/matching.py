@@ -45,10 +45,8 @@ class Matching(Factor):
         return column_labels(self._literals.shape[1:])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        rows, cols = (
-            self._real(batch, size, settings.get(f"{side} lengths"), settings.get(f"{side} mask"))
-            for side, size in zip(("row", "column"), self._literals.shape[1:], strict=True)
-        )
+        _, n, m = self._literals.shape
+        rows, cols = self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")
         return Group(MatchingOracle(self.partial), self._literals, rows, cols, trim=Trim.EMPTY_LINES)
 
     def _gold_fault(self, codes: Numbers) -> str:

@@ -57,5 +57,5 @@ class Pair(Factor):
         self._set("mask", mask, self._literals.shape[1:2])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
+        real = self._real(batch, self._literals.shape[1], settings)
         return Group(PairOracle(), self._literals, real, trim=Trim.PARTIAL_ROWS, extra_per_row=1)

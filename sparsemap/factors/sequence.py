@@ -66,7 +66,7 @@ class Sequence(Factor):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         _, n, k = self._literals.shape
-        real = self._real(batch, n, settings.get("lengths"), settings.get("mask"))
+        real = self._real(batch, n, settings)
         sizes, per_row = ((k, k, k * k), 0) if self._shared else ((k, k), k * k)
         return Group(SequenceOracle(self._shared), self._literals, real, None, None, Trim.EMPTY_ROWS, sizes, per_row, 1)
 

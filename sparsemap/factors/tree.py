@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from sparsemap._ext.tree import TreeOracle
 from sparsemap.factors.base import INVALID, Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
+EMPTY_WORDS = int(Trim.EMPTY_WORDS)
+
+_oracle = cache(TreeOracle)
 
 
 @cached_if_small
@@ -84,8 +88,8 @@ class DepTree(Factor):
         return _heads(self._given.shape[-2:], self.packed)
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real(batch, self._literals.shape[1], settings.get("lengths"), settings.get("mask"))
-        return Group(TreeOracle(self.projective, self.single_root), self._literals, real, real, trim=Trim.EMPTY_WORDS)
+        real = self._real(batch, self._literals.shape[1], settings) if settings else None
+        return Group(_oracle(self.projective, self.single_root), self._literals, real, real, None, EMPTY_WORDS)
 
     def _gold_fault(self, codes: Numbers) -> str:
         words, heads = range(len(codes)), {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, Numbers, Shape, as_scores, as_setting, check_shape, expand, library
+from sparsemap._arrays import Array, as_scores, as_setting, check_shape, expand, library
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
 
@@ -47,6 +47,3 @@ class VectorFactor(Factor):
         if self._axis == -1:
             return array
         return library(array).moveaxis(expand(array, leading + self._shape), self._axis, -1)
-
-    def _real_columns(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers | None:
-        return self._real(batch, self._length, settings.get("lengths"), settings.get("mask"))

@@ -1,0 +1,173 @@
+"""Finds the whole optimal face.
+
+All optimal vertices tie under the shifted scores, so a tiny nudge chooses among them. A nudge orthogonal to
+the directions known so far yields a new direction, if any exists.
+"""
+
+from libc.math cimport fabs
+
+from sparsemap._ext.face cimport (
+    FREE,
+    add_variable,
+    clear_face,
+    close_cell,
+    face_vector,
+    from_coordinates,
+    to_coordinates,
+)
+from sparsemap._ext.normal cimport enforce_rows
+from sparsemap._ext.rows cimport append, close_row, reserve, row_dot
+from sparsemap._ext.vectors cimport fill, list_above, noise, vectorised
+from sparsemap._ext.vertices cimport (
+    MAX_VERTICES,
+    call_oracle,
+    candidate_gain,
+    distance_from_hull,
+    insert,
+    parts_of,
+    size_of,
+)
+from sparsemap._ext.workspace cimport Arena, doubles, ints
+
+cdef int MAX_CHANGES = 6  # on average; the rows of more distant neighbours are too ill-conditioned
+cdef int MAX_MISSING = 3  # directions that the neighbours may miss; each costs a linear solve
+
+
+cdef double nudge_size(const ActiveSet* self, double tie) noexcept nogil:
+    """Well above both the tolerance and the oracle's rounding error."""
+    cdef double nudge = 100 * tie + 1e-14 * fabs(self.high[0])
+    cdef int part
+    for part in parts_of(self, 0)[:self.hull.width]:
+        if part >= 0:
+            nudge += 1e-14 * fabs(self.scores[part])
+    return nudge
+
+
+cdef vectorised fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        x[i] = noise(i, seed)
+
+
+cdef vectorised shift_scores(ActiveSet* self, double nudge, const double* direction, const double* less) noexcept nogil:
+    """The shifted scores, nudged by direction - weights * less."""
+    cdef const double* scores = self.scores
+    cdef const double* weights = self.base.weights
+    cdef const double* marginals = self.scratch.marginals
+    cdef double* shifted = self.scratch.shifted
+    cdef Py_ssize_t i
+    for i in range(size_of(self)):
+        shifted[i] = (scores[i] - weights[i] * (marginals[i] + nudge * less[i])) + nudge * direction[i]
+
+
+cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -1 nogil:
+    """Add optimal vertices at probability zero. Returns 0, unfinished, if neighbours look faster."""
+    cdef Arena* arena = &self.base.space.temp
+    cdef Arena mark = arena[0]
+    cdef int count, support = -1, size = size_of(self)
+    cdef double* random = doubles(arena, size + 1) + 1
+    cdef double* along = doubles(arena, size + 1) + 1
+    cdef double distance, cost, other_cost, spent = 0, nudge = nudge_size(self, tie)
+    while self.hull.factor.size < MAX_VERTICES:
+        count = self.hull.factor.size
+        fill_with_noise(random, size, count)
+        (random - 1)[0] = 0
+        fill(along - 1, size + 1, 0)
+        if count > 1:
+            to_coordinates(&self.hull, random, self.target)
+            from_coordinates(&self.hull, self.target, along)
+        shift_scores(self, nudge, random, along)
+        distance = distance_from_hull(self) if call_oracle(self) and candidate_gain(self) >= -tie else 0
+        if distance == 0:
+            break
+        insert(self, distance, 0)
+        if support < 0:
+            support = list_above(self.scratch.marginals, 0, size, 0, ints(arena, size))
+        # Estimates, in operations: of one more vertex here, and of all the oracle calls that the other way makes.
+        cost, other_cost = count * (2.0 * count + 10.0 * self.hull.width) + 25.0 * size, 25.0 * size * support
+        spent += cost
+        if may_switch and spent > other_cost / 2 and (support - self.hull.width - count) * cost > 2 * other_cost:
+            return 0
+    arena[0] = mark
+    return self.hull.factor.size < MAX_VERTICES
+
+
+cdef int add_difference(ActiveSet* self, Face* face, int vertex) except -1 nogil:
+    """A row for the step from the first vertex to this one. Returns 0 if they are the same."""
+    cdef double* marks = self.scratch.marks
+    cdef int j, part, width = self.hull.width
+    cdef int[2] ends = [vertex, 0]
+    reserve(&face.rows, 2 * width)
+    for j in range(2):
+        for part in parts_of(self, ends[j])[:width]:
+            marks[part] += 1 - 2 * j
+    for j in range(2):
+        for part in parts_of(self, ends[j])[:width]:
+            if part >= 0 and marks[part] != 0:
+                append(&face.rows, part, marks[part])
+            marks[part] = 0
+    if face.rows.size == face.rows.starts[face.rows.count]:
+        return 0
+    close_row(&face.rows, -1)
+    return 1
+
+
+cdef int add_direction(ActiveSet* self, Face* face, double tie) except -1 nogil:
+    return call_oracle(self) and candidate_gain(self) >= -tie and add_difference(self, face, self.hull.factor.size)
+
+
+cdef int span_by_neighbours(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:
+    """Describe the whole face by sparse directions, in time that is not cubic in its dimension."""
+    cdef Arena* arena = &self.base.space.temp
+    cdef int i, part, size = size_of(self)
+    cdef double* direction = doubles(arena, size)
+    cdef double* zeros = doubles(arena, size)
+    cdef double* random
+    cdef double kept, nudge = nudge_size(self, tie)
+    cdef Arena mark
+    fill(zeros, size, 0)
+    for i in range(size):
+        direction[i] = 0.25 * noise(i, 0) - 0.5
+        add_variable(face, 1, positions[i])
+    close_cell(face, FREE, 0)
+    face.spanned = True
+    # Flip each part of one vertex in turn, and change as little else as possible.
+    for part in parts_of(self, 0)[:self.hull.width]:
+        if part >= 0:
+            direction[part] += 1
+    shift_scores(self, nudge, direction, zeros)
+    for i in range(size):
+        if 0 < self.scratch.marginals[i] < 1:
+            kept = self.scratch.shifted[i]
+            self.scratch.shifted[i] -= nudge * 2 * self.hull.width * (1 if direction[i] > 0 else -1)
+            add_direction(self, face, tie)
+            self.scratch.shifted[i] = kept
+            if face.rows.size > 200 + MAX_CHANGES * face.rows.count:
+                return 0
+    # Two flips can lead to the same neighbour. Vertices from all over the face make up for that.
+    for i in range(1, min(self.hull.factor.size, 2 * self.hull.width)):
+        add_difference(self, face, i)
+    mark = arena[0]
+    for i in range(MAX_MISSING + 1):
+        random = face_vector(face, arena)
+        fill_with_noise(random, size, i + 1)
+        enforce_rows(face, self.base.space, random)
+        shift_scores(self, nudge, random, zeros)
+        if not add_direction(self, face, tie) or fabs(row_dot(&face.rows, face.rows.count - 1, random)) < 1e-8:
+            return 1
+        arena[0] = mark
+    return 0
+
+
+cdef int span(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:
+    cdef bint may_switch = self.base.alone and self.base.scope.shape.extra_width == 0
+    if span_by_vertices(self, tie, may_switch):
+        return 0
+    if may_switch and span_by_neighbours(self, face, positions, tie):
+        return 1
+    if may_switch:
+        clear_face(face)
+    if span_by_vertices(self, tie, False):
+        return 0
+    with gil:
+        raise MemoryError(f"the solution's face has more than {MAX_VERTICES} dimensions, the active set's limit")

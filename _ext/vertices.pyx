@@ -1,0 +1,120 @@
+"""Adds, scores and removes the vertices of an active set."""
+
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memmove
+
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.triangle cimport Triangle, column, remove_row, solve_lower
+from sparsemap._ext.vectors cimport dot, sum_at
+from sparsemap._ext.workspace cimport Arena, doubles, enlarged, spend
+
+cdef double DEPENDENT = 1e-10  # squared distance from the hull, relative to the vertex's squared norm
+
+
+cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil:
+    cdef Arena* arena = &self.base.space.item
+    cdef size_t j, count = self.hull.factor.size
+    cdef size_t parts = self.hull.width * sizeof(int), extras = self.base.scope.shape.extra_width * sizeof(int)
+    cdef double* vectors = doubles(arena, 6 * capacity)
+    cdef double** fields[6]
+    cdef Triangle factor = Triangle(doubles(arena, capacity * capacity), count, capacity, False)
+    fields[:] = [&self.hull.ones, &self.mixture, &self.high, &self.low, &self.solved, &self.target]
+    for j in range(6):
+        if count:
+            memcpy(vectors + j * capacity, fields[j][0], count * sizeof(double))
+        fields[j][0] = vectors + j * capacity
+    for j in range(count):
+        memcpy(column(&factor, j) + j, column(&self.hull.factor, j) + j, (count - j) * sizeof(double))
+    self.hull.factor, self.capacity = factor, capacity
+    # The oracle writes parts and extras in one piece, so the last place has room for both.
+    self.hull.vertices = <int*>enlarged(arena, self.hull.vertices, count * parts, capacity * parts + extras)
+    self.extras = <int*>enlarged(arena, self.extras, count * extras, capacity * extras)
+    return 0
+
+
+cdef inline void accumulate(const double* scores, const int* parts, int n, double* high, double* low) noexcept nogil:
+    cdef double term, total, virtual, upper = high[0], lower = low[0]
+    cdef int part
+    for part in parts[:n]:
+        term = scores[part] if part >= 0 else 0
+        total = upper + term
+        virtual = total - upper
+        lower += (upper - (total - virtual)) + (term - virtual)
+        upper = total
+    high[0], low[0] = upper, lower
+
+
+cdef void score_vertex(ActiveSet* self, int j) noexcept nogil:
+    cdef const Scope* scope = self.base.scope
+    self.high[j] = self.low[j] = 0
+    accumulate(self.scores, parts_of(self, j), self.hull.width, self.high + j, self.low + j)
+    accumulate(scope.extra, extras_of(self, j), scope.shape.extra_width, self.high + j, self.low + j)
+
+
+cdef int call_oracle(ActiveSet* self) except -1 nogil:
+    cdef Scope* scope = self.base.scope
+    cdef int count = self.hull.factor.size
+    cdef int* vertex
+    if count == self.capacity:
+        grow(self, (2 * count if count < 256 else count + count // 2) // 8 * 8 + 4)
+    vertex = parts_of(self, count)
+    if not (<Oracle>scope.oracle).best(&scope.shape, self.scratch.shifted, scope.extra, vertex, self.scratch.oracle):
+        return 0
+    memcpy(extras_of(self, count), vertex + self.hull.width, scope.shape.extra_width * sizeof(int))
+    score_vertex(self, count)
+    spend(self.base.space, <double>count * count + size_of(self) * (10.0 + scope.shape.cols))
+    return 1
+
+
+cdef double reduced_score(const ActiveSet* self, int j) noexcept nogil:
+    cdef double total = relative_score(self, j)
+    cdef int part
+    for part in parts_of(self, j)[:self.hull.width]:
+        if part >= 0:
+            total -= self.base.weights[part] * self.scratch.marginals[part]
+    return total
+
+
+cdef double candidate_gain(const ActiveSet* self) noexcept nogil:
+    # All active vertices have the same reduced score, so any one of them serves.
+    return reduced_score(self, self.hull.factor.size) - reduced_score(self, 0)
+
+
+cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
+    cdef Py_ssize_t j, width = self.hull.width, count = self.hull.factor.size
+    cdef double* marks = self.scratch.marks
+    cdef double outside, norm = 1
+    cdef int part
+    for part in parts_of(self, count)[:width]:
+        if part >= 0:
+            marks[part] = self.base.weights[part]
+            norm += marks[part]
+    for j in range(count):
+        self.target[j] = 1 + sum_at(marks, parts_of(self, j), width)
+    for part in parts_of(self, count)[:width]:
+        marks[part] = 0
+    solve_lower(&self.hull.factor, self.target)
+    outside = norm - dot(self.target, self.target, count)
+    return sqrt(outside) if outside > DEPENDENT * norm else 0
+
+
+cdef void insert(ActiveSet* self, double distance, double probability) noexcept nogil:
+    cdef int j, count = self.hull.factor.size
+    for j in range(count):
+        column(&self.hull.factor, j)[count] = self.target[j]
+    column(&self.hull.factor, count)[count] = 1 / distance
+    self.hull.ones[count] = (1 - dot(self.target, self.hull.ones, count)) / distance
+    self.solved[count] = (relative_score(self, count) - dot(self.target, self.solved, count)) / distance
+    self.mixture[count] = probability
+    self.hull.factor.size += 1
+
+
+cdef void remove(ActiveSet* self, int j, bint with_candidate) noexcept nogil:
+    cdef size_t moved = self.hull.factor.size + with_candidate - j - 1
+    memmove(parts_of(self, j), parts_of(self, j + 1), moved * self.hull.width * sizeof(int))
+    memmove(extras_of(self, j), extras_of(self, j + 1), moved * self.base.scope.shape.extra_width * sizeof(int))
+    memmove(self.mixture + j, self.mixture + j + 1, moved * sizeof(double))
+    memmove(self.high + j, self.high + j + 1, moved * sizeof(double))
+    memmove(self.low + j, self.low + j + 1, moved * sizeof(double))
+    remove_row(&self.hull.factor, j, self.hull.ones, self.solved)
