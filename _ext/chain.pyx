@@ -1,224 +1,166 @@
-"""SparseMAP over a long tag sequence.
+"""SparseMAP over a tag sequence, in time linear in its length.
 
-For any guess u, the best path under scores - u plus |u|^2 / 2 bounds the optimum from above. Each round
-lowers that bound in two ways. A sweep solves every pair of neighbours exactly, by the active set, given
-Viterbi messages from both sides. Then a Newton step makes the pairs agree on the face that they have found;
-its system is banded. Sweeps alone converge, and the step is exact once the face is right.
+One active set is fastest while the face is small. Past that, the chain is cut into windows. For any guess u,
+the best path under scores - u plus |u|^2 / 2 bounds the optimum from above, and each round lowers that bound in
+two ways. A sweep solves every window exactly, by its own active set, given Viterbi messages from both sides;
+the cuts move by half a window each time. Then a Newton step makes the windows agree on the face that they have
+found; its system is banded. Sweeps alone converge, and the step is exact once the face is right.
 """
 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.active_set cimport new_active_set
-from sparsemap._ext.face cimport GROUP, Face, add_variable, close_cell, face_vector, open_face
+from sparsemap._ext.chain_face cimport Lattice, describe_chain, transitions
+from sparsemap._ext.face cimport Face, face_vector, open_face
 from sparsemap._ext.normal cimport enforce_rows
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Shape
-from sparsemap._ext.rows cimport Rows, append, close_row, reserve
-from sparsemap._ext.vectors cimport fill, largest, position_of
-from sparsemap._ext.vertices cimport ActiveSet
-from sparsemap._ext.viterbi cimport best_previous, pass_message
+from sparsemap._ext.vectors cimport fill, largest, vectorised
+from sparsemap._ext.vertices cimport ActiveSet, Scratch, extras_of
+from sparsemap._ext.viterbi cimport pass_message, viterbi, write_path
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
-cdef double NEGLIGIBLE = 1e-12
+cdef int SMALL_FACE = 64  # iterations that one active set gets
+cdef int SHORT = 128  # positions; a longer chain goes to windows at once
+cdef int WINDOW_FACE = 32  # vertices that a window should need
+cdef int PROBE = 6  # steps in the window that measures this
+cdef int LONGEST_WINDOW = 64
 
 
-cdef class NeighboursOracle(Oracle):
-    """Two positions and their transitions. The scratch keeps the message to the second."""
+cdef class WindowOracle(Oracle):
+    """A sequence with transitions only. The setting is the distance between their matrices."""
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int j, k = shape.cols
-        cdef double* totals = <double*>scratch + k
-        pass_message(scores, extra, k, <double*>scratch)
-        for j in range(k):
-            totals[j] = (<double*>scratch)[j] + scores[k + j]
-        j = position_of(totals, k, largest(totals, k))
-        vertex[0], vertex[1] = best_previous(scores, extra, k, j), k + j
-        vertex[2] = vertex[0] * k + j
-        return totals[j] > -INFINITY
+        cdef Py_ssize_t step = <Py_ssize_t>shape.settings[0]
+        if not viterbi(scores, NULL, extra, step, shape.rows, shape.cols, vertex, <double*>scratch):
+            return 0
+        write_path(vertex, shape.rows, shape.cols, step, 0)
+        return 1
 
 
-cdef NeighboursOracle neighbours_oracle = NeighboursOracle()
+cdef WindowOracle window_oracle = WindowOracle()
 
 
-# All vectors are [position, tag].
+# Positions first..last. Neighbouring windows share one.
+cdef struct Window:
+    Scope scope
+    ActiveSet* solver
+    Py_ssize_t first, last
+
+
 cdef struct Chain:
     Projector base
-    Py_ssize_t n, k, step
-    ActiveSet** pairs
+    Projector* whole  # the one active set; NULL once windows have taken over
+    Lattice lattice  # from the last sweep
+    double step
+    Window* windows[2]  # the two ways to cut the chain
+    int[2] n_windows
+    int turn  # the one that the last sweep used
     double* unary  # with the start and end scores
     double* transposed  # transitions [next, previous]
-    double* forward  # unary plus the message from the left, less a constant
-    double* arriving  # that message
-    double* backward
-    double* swept  # marginals from the last sweep
     double* guess
-    double* pair_scores
-    double* pair_marginals
+    double* accepted  # the marginals of the sweep with the lowest bound
+    double* scores  # of one window or position
+    double* marginals  # of one window
     double magnitude  # of the terms in the last bound, for its rounding error
 
 
-cdef inline const double* transitions(const Chain* self, Py_ssize_t t) noexcept nogil:
-    return self.base.scope.extra + 2 * self.k + t * self.step
-
-
-cdef double add_message(Chain* self, Py_ssize_t t, const double* message, double* out) noexcept nogil:
+cdef inline double add_message(Chain* self, Py_ssize_t t, const double* message, double* out) noexcept nogil:
     """out = unary[t] + message, less its maximum, which is returned."""
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, k = self.lattice.k
+    cdef const double* unary = self.unary + t * k
     cdef double top
-    for j in range(self.k):
-        out[j] = self.unary[t * self.k + j] + message[j]
-    top = max(largest(out, self.k), -1e300)
-    for j in range(self.k):
+    for j in range(k):
+        out[j] = unary[j] + message[j]
+    top = max(largest(out, k), -1e300)
+    for j in range(k):
         out[j] -= top
-    self.magnitude += fabs(top) + 1
     return top
 
 
-cdef double penalise(const Chain* self, Py_ssize_t t, const double* scores, const double* u) noexcept nogil:
-    """Put position t of scores - weights u in pair_scores, and return its penalty."""
-    cdef Py_ssize_t i, start = t * self.k
-    cdef double penalty = 0
-    for i in range(start, start + self.k):
-        self.pair_scores[i - start] = scores[i] - self.base.weights[i] * u[i]
-        penalty += self.base.weights[i] * u[i] * u[i]
-    return penalty / 2
+cdef inline void penalise(const Chain* self, Py_ssize_t t, const double* scores, const double* u) noexcept nogil:
+    """Put position t of scores - weights * u in self.scores."""
+    cdef Py_ssize_t j, start = t * self.lattice.k
+    for j in range(self.lattice.k):
+        self.scores[j] = scores[start + j] - self.base.weights[start + j] * u[start + j]
 
 
-cdef double pass_backward(Chain* self) noexcept nogil:
-    """Messages from the right under the guess. Returns the guess's bound."""
-    cdef Py_ssize_t t, k = self.k
-    cdef double bound = 0
-    cdef double* message = self.pair_marginals
-    self.magnitude = 0
+cdef vectorised pass_backward(Chain* self) noexcept nogil:
+    """Messages from the right, under the guess."""
+    cdef Py_ssize_t t, k = self.lattice.k
+    cdef double* message = self.marginals
     fill(message, k, 0)
-    for t in range(self.n - 1, -1, -1):
-        bound += add_message(self, t, message, self.backward + t * k) + penalise(self, t, self.backward, self.guess)
+    for t in range(self.lattice.n - 1, -1, -1):
+        add_message(self, t, message, self.lattice.backward + t * k)
         if t:
-            pass_message(self.pair_scores, self.transposed + (t - 1) * self.step, k, message)
-    return bound + largest(self.pair_scores, k)
+            penalise(self, t, self.lattice.backward, self.guess)
+            pass_message(self.scores, self.transposed + (t - 1) * self.lattice.step, k, message)
+
+
+cdef vectorised pass_forward(Chain* self, const Window* window, double* bound) noexcept nogil:
+    cdef Lattice* lattice = &self.lattice
+    cdef Py_ssize_t t, k = lattice.k
+    cdef double top
+    for t in range(window.first + 1, window.last + 1):
+        penalise(self, t - 1, lattice.forward, lattice.marginals)
+        pass_message(self.scores, transitions(lattice, t - 1), k, lattice.arriving + t * k)
+        top = add_message(self, t, lattice.arriving + t * k, lattice.forward + t * k)
+        bound[0] += top
+        self.magnitude += fabs(top) + 1
+
+
+cdef int solve_window(Chain* self, Window* window) except -1 nogil:
+    cdef Py_ssize_t k = self.lattice.k, start = window.first * k, inner = (window.last - window.first) * k
+    memcpy(self.scores, self.lattice.forward + start, k * sizeof(double))
+    memcpy(self.scores + k, self.unary + start + k, (inner - k) * sizeof(double))
+    memcpy(self.scores + inner, self.lattice.backward + start + inner, k * sizeof(double))
+    return window.solver.base.project(&window.solver.base, self.scores, self.marginals)
+
+
+cdef double start_forward(Chain* self) noexcept nogil:
+    fill(self.lattice.arriving, self.lattice.k, 0)
+    return add_message(self, 0, self.lattice.arriving, self.lattice.forward)
 
 
 cdef double sweep(Chain* self, double* bound) except -1 nogil:
-    """Solve each pair from left to right. Returns how far neighbouring pairs disagree."""
-    cdef Py_ssize_t t, j, k = self.k
-    cdef double* swept = self.swept
+    """Solve each window from left to right. Returns how far neighbours disagree."""
+    cdef Lattice* lattice = &self.lattice
+    cdef Py_ssize_t i, k = lattice.k
+    cdef double* marginals
     cdef double disagreement = 0
-    cdef ActiveSet* pair
-    fill(self.arriving, k, 0)
-    bound[0] = add_message(self, 0, self.arriving, self.forward)
-    for t in range(self.n - 1):
-        pair = self.pairs[t]
-        memcpy(self.pair_scores, self.forward + t * k, k * sizeof(double))
-        memcpy(self.pair_scores + k, self.backward + (t + 1) * k, k * sizeof(double))
-        pair.base.project(&pair.base, self.pair_scores, self.pair_marginals)
-        for j in range(k if t else 0):
-            disagreement = max(disagreement, fabs(swept[t * k + j] - self.pair_marginals[j]))
-        memcpy(swept + t * k, self.pair_marginals, 2 * k * sizeof(double))
-        memcpy(self.arriving + (t + 1) * k, pair.scratch.oracle, k * sizeof(double))
-        bound[0] += add_message(self, t + 1, self.arriving + (t + 1) * k, self.forward + (t + 1) * k)
-        bound[0] += penalise(self, t, self.forward, swept)
-    bound[0] += penalise(self, self.n - 1, self.forward, swept)
-    bound[0] += largest(self.pair_scores, k)
+    cdef Window* window
+    bound[0], self.magnitude = start_forward(self), 0
+    for window in self.windows[self.turn][:self.n_windows[self.turn]]:
+        if solve_window(self, window) != SOLVED:
+            disagreement = 1
+        marginals = lattice.marginals + window.first * k
+        for i in range(k if window.first else 0):
+            disagreement = max(disagreement, fabs(marginals[i] - self.marginals[i]))
+        memcpy(marginals, self.marginals, window.scope.shape.rows * k * sizeof(double))
+        pass_forward(self, window, bound)
+    penalise(self, lattice.n - 1, lattice.forward, lattice.marginals)
+    bound[0] += largest(self.scores, k)
+    for i in range(lattice.n * k):
+        if lattice.marginals[i] != 0:
+            bound[0] += lattice.weights[i] * lattice.marginals[i] * lattice.marginals[i] / 2
     return disagreement
-
-
-# A walk over the transitions of one step that lie on best paths. Nodes under k are the tags before the step.
-cdef struct Walk:
-    const Chain* chain
-    Face* face
-    Py_ssize_t t
-    const int* slots  # of the 2 k nodes
-    int* active  # the nodes with mass
-    int n_before, n_active
-    int* order  # nodes as visited, so that a subtree is a range
-    int n_visited
-    char* visited
-    double tie
-    bint with_lifts
-
-
-cdef inline bint on_best_path(const Walk* walk, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef const Chain* chain = walk.chain
-    cdef Py_ssize_t at = walk.t * chain.k + i
-    cdef double leaving = chain.forward[at] - chain.base.weights[at] * chain.swept[at]
-    cdef double arriving = chain.arriving[(walk.t + 1) * chain.k + j]
-    cdef double rounding = 1e-15 * (fabs(leaving) + fabs(arriving) + fabs(chain.backward[(walk.t + 1) * chain.k + j]))
-    return leaving + transitions(chain, walk.t)[i * chain.k + j] >= arriving - walk.tie - rounding
-
-
-cdef int add_balance(const Walk* walk, Rows* rows, int start, double sign, int tag) except -1 nogil:
-    """A row for the mass before the step, less the mass after it, over the nodes visited since `start`."""
-    cdef int node
-    reserve(rows, walk.n_visited - start)
-    for node in walk.order[start:walk.n_visited]:
-        append(rows, walk.slots[node], sign if node < walk.chain.k else -sign)
-    return close_row(rows, tag)
-
-
-cdef int visit(Walk* walk, int node) except -1 nogil:
-    cdef int other, start, before, after, k = walk.chain.k
-    cdef int first = walk.n_before if node < k else 0, last = walk.n_active if node < k else walk.n_before
-    walk.visited[node], walk.order[walk.n_visited] = True, node
-    walk.n_visited += 1
-    for other in walk.active[first:last]:
-        before, after = min(node, other), max(node, other) - k
-        if not walk.visited[other] and on_best_path(walk, before, after):
-            start = walk.n_visited
-            visit(walk, other)
-            if walk.with_lifts:
-                # The transition carries whatever the subtree behind it does not balance.
-                add_balance(
-                    walk, &walk.face.lifts, start, 1 if other < k else -1,
-                    walk.chain.base.scope.extra_positions[2 * k + walk.t * walk.chain.step + before * k + after],
-                )
-    return 0
-
-
-cdef int describe(Chain* self, Face* face, const int* positions, int* slots, double tie, bint lifts) except -1 nogil:
-    """A group for each position, and a row for each set of tags that exchanges mass only within itself."""
-    cdef Arena* arena = &self.base.space.temp
-    cdef Py_ssize_t i, t, k = self.k
-    cdef int node, start
-    cdef Walk walk
-    for t in range(self.n):
-        start = face.size
-        for i in range(t * k, (t + 1) * k):
-            slots[i] = -1
-            if self.swept[i] > NEGLIGIBLE:
-                slots[i] = add_variable(face, self.base.weights[i], i if positions == NULL else positions[i])
-        close_cell(face, GROUP, start)
-    walk.chain, walk.face, walk.tie, walk.with_lifts = self, face, tie, lifts
-    walk.active, walk.order, walk.visited = ints(arena, 2 * k), ints(arena, 2 * k), <char*>take(arena, 2 * k)
-    for t in range(self.n - 1):
-        walk.t, walk.slots, walk.n_active, walk.n_visited = t, slots + t * k, 0, 0
-        for node in range(2 * k):
-            walk.n_before = walk.n_active if node == k else walk.n_before
-            walk.active[walk.n_active], walk.visited[node] = node, False
-            walk.n_active += walk.slots[node] >= 0
-        for node in walk.active[:walk.n_active]:
-            if not walk.visited[node]:
-                start = walk.n_visited
-                visit(&walk, node)
-                if start:  # the first set's row follows from the others
-                    add_balance(&walk, &face.rows, start, 1, -1)
-    return 0
 
 
 cdef int predict(Chain* self) except -1 nogil:
     """Set the guess to the optimum on the face of the last sweep."""
     cdef Workspace* space = self.base.space
     cdef Arena mark = space.temp
-    cdef Py_ssize_t i, size = self.n * self.k
+    cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
     cdef Face face
     cdef double* x
-    open_face(&face, &space.temp, size, self.n)
-    describe(self, &face, NULL, ints(&space.temp, size), 1e-10, False)
+    open_face(&face, &space.temp, size, self.lattice.n)
+    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), 1e-10, False)
     x = face_vector(&face, &space.temp)
     for i in range(face.size):
-        x[i] = self.swept[face.positions[i]]
+        x[i] = self.lattice.marginals[face.positions[i]]
     enforce_rows(&face, space, x)
     fill(self.guess, size, 0)
     for i in range(face.size):
@@ -227,87 +169,149 @@ cdef int predict(Chain* self) except -1 nogil:
     return 0
 
 
+cdef int open_window(Chain* self, Window* window, Py_ssize_t first, Py_ssize_t last, const Scratch* shared) except -1 nogil:
+    cdef int rows = last - first + 1, k = self.lattice.k
+    memset(window, 0, sizeof(Window))
+    window.first, window.last = first, last
+    window.scope.oracle, window.scope.extra = <void*>window_oracle, <double*>transitions(&self.lattice, first)
+    window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double))
+    window.solver = new_active_set(&window.scope, self.base.space, self.base.weights + first * k, shared)
+    return 0
+
+
+cdef int cut_into_windows(Chain* self) except -1 nogil:
+    """A window's cost per position grows with its face, so flatter scores get shorter windows."""
+    cdef Arena* arena = &self.base.space.item
+    cdef Py_ssize_t first, last, length, way, steps = self.lattice.n - 1
+    cdef Window* window
+    cdef Window probe, longest
+    open_window(self, &probe, 0, min(PROBE, steps), NULL)
+    probe.solver.base.limit = 2 * WINDOW_FACE
+    start_forward(self)
+    solve_window(self, &probe)
+    length = max(1, min(WINDOW_FACE * probe.last // (probe.solver.hull.factor.size + 2), LONGEST_WINDOW, steps))
+    open_window(self, &longest, 0, length, NULL)
+    for way in range(2):
+        window = self.windows[way] = <Window*>take(arena, (steps // length + 2) * sizeof(Window))
+        first = 0
+        while first < steps:
+            last = min(steps, (length + 1) // 2 if way and first == 0 else first + length)
+            open_window(self, window, first, last, &longest.solver.scratch)
+            window, first = window + 1, last
+        self.n_windows[way] = window - self.windows[way]
+    return 0
+
+
+cdef int allocate(Chain* self) except -1 nogil:
+    cdef Arena* arena = &self.base.space.item
+    cdef Lattice* lattice = &self.lattice
+    cdef Py_ssize_t size = lattice.n * lattice.k, window = (min(lattice.n, LONGEST_WINDOW) + 1) * lattice.k
+    lattice.marginals, lattice.arriving = doubles(arena, size), doubles(arena, size)
+    lattice.forward, lattice.backward = doubles(arena, size), doubles(arena, size)
+    self.unary, self.guess, self.accepted = doubles(arena, size), doubles(arena, size), doubles(arena, size)
+    self.scores, self.marginals = doubles(arena, window), doubles(arena, window)
+    self.transposed = doubles(arena, self.base.scope.extra_size)
+    fill(lattice.marginals, size, 0)
+    return 0
+
+
 cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
-    cdef Py_ssize_t t, i, j, n = self.n, k = self.k
+    cdef Py_ssize_t t, i, j, n = self.lattice.n, k = self.lattice.k, step = self.lattice.step
     memcpy(self.unary, scores, n * k * sizeof(double))
     for j in range(k):
         self.unary[j] += self.base.scope.extra[j]
         self.unary[(n - 1) * k + j] += self.base.scope.extra[k + j]
-    for t in range(n - 1 if self.step else 1):
+    for t in range(n - 1 if step else 1):
         for i in range(k):
             for j in range(k):
-                self.transposed[t * self.step + j * k + i] = transitions(self, t)[i * k + j]
+                self.transposed[t * step + j * k + i] = transitions(&self.lattice, t)[i * k + j]
+
+
+cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
+    cdef Projector* base = &self.base
+    cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
+    cdef long long limit = base.limit if base.limit >= 0 else 5000
+    cdef int idle = 0
+    cdef double bound, lowest = INFINITY, smallest_gap = INFINITY, length = 1
+    load_scores(self, scores)
+    memcpy(self.guess, self.lattice.marginals, size * sizeof(double))
+    pass_backward(self)
+    if largest(self.lattice.backward, self.lattice.k) == -INFINITY:
+        return INFEASIBLE
+    if self.windows[0] == NULL:
+        cut_into_windows(self)
+    while True:
+        base.gap = sweep(self, &bound)
+        idle = idle + 1 if 0.5 * smallest_gap <= base.gap <= 1e-7 else 0
+        smallest_gap = min(smallest_gap, base.gap)
+        if base.gap <= 10 * base.tolerance or idle > 5:
+            return SOLVED
+        if base.iterations >= limit:
+            return STOPPED
+        base.iterations += 1
+        if bound <= lowest + 1e-15 * self.magnitude or length == 0:
+            lowest, length = bound, 1
+            memcpy(self.accepted, self.lattice.marginals, size * sizeof(double))
+            predict(self)
+        else:
+            length = 0.3 * length if length > 0.1 else 0
+            for i in range(size):
+                self.guess[i] = self.accepted[i] + (0.3 if length else 0) * (self.guess[i] - self.accepted[i])
+        self.turn = 1 - self.turn if self.n_windows[0] < self.lattice.n - 1 else 0
+        pass_backward(self)
+        spend(base.space, 100.0 * size)
 
 
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Chain* self = <Chain*>base
-    cdef Py_ssize_t i, size = self.n * self.k
-    cdef long long limit = base.limit if base.limit >= 0 else 5000
-    cdef int attempt, idle = 0, status = STOPPED
-    cdef double bound, smallest = INFINITY
-    load_scores(self, scores)
-    memcpy(self.guess, self.swept, size * sizeof(double))
-    if pass_backward(self) == -INFINITY:
-        return INFEASIBLE
+    cdef size_t size = self.lattice.n * self.lattice.k * sizeof(double)
+    cdef int status
     base.iterations = 0
-    while True:
-        base.gap = sweep(self, &bound)
-        idle = idle + 1 if 0.5 * smallest <= base.gap <= 1e-7 else 0
-        smallest = min(smallest, base.gap)
-        if base.gap <= 10 * base.tolerance or idle > 5:
-            status = SOLVED
-            break
-        if base.iterations >= limit:
-            break
-        base.iterations += 1
-        predict(self)
-        for attempt in range(5):
-            if pass_backward(self) <= bound + 1e-15 * self.magnitude:
-                break
-            for i in range(size if attempt < 4 else 0):
-                self.guess[i] = self.swept[i] + (0.4 if attempt < 3 else 0) * (self.guess[i] - self.swept[i])
-        spend(base.space, 100.0 * size)
-    memcpy(marginals, self.swept, size * sizeof(double))
+    if self.whole != NULL:
+        self.whole.tolerance = base.tolerance
+        self.whole.limit = SMALL_FACE if base.limit < 0 else min(base.limit, SMALL_FACE)
+        status = self.whole.project(self.whole, scores, marginals)
+        base.iterations, base.gap = self.whole.iterations, self.whole.gap
+        if status != STOPPED or base.iterations == base.limit:
+            return status
+        allocate(self)
+        memcpy(self.lattice.marginals, marginals, size)
+        self.whole = NULL
+    status = project_in_windows(self, scores)
+    memcpy(marginals, self.lattice.marginals, size)
     return status
 
 
 cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:
-    return describe(<Chain*>base, face, positions, slots, 1e-10, False)
+    cdef Chain* self = <Chain*>base
+    if self.whole != NULL:
+        return self.whole.add_face(self.whole, face, positions, slots)
+    return describe_chain(&self.lattice, face, positions, slots, 1e-10, False)
 
 
 cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
     cdef Chain* self = <Chain*>base
     cdef double* extra = base.scope.extra_marginals
-    cdef Py_ssize_t t, j, at, k = self.k
-    describe(self, face, positions, slots, tie, True)
-    reserve(&face.lifts, 2 * k)
-    for j in range(2 * k):
-        at = j if j < k else (self.n - 2) * k + j
-        extra[j] += self.swept[at]
-        if slots[at] >= 0:
-            append(&face.lifts, slots[at], 1)
-            close_row(&face.lifts, base.scope.extra_positions[j])
-    for t in range(self.n - 1):
-        for j in range(self.pairs[t].hull.factor.size):
-            extra[2 * k + t * self.step + self.pairs[t].extras[j]] += self.pairs[t].mixture[j]
-    return 0
+    cdef Py_ssize_t j, part, k = self.lattice.k
+    cdef const Window* window
+    if self.whole != NULL:
+        return self.whole.finish(self.whole, face, positions, slots, tie)
+    for j in range(k):
+        extra[j] += self.lattice.marginals[j]
+        extra[k + j] += self.lattice.marginals[(self.lattice.n - 1) * k + j]
+    for window in self.windows[self.turn][:self.n_windows[self.turn]]:
+        for j in range(window.solver.hull.factor.size):
+            for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
+                extra[2 * k + window.first * self.lattice.step + part] += window.solver.mixture[j]
+    return describe_chain(&self.lattice, face, positions, slots, tie, True)
 
 
 cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t step) except NULL nogil:
-    cdef Arena* arena = &space.item
-    cdef Chain* self = <Chain*>take(arena, sizeof(Chain))
-    cdef Py_ssize_t t, n = scope.shape.rows, k = scope.shape.cols, size = n * k
-    cdef Scope* scopes = <Scope*>memset(take(arena, n * sizeof(Scope)), 0, n * sizeof(Scope))
-    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0)
-    self.n, self.k, self.step = n, k, step
-    self.unary, self.forward, self.arriving = doubles(arena, size), doubles(arena, size), doubles(arena, size)
-    self.backward, self.swept, self.guess = doubles(arena, size), doubles(arena, size), doubles(arena, size)
-    self.pair_scores, self.pair_marginals = doubles(arena, 2 * k), doubles(arena, 2 * k)
-    self.transposed = doubles(arena, scope.extra_size)
-    self.pairs = <ActiveSet**>take(arena, n * sizeof(ActiveSet*))
-    fill(self.swept, size, 0)
-    for t in range(n - 1):
-        scopes[t].oracle, scopes[t].extra = <void*>neighbours_oracle, <double*>transitions(self, t)
-        scopes[t].shape = Shape(2, k, NULL, 2, 1, 2 * k * sizeof(double))
-        self.pairs[t] = new_active_set(scopes + t, space, weights + t * k, &self.pairs[0].scratch if t else NULL)
+    cdef Chain* self = <Chain*>memset(take(&space.item, sizeof(Chain)), 0, sizeof(Chain))
+    self.base, self.step = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0), step
+    self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL)
+    if scope.shape.rows <= SHORT:
+        self.whole = &new_active_set(scope, space, weights, NULL).base
+    else:
+        allocate(self)
     return &self.base

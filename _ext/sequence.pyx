@@ -4,9 +4,7 @@ from sparsemap._ext.chain cimport new_chain
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Block, Program, add_solver_block
 from sparsemap._ext.projector cimport Scope, Shape
-from sparsemap._ext.viterbi cimport viterbi
-
-cdef int LONG = 32  # positions from which the chain solver is faster than one active set
+from sparsemap._ext.viterbi cimport viterbi, write_path
 
 
 cdef class SequenceOracle(Oracle):
@@ -25,18 +23,15 @@ cdef class SequenceOracle(Oracle):
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int t, n = shape.rows, k = shape.cols
-        if not viterbi(scores, extra, self.step(shape), n, k, vertex, <double*>scratch):
+        cdef int n = shape.rows, k = shape.cols
+        if not viterbi(scores, extra, extra + 2 * k, self.step(shape), n, k, vertex, <double*>scratch):
             return 0
-        vertex[n], vertex[n + 1] = vertex[0], k + vertex[n - 1]
-        for t in range(n - 1):
-            vertex[n + 2 + t] = 2 * k + t * self.step(shape) + vertex[t] * k + vertex[t + 1]
-        for t in range(n):
-            vertex[t] += t * k
+        vertex[2 * n - 1], vertex[2 * n] = vertex[0], k + vertex[n - 1]
+        write_path(vertex, n, k, self.step(shape), 2 * k)
         return 1
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        if scope.shape.rows < LONG:
+        if scope.shape.rows < 2:
             return 0
         cdef Block* block = add_solver_block(program, scope)
         scope.projector = new_chain(scope, program.space, program.weights + block.start, self.step(&scope.shape))

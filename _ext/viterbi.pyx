@@ -43,7 +43,7 @@ cdef void pass_message(const double* scores, const double* matrix, int k, double
     one_message(scores, matrix, k, message)
 
 
-cdef int best_previous(const double* scores, const double* matrix, int k, int state) noexcept nogil:
+cdef inline int best_previous(const double* scores, const double* matrix, int k, int state) noexcept nogil:
     cdef int i, found = 0
     cdef double score, best = -INFINITY
     for i in range(k):
@@ -53,15 +53,15 @@ cdef int best_previous(const double* scores, const double* matrix, int k, int st
 
 
 cdef vectorised decode(
-    const double* scores, const double* extra, Py_ssize_t step, Py_ssize_t n, Py_ssize_t k, int* tags, double* table
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, Py_ssize_t n, Py_ssize_t k,
+    int* tags, double* table,
 ) noexcept nogil:
     """Sets the last tag to -1 if every path is forbidden."""
-    cdef const double* transitions = extra + 2 * k
     cdef double* line = table
     cdef Py_ssize_t t, j
     cdef double top
     for j in range(k):
-        line[j] = extra[j] + scores[j]
+        line[j] = scores[j] + (0 if ends == NULL else ends[j])
     for t in range(1, n):
         max_plus(line, transitions + (t - 1) * step, k, line + k)
         # Long chains would otherwise lose digits to their running total.
@@ -69,8 +69,8 @@ cdef vectorised decode(
         line += k
         for j in range(k):
             line[j] = (line[j] - top) + scores[t * k + j]
-    for j in range(k):
-        line[j] += extra[k + j]
+    for j in range(0 if ends == NULL else k):
+        line[j] += ends[k + j]
     top = largest(line, k)
     tags[n - 1] = position_of(line, k, top) if top > -INFINITY else -1
     for t in range(n - 2 if top > -INFINITY else -1, -1, -1):
@@ -78,7 +78,8 @@ cdef vectorised decode(
 
 
 cdef bint viterbi(
-    const double* scores, const double* extra, Py_ssize_t step, int n, int k, int* tags, double* table
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, int* tags,
+    double* table,
 ) noexcept nogil:
-    decode(scores, extra, step, n, k, tags, table)
+    decode(scores, ends, transitions, step, n, k, tags, table)
     return tags[n - 1] >= 0
