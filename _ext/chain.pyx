@@ -217,10 +217,16 @@ cdef int allocate(Chain* self) except -1 nogil:
 
 cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
     cdef Py_ssize_t t, i, j, n = self.lattice.n, k = self.lattice.k, step = self.lattice.step
+    cdef double top
     memcpy(self.unary, scores, n * k * sizeof(double))
     for j in range(k):
         self.unary[j] += self.base.scope.extra[j]
         self.unary[(n - 1) * k + j] += self.base.scope.extra[k + j]
+    # Messages are added to these, and would lose digits to a large offset.
+    for t in range(n):
+        top = max(largest(self.unary + t * k, k), -1e300)
+        for j in range(k):
+            self.unary[t * k + j] -= top
     for t in range(n - 1 if step else 1):
         for i in range(k):
             for j in range(k):
@@ -242,7 +248,7 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
         cut_into_windows(self)
     while True:
         base.gap = sweep(self, &bound)
-        idle = idle + 1 if 0.5 * smallest_gap <= base.gap <= 1e-7 else 0
+        idle += 0.5 * smallest_gap <= base.gap <= 1e-7  # rounding error, which no round removes
         smallest_gap = min(smallest_gap, base.gap)
         if base.gap <= 10 * base.tolerance or idle > 5:
             return SOLVED

@@ -19,7 +19,7 @@ from sparsemap._ext.workspace cimport arena_size, close_arena, open_arena, reset
 
 cdef double BEFORE_HELPERS = 2e5  # operations
 cdef double BETWEEN_CHECKPOINTS = 1e8
-cdef size_t KEPT_BYTES = 1 << 26  # a worker with more than this is not kept for the next call
+cdef size_t KEPT_BYTES = 1 << 27  # a worker with more than this is not kept for the next call
 
 cdef list idle_workers = []
 

@@ -6,6 +6,7 @@ from libc.string cimport memset
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, add_count
 from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.rows cimport reserve
 from sparsemap._ext.vectors cimport Bits, bits_of_maximum, fill, largest, lowest_bit, position_of, vectorised
 from sparsemap._ext.workspace cimport ints
 
@@ -144,6 +145,7 @@ cdef class MatchingOracle(Oracle):
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int i, j, side, rows = scope.shape.rows, cols = scope.shape.cols
         cdef int* line = ints(&program.space.item, rows)
+        reserve(&program.rows, rows * cols)
         # The shorter side goes first, so that it gets the blocks.
         for side in range(2):
             if (side == 0) == (rows <= cols):

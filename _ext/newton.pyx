@@ -12,16 +12,17 @@ from sparsemap._ext.blocks cimport add_block_face, add_row_face, project_block
 from sparsemap._ext.conflict cimport proves_conflict
 from sparsemap._ext.face cimport clear_face
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Block, Constraint, blame
+from sparsemap._ext.program cimport COUNT, SOLVER, Block, Constraint, blame
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Scope
 from sparsemap._ext.rows cimport Entry, add_row_to, row_dot
 from sparsemap._ext.step cimport newton_step
+from sparsemap._ext.sweeps cimport list_pairs, sweep_pairs
 from sparsemap._ext.vectors cimport Lanes, clip, fill, lane_sum, load, minus, plus_product, splat, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 cdef double ROUNDING = 1e-7  # a residual under this that no step improves is rounding error
 cdef double WARM_TOLERANCE = 1e-2  # enough for a solution that only starts a colder one
-cdef double ROUGHLY = 0.1
+cdef double ROUGHLY = 0.1  # of the first residual after new rows
 cdef double LONG_STEP = 40  # steps longer than this call for a higher temperature
 
 
@@ -95,15 +96,16 @@ cdef int build_face(State* state) except -1 nogil:
     cdef int* working = ints(&program.space.temp, program.rows.count)
     cdef const Constraint* constraint
     cdef const Entry* entry
-    cdef int row, b, count = 0
+    cdef int row, b, count = 0, entries = 0
     cdef bint everything = False
     for row in range(program.rows.count):
         constraint = program.constraints + row
         if state.gradient[row] != 0 or constraint.lowest < constraint.multiplier < constraint.highest:
             working[count] = row
             count += 1
-            # For a long row, finding its blocks costs more than taking them all.
-            everything |= program.rows.starts[row + 1] - program.rows.starts[row] >= 2 * program.n_blocks
+            # Once the rows are long, finding their blocks costs more than taking them all.
+            entries += program.rows.starts[row + 1] - program.rows.starts[row]
+            everything = entries >= 3 * program.n_blocks
             if not everything:
                 for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
                     seen[program.block_of[entry.index]] = True
@@ -230,51 +232,6 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     return 0
 
 
-cdef int list_pairs(const Program* program, int* pairs) noexcept nogil:
-    """Rows on two free variables. They can far outnumber the variables, and coordinate ascent suits them."""
-    cdef const Entry* entry
-    cdef int row, count = 0
-    for row in range(program.rows.count if program.n_copies == 0 else 0):
-        entry = program.rows.entries + program.rows.starts[row]
-        pairs[count] = row
-        count += (
-            program.rows.starts[row + 1] - program.rows.starts[row] == 2
-            and program.blocks[program.block_of[entry[0].index]].kind == BOX
-            and program.blocks[program.block_of[entry[1].index]].kind == BOX
-            and entry[0].index != entry[1].index
-            and fabs(entry[0].coefficient) == fabs(entry[1].coefficient)
-        )
-    return count
-
-
-cdef int sweep_pairs(Program* program, const int* pairs, int count, int sweeps) except -1 nogil:
-    cdef double* scores = program.scores
-    cdef const Entry* entry
-    cdef Constraint* constraint
-    cdef double gradient, multiplier, change, worst
-    cdef int row, _sweep
-    for _sweep in range(sweeps):
-        worst = 0
-        for row in pairs[:count]:
-            entry, constraint = program.rows.entries + program.rows.starts[row], program.constraints + row
-            gradient = (
-                entry[0].coefficient * clip(scores[entry[0].index], 0, 1)
-                + entry[1].coefficient * clip(scores[entry[1].index], 0, 1)
-                - constraint.bound
-            )
-            multiplier = clip(constraint.multiplier + 0.75 * gradient, constraint.lowest, constraint.highest)
-            change = multiplier - constraint.multiplier
-            if change != 0:
-                constraint.multiplier = multiplier
-                scores[entry[0].index] -= change * entry[0].coefficient
-                scores[entry[1].index] -= change * entry[1].coefficient
-                worst = max(worst, fabs(change))
-        spend(program.space, 20.0 * count)
-        if worst < 1e-13:
-            break
-    return 0
-
-
 cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
     cdef const Constraint* constraint
     cdef const Block* block
@@ -292,22 +249,32 @@ cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
             outcome.gap += block.projector.gap
 
 
-cdef int iterate(State* state, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
+cdef double active_set_cost(const Program* program) noexcept nogil:
+    """An estimate in operations, from the dimension of the face, which is about that of the present support."""
+    cdef double dimension = -program.n_blocks
+    cdef int i
+    for i in range(program.size):
+        dimension += program.marginals[i] > 0
+    dimension = 16 + 2 * dimension
+    return 1e5 + dimension * (30.0 * program.size + dimension * dimension / 2)
+
+
+cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
     cdef Program* program = state.program
     cdef Annealing annealing = Annealing(1, 0, NULL)
     cdef int* pairs = ints(&program.space.item, program.rows.count)
     cdef int n_pairs = list_pairs(program, pairs), idle = 0
-    cdef double best = INFINITY, look_below = 0, goal
+    cdef double best = INFINITY, look_below = 0, work = 0, patience = INFINITY, goal
     cdef Arena mark = program.space.temp
     while not program.n_culprits:
         program.space.temp = mark
         if n_pairs > 16 and (outcome.iterations == 0 or outcome.residual > 1e-6):
-            sweep_pairs(program, pairs, n_pairs, 30 if outcome.iterations == 0 else 8)
+            sweep_pairs(program, pairs, n_pairs, 8 if outcome.iterations == 0 else 2)
             project_all(state)
         state.gradient = doubles(&program.space.temp, program.rows.count)
         outcome.residual = measure(state)
         idle = idle + 1 if 0.5 * best <= outcome.residual <= ROUNDING else 0
-        best, goal = min(best, outcome.residual), tolerance if annealing.temperature == 1 else WARM_TOLERANCE
+        best, goal = min(best, outcome.residual), limits.tolerance if annealing.temperature == 1 else WARM_TOLERANCE
         if outcome.residual <= goal or idle > 8:
             look_below, best = -1, INFINITY
             if add_violated(program, 4 * max(goal, outcome.residual)):
@@ -326,7 +293,12 @@ cdef int iterate(State* state, double tolerance, long long limit, Outcome* outco
             if add_violated(program, 2 * outcome.residual):
                 look_below, best = -1, INFINITY
                 continue
-        if outcome.iterations >= limit:
+        work += 30.0 * program.size + 70.0 * program.rows.size
+        if limits.may_give_up and annealing.temperature == 1 and outcome.iterations % 4 == 3:
+            patience = active_set_cost(program)
+        if work > patience:
+            return STOPPED
+        if outcome.iterations >= limits.iterations:
             if annealing.temperature > 1:
                 cool(&annealing, program, True)
                 project_all(state)
@@ -339,7 +311,7 @@ cdef int iterate(State* state, double tolerance, long long limit, Outcome* outco
     return INFEASIBLE
 
 
-cdef int optimise(Program* program, Face* face, double tolerance, long long limit, Outcome* outcome) except -1 nogil:
+cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil:
     cdef Arena* arena = &program.space.item
     cdef State state
     cdef int status
@@ -349,7 +321,7 @@ cdef int optimise(Program* program, Face* face, double tolerance, long long limi
     state.touched = ints(arena, program.n_blocks)
     outcome[0] = Outcome(0, 0, 0, 0)
     project_all(&state)
-    status = iterate(&state, tolerance, limit, outcome)
+    status = iterate(&state, limits, outcome)
     if status != INFEASIBLE:
         measure_gap(program, outcome)
     return status

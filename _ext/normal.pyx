@@ -9,6 +9,7 @@ from sparsemap._ext.vectors cimport dot, fill, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 cdef double DEPENDENT = 1e-11  # a pivot this small, relative to its row's norm, counts as zero
+cdef double SPREAD = 0.1  # iterations cannot tell which rows are dependent, so all get this share of their damping
 cdef double MAX_ENVELOPE = 6e7  # numbers, so under 500 MB
 
 
@@ -50,7 +51,9 @@ cdef void multiply_normal(
 cdef int measure(const System* system, Arena* arena, Envelope* envelope) except -1 nogil:
     cdef const Face* face = system.face
     cdef int* earliest = ints(arena, face.size)
+    cdef int* uses = <int*>memset(ints(arena, face.size), 0, face.size * sizeof(int))
     cdef int c, v, row, first, i = 0
+    cdef long long links
     cdef const Entry* entry
     cdef double norm
     envelope.rows, envelope.first = ints(arena, face.rows.count), ints(arena, face.rows.count)
@@ -62,7 +65,7 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
     for row in range(face.rows.count):
         if system.frozen != NULL and system.frozen[row]:
             continue
-        first, norm = i, 0
+        first, norm, links = i, 0, 0
         for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
             v = entry.index
             norm += entry.coefficient * entry.coefficient * face.softness[v]
@@ -70,8 +73,11 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
                 v = face.cells[envelope.cell_of[v]].start
             earliest[v] = min(earliest[v], i)
             first = min(first, earliest[v])
+            links += uses[v]
+            uses[v] += 1
         envelope.rows[i], envelope.first[i], envelope.norms[i] = row, first, norm if norm > 0 else 1
         envelope.size += i - first + 1
+        envelope.cost += 15.0 * min(links, <long long>(face.n_cells + 2) * i)  # of assembly
         envelope.cost += (i - first + 1.0) * min(i - first + 1.0, envelope.size / (i + 1))
         i += 1
     envelope.count = i
@@ -199,7 +205,7 @@ cdef int solve_iteratively(
     fill(y, n, 0)
     for i in range(envelope.count):
         if system.singular_damping < INFINITY:
-            system.damping[envelope.rows[i]] = max(system.damping[envelope.rows[i]], system.singular_damping)
+            system.damping[envelope.rows[i]] = max(system.damping[envelope.rows[i]], SPREAD * system.singular_damping)
         inverse[envelope.rows[i]] = 1 / (envelope.norms[i] + system.damping[envelope.rows[i]])
     while True:
         energy = worst = 0
@@ -243,7 +249,7 @@ cdef int solve_normal(const System* system, Workspace* space, double* y) except 
         solved = solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
         space.temp = mark
         return solved
-    if envelope.cost > 30 * step_cost:
+    if envelope.cost > 20 * step_cost:
         # Iterate for as long as factoring would take, which is within twice the better choice.
         right = <double*>memcpy(take(&space.temp, size), y, size)
         solved = solve_iteratively(system, space, &envelope, y, envelope.cost / step_cost, step_cost)

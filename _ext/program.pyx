@@ -5,12 +5,13 @@ from libc.string cimport memcpy, memset
 
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.rows cimport Entry, append, close_row, open_rows, reserve
-from sparsemap._ext.vectors cimport vectorised
+from sparsemap._ext.vectors cimport splat, store, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
 
 
 cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil:
     cdef Arena* arena = &program.space.item
+    variables += 8  # see claim_run
     program.size = program.n_blocks = program.n_copies = program.n_scopes = program.n_culprits = 0
     program.scores, program.weights = doubles(arena, variables), doubles(arena, variables)
     program.marginals = doubles(arena, variables)
@@ -90,12 +91,13 @@ cdef int add_free(Program* program, const int* literals, int n) except -1 nogil:
 cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, int* allowed) noexcept nogil:
     """`claim` for consecutive new positions, as vector loops. Leaves `allowed` alone for any others."""
     cdef Input source = program.input
-    cdef Py_ssize_t i, first = literals[0], start = program.size
+    cdef Py_ssize_t i, lane, first = literals[0], start = program.size
     cdef int* homes = program.homes + first
     cdef double* scores = program.scores + start
     cdef double* weights = program.weights + start
     cdef int* positions = program.positions + start
     cdef int* block_of = program.block_of + start
+    cdef double score
     cdef int irregular = 0, finite = 0, block = program.n_blocks - 1
     for i in range(n):
         irregular |= literals[i] - <int>(first + i)
@@ -105,14 +107,19 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
         return
     for i in range(n):
         homes[i] = start + i
+    # Whole vectors, running over into places that later variables will overwrite.
+    for i in range(0, n, 8):
+        for lane in range(8):
+            positions[i + lane] = first + i + lane
+        for lane in range(8):
+            block_of[i + lane] = block
+        store(weights + i, splat(1))
+        store(weights + i + 4, splat(1))
     for i in range(n):
-        positions[i], block_of[i] = first + i, block
-    for i in range(n):
-        scores[i] = read(source.scores, first + i)
-    for i in range(0 if source.gold == NULL else n):
-        scores[i] += 0 if source.gold[first + i] else source.margin
-    for i in range(n):
-        scores[i], weights[i] = scores[i] * source.coldness, 1
+        score = read(source.scores, first + i)
+        if source.gold != NULL:
+            score += 0 if source.gold[first + i] else source.margin
+        scores[i] = score * source.coldness
         finite += scores[i] != -INFINITY
     program.size = program.blocks[block].end = start + n
     allowed[0] = finite

@@ -44,9 +44,7 @@ cdef double typical_score(Program* program) except -1 nogil:
     return ranked(sizes, count, count - 1 - count // 4, sizes)
 
 
-cdef int optimise_linear(
-    Program* program, Face* face, double tolerance, long long limit, Outcome* outcome
-) except -1 nogil:
+cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil:
     cdef double* centre = doubles(&program.space.item, program.size)
     cdef double moved, push, ratio, scale = 1
     cdef bint settled
@@ -55,7 +53,7 @@ cdef int optimise_linear(
     rescale(program, 1 / typical_score(program))
     fill(centre, program.size, 0)
     for step in range(300):
-        status = optimise(program, face, tolerance, limit, outcome)
+        status = optimise(program, face, limits, outcome)
         iterations = outcome.iterations = iterations + outcome.iterations
         if status != SOLVED:
             return status

@@ -11,7 +11,7 @@ from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.blocks cimport finish
 from sparsemap._ext.face cimport Face, open_face, pack, packed_size
 from sparsemap._ext.jobs cimport Job, Worker
-from sparsemap._ext.newton cimport Outcome, optimise
+from sparsemap._ext.newton cimport Limits, Outcome, optimise
 from sparsemap._ext.problem cimport Group, Problem
 from sparsemap._ext.program cimport Input, Program, close_program
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
@@ -39,8 +39,7 @@ cpdef enum Column:
 
 
 cdef double NEWTON_TOLERANCE = 1e-10
-cdef long long GRAPH_LIMIT = 3000
-cdef long long LONE_LIMIT = 400  # after which a lone factor is handed to the active set
+cdef long long NEWTON_STEPS = 3000
 
 
 cdef class SolveJob(Job):
@@ -75,8 +74,11 @@ cdef class SolveJob(Job):
     ) except -1 nogil:
         cdef int status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
         cdef size_t variables = program.size, cells = program.n_blocks
-        cdef long long limit = LONE_LIMIT if self.problem.alone and not oracles_only else GRAPH_LIMIT
-        cdef double tolerance = NEWTON_TOLERANCE if self.tolerance < 0 else self.tolerance
+        cdef Limits limits = Limits(
+            NEWTON_TOLERANCE if self.tolerance < 0 else self.tolerance,
+            NEWTON_STEPS if self.limit < 0 else self.limit,
+            self.has_oracle and self.limit < 0,
+        )
         cdef Projector* lone = NULL
         cdef const Scope* scope
         if status != SOLVED or program.size == 0:
@@ -91,10 +93,9 @@ cdef class SolveJob(Job):
             if self.temperature == 0 or self.tolerance >= 0:
                 lone.tolerance = self.tolerance if self.temperature else INFINITY
         open_face(face, &program.space.item, variables, cells)
-        limit = limit if self.limit < 0 else self.limit
         if self.temperature == 0 and not oracles_only:
-            return optimise_linear(program, face, tolerance, limit, outcome)
-        status = optimise(program, face, tolerance, limit, outcome)
+            return optimise_linear(program, face, limits, outcome)
+        status = optimise(program, face, limits, outcome)
         outcome.iterations += 0 if lone == NULL else lone.iterations
         return status
 
@@ -153,7 +154,7 @@ cdef class SolveJob(Job):
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)
         status = self.attempt(&program, &face, item, self.has_oracle and self.temperature == 0, &outcome)
-        if status == STOPPED and self.limit < 0 and self.has_oracle:
+        if status == STOPPED and self.limit < 0 and self.has_oracle and program.scopes.projector == NULL:
             close_program(&program)
             status = self.attempt(&program, &face, item, True, &outcome)
         report[<int>FACE] = -1

@@ -117,3 +117,24 @@ def solve_qp(scores, polytopes, rows=(), temperature=1.0):
 
 def distance_to_hull(point, vertices):
     return nnls(np.vstack([vertices.T, np.ones(len(vertices))]), np.append(point, 1), maxiter=100_000)[1]
+
+
+def best_path_score(scores, transitions):
+    best = scores[0]
+    for step, row in zip(np.broadcast_to(transitions, (len(scores) - 1, *transitions.shape[-2:])), scores[1:], strict=True):
+        best = row + np.max(best[:, None] + step, axis=0)
+    return best.max()
+
+
+def best_projective_score(scores, single_root):
+    """By spans: forest[i, j, h] is the best cover of words i..j - 1 by subtrees that all hang from h."""
+    n = len(scores)
+    arcs = np.column_stack([scores, scores.diagonal()])  # head n is the root
+    subtree, forest = np.full((2, n + 1, n + 1, n + 1), -np.inf)
+    forest[np.arange(n + 1), np.arange(n + 1)] = 0
+    for width in range(1, n + 1):
+        for i in range(n - width + 1):
+            j, tops = i + width, np.arange(i, i + width)
+            subtree[i, j] = np.max((forest[i, tops, tops] + forest[tops + 1, j, tops])[:, None] + arcs[tops], axis=0)
+            forest[i, j] = np.max(subtree[i, i + 1 : j + 1] + forest[i + 1 : j + 1, j], axis=0)
+    return (subtree if single_root else forest)[0, n, n]

@@ -11,5 +11,11 @@ cdef struct Outcome:
     double overshoot  # what the objective gains from the residual, to first order
 
 
+cdef struct Limits:
+    double tolerance  # on the residual
+    long long iterations
+    bint may_give_up  # stop once the active set, on this lone factor, would have been faster
+
+
 # Leaves the solution in program.marginals, and returns a Status. `face` is used as scratch.
-cdef int optimise(Program* program, Face* face, double tolerance, long long limit, Outcome* outcome) except -1 nogil
+cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil

@@ -1,9 +1,7 @@
 from sparsemap._ext.face cimport Face
-from sparsemap._ext.newton cimport Outcome
+from sparsemap._ext.newton cimport Limits, Outcome
 from sparsemap._ext.program cimport Program
 
 
 # As `optimise`, but without the penalty: solves the linear program.
-cdef int optimise_linear(
-    Program* program, Face* face, double tolerance, long long limit, Outcome* outcome
-) except -1 nogil
+cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil

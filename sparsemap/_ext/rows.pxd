@@ -32,7 +32,7 @@ cdef inline int open_rows(Rows* rows, Arena* arena) except -1 nogil:
 
 cdef inline int reserve(Rows* rows, Py_ssize_t entries) except -1 nogil:
     if rows.size + entries > rows.entry_capacity:
-        rows.entry_capacity = max(256, 2 * (rows.size + entries))
+        rows.entry_capacity = max(256, 2 * rows.entry_capacity, rows.size + entries)
         rows.entries = <Entry*>enlarged(
             rows.arena, rows.entries, rows.size * sizeof(Entry), rows.entry_capacity * sizeof(Entry)
         )

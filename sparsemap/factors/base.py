@@ -140,20 +140,16 @@ class Factor:
             self._batch, (self._given, self._literals) = leading, _positions(item)
         return item
 
-    def _set(self, name: str, value: Any, trailing: Shape = ()) -> None:
-        """Keep a setting that broadcasts to (*batch, *slices, *trailing). In a graph it may also lack the slices."""
+    def _set(self, name: str, value: Any, trailing: Shape = (), *, batch_first: bool = True) -> None:
+        """Keep a setting that broadcasts to (*batch, *slices, *trailing), or is (*batch, *trailing)."""
         if value is None:
             return
-        array, target = as_setting(value), self._batch + self._slices + trailing
-        if self._batch and self._slices and tuple(array.shape) == self._batch + trailing:
-            per_item = self._batch + (1,) * len(self._slices) + trailing
-            if math.prod(self._batch) > 1 and broadcasts_to(tuple(array.shape), target):
-                raise ValueError(
-                    f"{name} of shape {tuple(array.shape)} could be per item or per slice; give it the shape "
-                    f"{per_item} or {(1,) * len(self._batch) + self._slices + trailing}"
-                )
-            array = array.reshape(per_item)
-        check_shape(array, target, name)
+        array, batch = as_setting(value), self._batch
+        # Decided by the number of axes, never by their sizes, which can be equal by chance.
+        if batch_first and batch and self._slices and array.ndim == len(batch) + len(trailing):
+            check_shape(array, batch + trailing, f"{name}, which is per item unless it has the slices' axes too,")
+            array = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))]
+        check_shape(array, batch + self._slices + trailing, name)
         self._settings[name] = Setting(array, len(self._slices) + len(trailing))
 
     def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
@@ -233,6 +229,12 @@ class Factor:
         codes = np.empty((len(choices), self._given.size), np.int8)
         encode_choices(choices, labels, -1 if self._no_choice < 0 else np.nan, codes)
         return codes
+
+
+def given_once(name: str, value: Any, alias: Any) -> Any:
+    if (value is None) == (alias is None):
+        raise TypeError(f"the argument `{name}` must be given, under one name")
+    return alias if value is None else value
 
 
 def cached_if_small(make: Callable[..., Result]) -> Callable[..., Result]:

@@ -41,7 +41,8 @@ class Knapsack(_Rows):
     ) -> None:
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
         costs = as_setting(costs)
-        self._set("costs", costs if costs.shape == (self._length,) else self._arrange(costs, "costs"), (self._length,))
+        costs = costs if costs.shape == (self._length,) else self._arrange(costs, "costs")
+        self._set("costs", costs, (self._length,), batch_first=False)
         self._set("budget", as_setting(budget))
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:

@@ -10,7 +10,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape, as_scores, in_one_library
 from sparsemap._ext.pairs import PairOracle
 from sparsemap._ext.problem import Group, Trim
-from sparsemap.factors.base import Factor
+from sparsemap.factors.base import Factor, given_once
 from sparsemap.variables import Variables, concatenate, graph_of, holds_variables
 
 
@@ -18,10 +18,12 @@ class Pair(Factor):
     """Adds ``weights[i]`` to the score when ``left[i]`` and ``right[i]`` are both on.
 
     In a graph, `left` and `right` broadcast against each other, and `weights` to their shape, with or without
-    the batch axes. A pair that touches padding is ignored. `additionals` is lp-sparsemap's name for `weights`.
+    the batch axes. A pair that touches padding is ignored.
 
     On arrays of shape ``(..., n)`` the pairs are independent, `lengths` or `mask` marks the real ones, and
     marginals and the compact form are ``(..., n, 2)``.
+
+    `vars_i`, `vars_j` and `additionals` are lp-sparsemap's names for the first three arguments.
     """
 
     _rule = "each variable is on or off"
@@ -29,17 +31,18 @@ class Pair(Factor):
 
     def __init__(
         self,
-        left: Any,
-        right: Any,
+        left: Any = None,
+        right: Any = None,
         weights: Any = None,
         *,
         lengths: Any = None,
         mask: Any = None,
+        vars_i: Any = None,
+        vars_j: Any = None,
         additionals: Any = None,
     ) -> None:
-        if (weights is None) == (additionals is None):
-            raise TypeError("Pair needs `weights`, once")
-        weights = as_scores(additionals if weights is None else weights, "weights")
+        left, right = given_once("left", left, vars_i), given_once("right", right, vars_j)
+        weights = as_scores(given_once("weights", weights, additionals), "weights")
         if holds_variables(left) or holds_variables(right):
             sides = [concatenate(side, None) if holds_variables(side) else side for side in (left, right)]
             graph, stacked = graph_of(sides), np.stack(np.broadcast_arrays(*(side._literals for side in sides)), -1)

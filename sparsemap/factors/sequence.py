@@ -9,7 +9,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape, as_scores
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.sequence import SequenceOracle
-from sparsemap.factors.base import Factor, column_labels
+from sparsemap.factors.base import Factor, column_labels, given_once
 
 MAX_TAGS = 4096
 
@@ -46,11 +46,10 @@ class Sequence(Factor):
         additionals: Any = None,
     ) -> None:
         n, k = self._attach(scores, 2)
-        if (transitions is None) == (additionals is None):
-            raise TypeError("Sequence needs `transitions`, once")
         if k > MAX_TAGS or (k == 0 and n > 0):
             raise ValueError(f"Sequence takes from 1 to {MAX_TAGS} tags, not {k}")
-        transitions, steps = as_scores(additionals if transitions is None else transitions, "transitions"), max(n - 1, 0)
+        transitions = as_scores(given_once("transitions", transitions, additionals), "transitions")
+        steps = max(n - 1, 0)
         if tuple(transitions.shape) == (steps * k * k,):
             transitions = transitions.reshape(steps, k, k)
         self._shared = transitions.ndim < 3 or (transitions.shape[-3] == 1 and steps != 1)

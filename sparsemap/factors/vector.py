@@ -35,7 +35,7 @@ class VectorFactor(Factor):
         (self._length,) = self._attach(scope, 1)
         self._set("lengths", lengths)
         if mask is not None:
-            self._set("mask", self._arrange(as_setting(mask), "mask"), (self._length,))
+            self._set("mask", self._arrange(as_setting(mask), "mask"), (self._length,), batch_first=False)
 
     def _arrange(self, array: Array, name: str) -> Array:
         """Lay out an array that broadcasts to the caller's scores as the factor sees them."""
