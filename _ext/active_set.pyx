@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.face cimport HULL, Cell, Face, Hull, add_variable, close_cell
+from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
 from sparsemap._ext.spanning cimport span
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
@@ -25,6 +26,8 @@ from sparsemap._ext.vertices cimport (
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
+cdef double STALE = 0.12  # the full oracle runs again once the shortlist's gains fall to this share of its last
+cdef int LISTABLE = 4  # dimensions of the face for each place in a vertex, past which no shortlist holds it
 
 
 cdef void rebase(ActiveSet* self, int j) noexcept nogil:
@@ -98,6 +101,27 @@ cdef vectorised update_marginals(ActiveSet* self) noexcept nogil:
         shifted[i] = scores[i] - weights[i] * marginals[i]
 
 
+cdef int find_candidate(ActiveSet* self, bint may_shortlist) except -1 nogil:
+    """Any vertex that clearly improves will do. Only the full oracle can show that there is none."""
+    cdef const Scope* scope = self.base.scope
+    cdef double enough = max(self.base.tolerance, STALE * self.full_gain)
+    cdef double listed_gain = 0
+    if self.has_shortlist and may_shortlist and call_oracle(self, True):
+        listed_gain = candidate_gain(self)
+        if listed_gain > enough:
+            return 1
+    if not call_oracle(self, False):
+        return 0
+    self.full_gain = candidate_gain(self)
+    if self.hull.factor.size > LISTABLE * self.hull.width:
+        self.has_shortlist = False
+    elif self.full_gain > ROUNDING + 1.2 * listed_gain:
+        self.has_shortlist = (<Oracle>scope.oracle).shortlist(
+            &scope.shape, self.scratch.shifted, parts_of(self, self.hull.factor.size), self.scratch.oracle
+        )
+    return 1
+
+
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef ActiveSet* self = <ActiveSet*>base
     cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
@@ -106,7 +130,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
     self.scores, base.iterations = scores, 0
     if self.hull.factor.size == 0:
         memcpy(self.scratch.shifted, scores, size_of(self) * sizeof(double))
-        if not call_oracle(self):
+        if not call_oracle(self, False):
             return INFEASIBLE
         self.reference = self.high[0]
         admit_candidate(self)
@@ -120,7 +144,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
         if base.tolerance == INFINITY:
             base.gap, status = 0, SOLVED
             break
-        if not call_oracle(self):
+        if not find_candidate(self, base.iterations < limit):
             return INFEASIBLE
         base.gap = max(0.0, candidate_gain(self))
         idle = idle + 1 if smallest_gap <= base.gap <= ROUNDING else 0

@@ -1,33 +1,36 @@
 """Eisner's algorithm, four spans at a time.
 
 Charts are indexed [width, first word], so neighbouring spans are neighbours in memory and the inner loop has
-no horizontal maximum. They hold no back pointers: the few splits of the best tree are found again at the end.
+no horizontal maximum.
 """
 
 from libc.math cimport INFINITY
 
+from sparsemap._ext.chart cimport Table, read_tree
 from sparsemap._ext.vectors cimport Lanes, fill, larger, load, plus, splat, store, vectorised
-
-
-cdef struct Chart:
-    Py_ssize_t stride  # leaves room for the lanes past the last span, whose values are never used
-    double* right  # complete spans headed by their first word
-    double* left  # complete spans headed by their last word
-    double* right_arc  # spans under an arc from the first word to the last
-    double* left_arc
-    int* heads
 
 
 cdef size_t eisner_scratch(size_t n) noexcept nogil:
     return (4 * n + 4) * (n + 8) * sizeof(double)
 
 
+cdef Chart full_chart(int n, void* scratch) noexcept nogil:
+    # The stride leaves room for the lanes past the last span, whose values are never used.
+    cdef Py_ssize_t stride = (n + 7) // 4 * 4, size = n * stride
+    cdef double* data = <double*>scratch
+    return Chart(
+        Table(data, 1 - stride, stride), Table(data + size, 1 - stride, stride),
+        Table(data + 2 * size, 1 - stride, stride), Table(data + 3 * size, 1 - stride, stride),
+        data + 4 * size, data + 4 * size + stride,
+    )
+
+
 cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t width, first, split, row, near, far, stride = chart.stride
-    cdef double* right = chart.right
-    cdef double* left = chart.left
-    cdef double* right_arc = chart.right_arc
-    cdef double* left_arc = chart.left_arc
+    cdef Py_ssize_t width, first, split, row, near, far, stride = chart.right.by_last
+    cdef double* right = chart.right.data
+    cdef double* left = chart.left.data
+    cdef double* right_arc = chart.right_arc.data
+    cdef double* left_arc = chart.left_arc.data
     cdef Lanes inside, to_right, to_left, arc
     fill(right, stride, 0)
     fill(left, stride, 0)
@@ -56,74 +59,7 @@ cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t 
             store(left + row + first, larger(to_left, arc))
 
 
-cdef inline int best_split(
-    const Chart* chart, const double* before, const double* after, int first, int last, int low, int high, int gap
-) noexcept nogil:
-    """The word in low..high that maximises before[first..word] + after[word + gap..last]."""
-    cdef int word, found = low
-    cdef double score, best = -INFINITY
-    for word in range(low, high + 1 if high > low else low):
-        score = before[(word - first) * chart.stride + first] + after[(last - word - gap) * chart.stride + word + gap]
-        found, best = word if score > best else found, max(best, score)
-    return found
-
-
-cdef void read_arc(const Chart* chart, int first, int last) noexcept nogil:
-    cdef int split = best_split(chart, chart.right, chart.left, first, last, first, last - 1, 1)
-    read_right(chart, first, split)
-    read_left(chart, split + 1, last)
-
-
-cdef void read_right(const Chart* chart, int head, int last) noexcept nogil:
-    cdef int child
-    while head < last:
-        child = best_split(chart, chart.right_arc, chart.right, head, last, head + 1, last, 0)
-        chart.heads[child] = head
-        read_arc(chart, head, child)
-        head = child
-
-
-cdef void read_left(const Chart* chart, int first, int head) noexcept nogil:
-    cdef int child
-    while first < head:
-        child = best_split(chart, chart.left, chart.left_arc, first, head, first, head - 1, 0)
-        chart.heads[child] = head
-        read_arc(chart, child, head)
-        head = child
-
-
 cdef bint best_projective(const double* scores, int n, bint single_root, int* heads, void* scratch) noexcept nogil:
-    cdef Py_ssize_t stride = (n + 7) // 4 * 4, size = n * stride
-    cdef double* tables = <double*>scratch
-    cdef Chart chart = Chart(stride, tables, tables + size, tables + 2 * size, tables + 3 * size, heads)
-    # The root's subtrees lie side by side. covered[j] is the best score of subtrees over the first j words,
-    # and opened[j] that of the same up to a root child j, before its right half.
-    cdef double* covered = tables + 4 * size
-    cdef double* opened = covered + stride
-    cdef int* start = <int*>(opened + stride)
-    cdef int* child = start + stride
-    cdef int word, other, end
-    cdef double score
+    cdef Chart chart = full_chart(n, scratch)
     fill_chart(&chart, scores, n)
-    covered[0] = 0
-    for word in range(n):
-        opened[word] = covered[word + 1] = -INFINITY
-        for other in range(1 if single_root else word + 1):
-            score = covered[other] + chart.left[(word - other) * stride + other]
-            if score > opened[word]:
-                opened[word], start[word] = score, other
-        opened[word] += scores[word * (n + 1)]
-        for other in range(0 if single_root and word < n - 1 else word + 1):
-            score = opened[other] + chart.right[(word - other) * stride + other]
-            if score > covered[word + 1]:
-                covered[word + 1], child[word] = score, other
-    if covered[n] == -INFINITY:
-        return False
-    end = n - 1
-    while end >= 0:
-        word = child[end]
-        heads[word] = word
-        read_right(&chart, word, end)
-        read_left(&chart, start[word], word)
-        end = start[word] - 1
-    return True
+    return read_tree(&chart, scores, n, single_root, heads)

@@ -16,6 +16,14 @@ cdef class Oracle:
         with gil:
             raise NotImplementedError(f"{type(self).__name__} has no MAP oracle")
 
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil:
+        return False
+
+    cdef int best_shortlisted(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        return self.best(shape, scores, extra, vertex, scratch)
+
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         return 0
 

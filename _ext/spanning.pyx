@@ -77,7 +77,7 @@ cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -
             to_coordinates(&self.hull, random, self.target)
             from_coordinates(&self.hull, self.target, along)
         shift_scores(self, nudge, random, along)
-        distance = distance_from_hull(self) if call_oracle(self) and candidate_gain(self) >= -tie else 0
+        distance = distance_from_hull(self) if call_oracle(self, False) and candidate_gain(self) >= -tie else 0
         if distance == 0:
             break
         insert(self, distance, 0)
@@ -113,7 +113,7 @@ cdef int add_difference(ActiveSet* self, Face* face, int vertex) except -1 nogil
 
 
 cdef int add_direction(ActiveSet* self, Face* face, double tie) except -1 nogil:
-    return call_oracle(self) and candidate_gain(self) >= -tie and add_difference(self, face, self.hull.factor.size)
+    return call_oracle(self, False) and candidate_gain(self) >= -tie and add_difference(self, face, self.hull.factor.size)
 
 
 cdef int span_by_neighbours(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:

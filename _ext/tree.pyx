@@ -3,12 +3,23 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.arborescence cimport arborescence_scratch, best_arborescence
+from sparsemap._ext.chart cimport Chart
 from sparsemap._ext.cuts cimport add_violated_sets
-from sparsemap._ext.eisner cimport best_projective, eisner_scratch
+from sparsemap._ext.eisner cimport best_projective, eisner_scratch, full_chart
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport COUNT, Program, add_count, add_row
 from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.shortlist cimport best_on_shortlist, make_shortlist, shortlist_memory
 from sparsemap._ext.workspace cimport ints
+
+cdef int LONG = 56  # words from which a projective tree gains by a shortlist
+
+
+cdef inline int heads_to_parts(int* vertex, int n) noexcept nogil:
+    cdef int word
+    for word in range(n):
+        vertex[word] += word * n
+    return 1
 
 
 cdef bint all_claimed(const Program* program, int n, int start) noexcept nogil:
@@ -30,19 +41,31 @@ cdef class TreeOracle(Oracle):
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.width = shape.rows
         shape.scratch = eisner_scratch(shape.rows) if self.projective else arborescence_scratch(shape.rows)
+        if self.projective and shape.rows >= LONG:
+            shape.scratch += shortlist_memory(shape.rows)
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int word, n = shape.rows
+        cdef int n = shape.rows
         if self.projective:
-            if not best_projective(scores, n, self.single_root, vertex, scratch):
-                return 0
-        elif not best_arborescence(scores, n, self.single_root, vertex, scratch):
-            return 0
-        for word in range(n):
-            vertex[word] += word * n
-        return 1
+            return best_projective(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
+        return best_arborescence(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
+
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil:
+        if not self.projective or shape.rows < LONG:
+            return False
+        cdef Chart chart = full_chart(shape.rows, scratch)
+        cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)
+        make_shortlist(&chart, scores, shape.rows, self.single_root, vertex, memory)
+        return True
+
+    cdef int best_shortlisted(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef int n = shape.rows
+        cdef void* memory = <char*>scratch + eisner_scratch(n)
+        return best_on_shortlist(scores, n, self.single_root, vertex, memory) and heads_to_parts(vertex, n)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int word, n = scope.shape.rows, start = program.size

@@ -52,14 +52,19 @@ cdef void score_vertex(ActiveSet* self, int j) noexcept nogil:
     accumulate(scope.extra, extras_of(self, j), scope.shape.extra_width, self.high + j, self.low + j)
 
 
-cdef int call_oracle(ActiveSet* self) except -1 nogil:
+cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil:
     cdef Scope* scope = self.base.scope
-    cdef int count = self.hull.factor.size
+    cdef const double* shifted = self.scratch.shifted
+    cdef int found, count = self.hull.factor.size
     cdef int* vertex
     if count == self.capacity:
         grow(self, (2 * count if count < 256 else count + count // 2) // 8 * 8 + 4)
     vertex = parts_of(self, count)
-    if not (<Oracle>scope.oracle).best(&scope.shape, self.scratch.shifted, scope.extra, vertex, self.scratch.oracle):
+    if shortlisted:
+        found = (<Oracle>scope.oracle).best_shortlisted(&scope.shape, shifted, scope.extra, vertex, self.scratch.oracle)
+    else:
+        found = (<Oracle>scope.oracle).best(&scope.shape, shifted, scope.extra, vertex, self.scratch.oracle)
+    if not found:
         return 0
     memcpy(extras_of(self, count), vertex + self.hull.width, scope.shape.extra_width * sizeof(int))
     score_vertex(self, count)

@@ -21,6 +21,15 @@ cdef class Oracle:
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil
 
+    # Right after `best` has found `vertex`: note the parts that may matter for similar scores, in the same
+    # scratch. Returns whether that is worth using.
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil
+
+    # As `best`, but faster, because it looks at the shortlist only.
+    cdef int best_shortlisted(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil
+
     # Add the factor to the program without the oracle. Returning 0 leaves it to the active set.
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil
 

@@ -29,13 +29,15 @@ cdef struct ActiveSet:
     double reference  # subtracted from every score
     double* solved  # factor^-1 (scores - reference)
     double* target  # spare
+    bint has_shortlist
+    double full_gain  # of the last vertex from the full oracle
 
 
 cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil
 cdef void score_vertex(ActiveSet* self, int j) noexcept nogil
 
 # Put the best vertex under the shifted scores in the candidate's place. Returns 0 if there is none.
-cdef int call_oracle(ActiveSet* self) except -1 nogil
+cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil
 
 # How much the candidate improves on the active vertices, at the current marginals.
 cdef double candidate_gain(const ActiveSet* self) noexcept nogil
