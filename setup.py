@@ -20,7 +20,14 @@ class BuildExt(build_ext):
         # No -march=native (lanes.h picks AVX2 at run time) and no -ffast-math (it breaks -inf).
         if self.compiler.compiler_type != "msvc":
             for extension in self.extensions:
-                extension.extra_compile_args += ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"]
+                extension.extra_compile_args += [
+                    "-O3",
+                    "-g0",
+                    "-fno-wrapv",
+                    "-fno-math-errno",
+                    "-fno-trapping-math",
+                    "-Wno-psabi",
+                ]
         super().build_extensions()
 
 

@@ -169,7 +169,7 @@ cdef int predict(Chain* self) except -1 nogil:
     return 0
 
 
-cdef int open_window(Chain* self, Window* window, Py_ssize_t first, Py_ssize_t last, const Scratch* shared) except -1 nogil:
+cdef int open_window(Chain* self, Window* window, int first, int last, const Scratch* shared) except -1 nogil:
     cdef int rows = last - first + 1, k = self.lattice.k
     memset(window, 0, sizeof(Window))
     window.first, window.last = first, last

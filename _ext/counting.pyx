@@ -114,7 +114,9 @@ cdef inline double count_above(
     return lane_sum(counts)
 
 
-cdef inline double simplex_threshold(const double* scores, int n, double top, double guess, double* near) noexcept nogil:
+cdef inline double simplex_threshold(
+    const double* scores, int n, double top, double guess, double* near
+) noexcept nogil:
     """Newton's method on scores - top. After its first step the support only shrinks."""
     cdef double count, excess, last_count, threshold = guess if -1 < guess < 0 else -1
     if n > 64:

@@ -26,7 +26,7 @@ cdef Chart full_chart(int n, void* scratch) noexcept nogil:
 
 
 cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t width, first, split, row, near, far, stride = chart.right.by_last
+    cdef Py_ssize_t width, first, _split, row, near, far, stride = chart.right.by_last
     cdef double* right = chart.right.data
     cdef double* left = chart.left.data
     cdef double* right_arc = chart.right_arc.data
@@ -45,7 +45,7 @@ cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t 
             inside = load(left + row - stride + first + 1)
             to_right = to_left = splat(-INFINITY)
             near, far = first, row + first
-            for split in range(1, width):
+            for _split in range(1, width):
                 near += stride  # [split, first]
                 far += 1 - stride  # [width - split, first + split]
                 inside = larger(inside, plus(load(right + near), load(left + far - stride + 1)))

@@ -188,7 +188,7 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     cdef const Block* block
     cdef double* step
     cdef double length, last_slope, slope = 0, size = 0
-    cdef int i, row
+    cdef int i, n, row
     build_face(state)
     step = doubles(&program.space.temp, face.rows.count)
     newton_step(
@@ -197,8 +197,9 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     )
     for i in state.touched[:state.n_touched]:
         block = program.blocks + i
-        fill(state.push + block.start, block.end - block.start, 0)
-        memcpy(state.previous + block.start, program.marginals + block.start, (block.end - block.start) * sizeof(double))
+        n = block.end - block.start
+        fill(state.push + block.start, n, 0)
+        memcpy(state.previous + block.start, program.marginals + block.start, n * sizeof(double))
     for i in range(face.rows.count):
         row = face.rows.tags[i]
         if row >= 0 and step[i] != 0:

@@ -16,7 +16,7 @@ cdef class Oracle:
         with gil:
             raise NotImplementedError(f"{type(self).__name__} has no MAP oracle")
 
-    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil:
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
         return False
 
     cdef int best_shortlisted(

@@ -54,7 +54,9 @@ cdef class SolveJob(Job):
     cdef readonly dict culprits  # for each item that failed, the factors to blame
     cdef readonly bint stopped
 
-    def __init__(self, Problem problem not None, Py_ssize_t count, tuple inputs, gold, tuple outputs, values, report, options):
+    def __init__(
+        self, Problem problem not None, Py_ssize_t count, tuple inputs, gold, tuple outputs, values, report, options
+    ):
         self.problem = problem
         self.temperature, self.margin = options.temperature, options.margin
         tolerance, limit = options.tol, options.max_iter
@@ -149,7 +151,9 @@ cdef class SolveJob(Job):
         cdef size_t size
         cdef int status
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
-        program.input = Input(self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, self.temperature > 0)
+        program.input = Input(
+            self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, self.temperature > 0
+        )
         self.marginals.zero(item)
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)

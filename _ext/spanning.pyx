@@ -60,6 +60,10 @@ cdef vectorised shift_scores(ActiveSet* self, double nudge, const double* direct
         shifted[i] = (scores[i] - weights[i] * (marginals[i] + nudge * less[i])) + nudge * direction[i]
 
 
+cdef int finds_optimal_vertex(ActiveSet* self, double tie) except -1 nogil:
+    return call_oracle(self, False) and candidate_gain(self) >= -tie
+
+
 cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -1 nogil:
     """Add optimal vertices at probability zero. Returns 0, unfinished, if neighbours look faster."""
     cdef Arena* arena = &self.base.space.temp
@@ -77,7 +81,7 @@ cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -
             to_coordinates(&self.hull, random, self.target)
             from_coordinates(&self.hull, self.target, along)
         shift_scores(self, nudge, random, along)
-        distance = distance_from_hull(self) if call_oracle(self, False) and candidate_gain(self) >= -tie else 0
+        distance = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0
         if distance == 0:
             break
         insert(self, distance, 0)
@@ -113,7 +117,7 @@ cdef int add_difference(ActiveSet* self, Face* face, int vertex) except -1 nogil
 
 
 cdef int add_direction(ActiveSet* self, Face* face, double tie) except -1 nogil:
-    return call_oracle(self, False) and candidate_gain(self) >= -tie and add_difference(self, face, self.hull.factor.size)
+    return finds_optimal_vertex(self, tie) and add_difference(self, face, self.hull.factor.size)
 
 
 cdef int span_by_neighbours(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:

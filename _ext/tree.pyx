@@ -52,12 +52,12 @@ cdef class TreeOracle(Oracle):
             return best_projective(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
         return best_arborescence(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
 
-    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil:
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
         if not self.projective or shape.rows < LONG:
             return False
         cdef Chart chart = full_chart(shape.rows, scratch)
         cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)
-        make_shortlist(&chart, scores, shape.rows, self.single_root, vertex, memory)
+        make_shortlist(&chart, scores, shape.rows, self.single_root, best, memory)
         return True
 
     cdef int best_shortlisted(

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
-
 import peers
 import programs
-import sparsemap as sm
 from timing import HEADER, both_passes, over_items, print_row, unpadded
+from torch import Tensor
 from workloads import Batch, Workloads
 
-N_ITEMS = 32  # of each batch; the peer needs minutes for all 128
+import sparsemap as sm
+
+N_ITEMS = 32  # of each batch; Clarabel needs minutes for all 128
 VALENCY, PER_TAG = 2, 4
 N_LABELS = 159
 LEFT, RIGHT = np.triu_indices(N_LABELS, 1)

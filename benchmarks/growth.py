@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from timing import both_passes, milliseconds
 
 import sparsemap as sm
-from timing import both_passes, milliseconds
 
 TRANSITIONS = np.random.default_rng(0).normal(size=(17, 17))
 SQUARES = [(60, 60), (190, 190), (600, 600)]

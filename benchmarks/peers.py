@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
-
 from timing import Timed, both_passes, fastest, over_items
 from workloads import Batch
 
@@ -22,10 +21,10 @@ def needs(module: str) -> Callable[[Callable[..., Timed]], Callable[..., Timed |
 
     def decorate(function: Callable[..., Timed]) -> Callable[..., Timed | None]:
         @functools.wraps(function)
-        def call(*args: Any) -> Timed | None:
+        def call(*args: Any, **options: Any) -> Timed | None:
             if importlib.util.find_spec(module.partition(".")[0]) is None:
                 return None
-            return function(importlib.import_module(module), *args)
+            return function(importlib.import_module(module), *args, **options)
 
         return call
 
@@ -60,10 +59,10 @@ def lpsmap_factor(lpsmap: Any, batch: Batch, projective: bool = False) -> Timed:
     return best_of_rounds(lambda: [time_item(scores) for scores in batch.items()])
 
 
-def best_of_rounds(one_round: Callable[[], list[Timed]]) -> Timed:
+def best_of_rounds(one_round: Callable[[], list[Timed]], most: int = 100) -> Timed:
     """The sum of each item's best time, over as many rounds as fit three seconds."""
     rounds = [one_round()]
-    while len(rounds) < 100 and over_items(rounds[0]).seconds * (len(rounds) + 1) < 3:
+    while len(rounds) < most and over_items(rounds[0]).seconds * (len(rounds) + 1) < 3:
         rounds.append(one_round())
     return over_items([min(tries, key=lambda timed: timed.seconds) for tries in zip(*rounds, strict=True)])
 
@@ -86,7 +85,7 @@ def dense_tree_marginals(torch_struct: Any, batch: Batch) -> Timed:
 
 
 @needs("clarabel")
-def clarabel_time(clarabel: Any, problems: list[Any]) -> Timed:
+def clarabel_time(clarabel: Any, problems: list[Any], rounds: int = 100) -> Timed:
     """Clarabel's own report of its time, at its default settings, with no backward pass."""
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
@@ -96,7 +95,7 @@ def clarabel_time(clarabel: Any, problems: list[Any]) -> Timed:
         result = clarabel.DefaultSolver(*problem[:4], cones, settings).solve()
         return Timed(result.solve_time, np.reshape(result.x[: np.prod(problem.shape)], problem.shape))
 
-    return best_of_rounds(lambda: [time_item(problem) for problem in problems])
+    return best_of_rounds(lambda: [time_item(problem) for problem in problems], rounds)
 
 
 @needs("ufal.chu_liu_edmonds")

@@ -19,7 +19,9 @@ class Program(NamedTuple):
     shape: tuple[int, ...]  # of the marginals, which come first in x
 
 
-def _program(scores: np.ndarray, extra: Any, equal: list[tuple[Any, float]], at_most: list[tuple[Any, float]]) -> Program:
+def _program(
+    scores: np.ndarray, extra: Any, equal: list[tuple[Any, float]], at_most: list[tuple[Any, float]]
+) -> Program:
     """All variables are at least 0. A block of rows may leave out the last columns."""
     costs = -np.concatenate([scores.ravel(), np.ravel(extra)])
     rows = [*equal, *at_most, (-sparse.eye(len(costs)), 0)]

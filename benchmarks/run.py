@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from pathlib import Path
-
-import numpy as np
-import torch
 
 import graphs
 import growth
+import numpy as np
 import structures
+import torch
 import workloads
 from timing import both_passes
 
@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--workloads", type=Path, help="a folder with arcs.npz, tags.npz and alignments.npz")
     parser.add_argument("--plot", type=Path, help="where to save the plot of time against size")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", module="lpsmap")
     torch.set_num_threads(1)
     both_passes(torch.sin, np.zeros(1), budget=0)  # autograd imports modules on its first call
     batches = workloads.load(args.workloads)

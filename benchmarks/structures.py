@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-
 import peers
 import programs
-import sparsemap as sm
+import torch
 from timing import HEADER, Timed, both_passes, fastest, milliseconds, print_row, unpadded
 from workloads import Batch, Workloads
+
+import sparsemap as sm
 
 Builder = Callable[..., sm.Factor]
 
@@ -58,7 +58,8 @@ def solve(workloads: Workloads) -> None:
     for batch in workloads.arcs:
         compare("tree, single root", tree, batch, "torch-struct", peers.dense_tree_marginals(batch), ["auto"])
     for batch in workloads.arcs:
-        compare("projective tree", projective, batch, "lp-sparsemap", peers.lpsmap_factor(batch, True), both)
+        # Both methods take the same route here.
+        compare("projective tree", projective, batch, "lp-sparsemap", peers.lpsmap_factor(batch, True), ["auto"])
     for batch in workloads.tags:
         compare("sequence", sequence, batch, "lp-sparsemap", peers.lpsmap_factor(batch), both)
     for batch in workloads.alignments:

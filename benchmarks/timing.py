@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-
 from workloads import Batch
 
 HEADER = "| Work | Scores | Ours, ms | Peer | Peer, ms | Ratio | Our error | Peer's error |\n" + "|---" * 8 + "|"

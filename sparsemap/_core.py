@@ -16,8 +16,9 @@ from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
 from sparsemap._failures import explain
+from sparsemap._gold import Gold
 from sparsemap._layout import Halves, Layout
-from sparsemap._model import Gold, Model
+from sparsemap._model import Model
 from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 

@@ -13,12 +13,19 @@ from sparsemap.errors import InfeasibleError
 
 
 def explain(
-    model: Model, problem: Problem, inputs: Halves, gold: Numbers | None, report: Numbers, culprits: dict[int, list[int]]
+    model: Model,
+    problem: Problem,
+    inputs: Halves,
+    gold: Numbers | None,
+    report: Numbers,
+    culprits: dict[int, list[int]],
 ) -> ValueError:
     item, statuses = min(culprits), report[..., Column.STATUS]
     status, where, blamed = statuses.flat[item], item_name(item, statuses.shape), sorted(culprits[item])
     if status == Status.bad_score:
-        value = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])[blamed[0]]
+        value = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])[
+            blamed[0]
+        ]
         limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
         return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:

@@ -27,13 +27,13 @@ class Layout:
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
         """A missing array counts as zeros; a half that has none is None."""
-        extra = self._extras and self._extras.join(arrays[self.n_scores : len(self.shapes)], batch)
+        extra = self._extras.join(arrays[self.n_scores : len(self.shapes)], batch) if self._extras else None
         return self._scores.join(arrays[: self.n_scores], batch), extra
 
     def empty(self, batch: Shape, like: Halves) -> Halves:
         scores, extra = like
         itemsize = max(4 if scores is None else scores.itemsize, 4 if extra is None else extra.itemsize)
-        return self._scores.empty(batch, itemsize), self._extras and self._extras.empty(batch, itemsize)
+        return self._scores.empty(batch, itemsize), self._extras.empty(batch, itemsize) if self._extras else None
 
     def split(self, halves: Halves, batch: Shape) -> list[Numbers]:
         arrays = self._scores.split(halves[0], batch)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,14 +24,6 @@ class Setting(NamedTuple):
 
     array: Array
     rank: int  # its number of axes after the batch axes, once broadcast
-
-
-class Gold(NamedTuple):
-    """The gold values of some variables. `encode` gives (items, variables) codes: 0, 1, or 2 for invalid."""
-
-    setting: Setting
-    literals: Numbers | None  # None for all variables, in order
-    encode: Callable[[Numbers, Shape], Numbers]
 
 
 class Model:

@@ -151,7 +151,7 @@ class Solve(torch.autograd.Function):
 
 
 # Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.
-_apply_solve = super(torch.autograd.Function, Solve).apply  # type: ignore[misc]
+_apply_solve: Any = super(torch.autograd.Function, Solve).apply
 
 
 class TransformedSolve(Solve):
@@ -185,7 +185,9 @@ class Jacobian(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
         products = (None, None, None, *_multiply(ctx, grads))
-        return tuple(product if needed else None for product, needed in zip(products, ctx.needs_input_grad, strict=True))
+        return tuple(
+            product if needed else None for product, needed in zip(products, ctx.needs_input_grad, strict=True)
+        )
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:

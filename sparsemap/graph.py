@@ -11,11 +11,14 @@ import numpy as np
 from sparsemap import _dispatch
 from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, is_tensor, library
 from sparsemap._core import Options, Task, checked_options
+from sparsemap._gold import Gold, dense_gold
 from sparsemap._layout import MAX_SCORES
-from sparsemap._model import Gold, Model, Setting
-from sparsemap.factors.base import Factor, dense_gold
+from sparsemap._model import Model, Setting
+from sparsemap.factors.base import Factor
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
+
+MAP_KEYWORDS = {"max_iter", "max_inner_iter", "tol", "step_size", "adapt", "verbose", "autodetect_acyclic"}
 
 AnyFactor = TypeVar("AnyFactor", bound=Factor)
 
@@ -115,7 +118,7 @@ class FactorGraph:
         is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
         The keywords of lp-sparsemap's method are accepted, and have no effect.
         """
-        unknown = set(ignored) - {*"max_iter max_inner_iter tol step_size adapt verbose autodetect_acyclic".split()}
+        unknown = set(ignored) - MAP_KEYWORDS
         if unknown:
             raise TypeError(f"solve_map() got an unexpected keyword argument {min(unknown)!r}")
         return self._solve(Options(temperature=0.0, integral=exact))
@@ -171,7 +174,7 @@ class FactorGraph:
             if extra.array is not None:
                 check_shape(extra.array, batch + extra.shape, extra.name)
         if all(scores is None for scores in self._scores):
-            like = next((array for array in arrays if array is not None), np.zeros(()))
+            like: Array = next((array for array in arrays if array is not None), np.zeros(()))
             arrays[0] = like.new_zeros(()) if is_tensor(like) else np.zeros((), like.dtype)
         return batch, arrays
 
@@ -201,11 +204,16 @@ class FactorGraph:
         if variables._index is not None:
             return self._values[variables._index]
         batch, xp = tuple(self._values[0].shape[: self.batch_dims]), library(self._values[0])
-        rows = [value.reshape((*batch, v._literals.size)) for value, v in zip(self._values, self._variables, strict=True)]
+        rows = [
+            value.reshape((*batch, v._literals.size)) for value, v in zip(self._values, self._variables, strict=True)
+        ]
         flat = rows[0] if len(rows) == 1 else xp.concatenate(rows, axis=-1)
         literals = variables._literals.reshape(-1).astype(np.int64)
         if (literals < 0).any():
-            flat, literals = xp.concatenate([flat, 1 - flat], axis=-1), np.where(literals < 0, self._size + ~literals, literals)
+            flat, literals = (
+                xp.concatenate([flat, 1 - flat], axis=-1),
+                np.where(literals < 0, self._size + ~literals, literals),
+            )
         return flat[..., literals].reshape(batch + variables.shape)
 
 

@@ -93,7 +93,11 @@ class Solution:
 
     def _column(self, column: int) -> Array:
         values = self._report[..., column]
-        return library(self._value).as_tensor(values).to(self._value.device, copy=True) if is_tensor(self._value) else values
+        return (
+            library(self._value).as_tensor(values).to(self._value.device, copy=True)
+            if is_tensor(self._value)
+            else values
+        )
 
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
         if self._lone is not None:
@@ -132,7 +136,9 @@ class Solution:
                     vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
                 vectors[index] = np.broadcast_to(vector, shape)
-        products = _core.backward(self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count())
+        products = _core.backward(
+            self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count()
+        )
         return [
             library(like).asarray(_sum_to(product, given), dtype=like.dtype, **_device_of(like))
             for product, given, like in zip(products, self._inputs, self._marginals, strict=True)

@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from reference import Polytope, arcs_of, bit_vectors, matchings, one_hot, trees
 
 import sparsemap as sm
-from reference import Polytope, arcs_of, bit_vectors, matchings, one_hot, trees
 
 
 class Case(NamedTuple):
@@ -47,7 +47,9 @@ def tree(n, projective, single_root, layout="square"):
 
 def matching(n, m, is_partial):
     build = partial(sm.Matching, partial=is_partial)
-    return case(f"matching-{n}x{m}{'-partial' * is_partial}", build, matchings(n, m, is_partial), partial(one_hot, size=m))
+    return case(
+        f"matching-{n}x{m}{'-partial' * is_partial}", build, matchings(n, m, is_partial), partial(one_hot, size=m)
+    )
 
 
 def sequence(n, k, shared):
@@ -57,7 +59,9 @@ def sequence(n, k, shared):
 
     return case(
         f"sequence{'-shared' * shared}",
-        lambda scores, start, end, transitions, **options: sm.Sequence(scores, transitions, start=start, end=end, **options),
+        lambda scores, start, end, transitions, **options: sm.Sequence(
+            scores, transitions, start=start, end=end, **options
+        ),
         list(itertools.product(range(k), repeat=n)),
         partial(one_hot, size=k),
         lambda tags: one_hot(tags, k)[0],

@@ -4,10 +4,10 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-
-import sparsemap as sm
 from cases import VECTOR_RULES, matching, sequence, table, tree, vector
 from reference import Polytope, bit_vectors
+
+import sparsemap as sm
 
 STRUCTURES = [
     *(tree(3, projective, single_root) for projective in (False, True) for single_root in (False, True)),

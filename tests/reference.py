@@ -121,7 +121,9 @@ def distance_to_hull(point, vertices):
 
 def best_path_score(scores, transitions):
     best = scores[0]
-    for step, row in zip(np.broadcast_to(transitions, (len(scores) - 1, *transitions.shape[-2:])), scores[1:], strict=True):
+    for step, row in zip(
+        np.broadcast_to(transitions, (len(scores) - 1, *transitions.shape[-2:])), scores[1:], strict=True
+    ):
         best = row + np.max(best[:, None] + step, axis=0)
     return best.max()
 

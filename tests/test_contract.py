@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from cases import CASES
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import distance_to_hull, solve_qp
 
 import sparsemap as sm
-from cases import CASES
-from reference import distance_to_hull, solve_qp
 
 pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
@@ -224,7 +224,9 @@ def test_vmap_equals_a_batch(case, rng):
     factor = case.build(*inputs)
     assert_array_equal(torch.vmap(lambda *x: case.build(*x).solve().marginals)(*inputs), factor.solve().marginals)
     assert_array_equal(torch.vmap(lambda *x: case.build(*x).argmax())(*inputs), factor.argmax())
-    per_item = torch.vmap(torch.func.grad(lambda x, y, *rest: case.build(x, *rest).loss(y)))(inputs[0], gold, *inputs[1:])
+    per_item = torch.vmap(torch.func.grad(lambda x, y, *rest: case.build(x, *rest).loss(y)))(
+        inputs[0], gold, *inputs[1:]
+    )
     targets = np.array([case.parts[0][[np.array_equal(c, g) for c in case.compact].index(True)] for g in gold])
     assert_allclose(per_item, factor.solve().marginals - torch.tensor(targets), atol=1e-12)
 

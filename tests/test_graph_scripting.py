@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from cases import tree
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import solve_qp
 
 import sparsemap as sm
-from cases import tree
-from reference import solve_qp
 
 
 def solved(scores, *builders, batch_dims=0, mask=None):
@@ -123,7 +123,9 @@ def test_padding_is_off_for_all_factors(rng, script, marked_by):
 
 def test_arcs_from_a_word_to_itself_stay_off(rng):
     scores = rng.normal(size=(4, 5)) + 9 * np.eye(4, 5, 1)
-    assert_allclose(solved(scores, sm.DepTree, lambda u: sm.Budget(u, 9)), sm.DepTree(scores).solve().marginals, atol=1e-9)
+    assert_allclose(
+        solved(scores, sm.DepTree, lambda u: sm.Budget(u, 9)), sm.DepTree(scores).solve().marginals, atol=1e-9
+    )
 
 
 def test_solving_again_with_new_scores(rng):
@@ -197,7 +199,7 @@ def test_a_tree_that_its_budgets_rule_out(rng, method):
     u = graph.variable_from(rng.normal(size=(15, 15)))
     graph.add(sm.DepTree(u, projective=True))
     graph.add(sm.Budget(u, [0] * 14 + [14], dim=0))
-    with pytest.raises(sm.InfeasibleError, match="DepTree.*Budget"):
+    with pytest.raises(sm.InfeasibleError, match=r"DepTree.*Budget"):
         graph.solve(method=method)
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from random_graphs import BOTH, RandomGraph
+from reference import Polytope, solve_lp, solve_qp
 from scipy import sparse
 
 import sparsemap as sm
-from random_graphs import BOTH, RandomGraph
-from reference import Polytope, solve_lp, solve_qp
 
 SEEDS = pytest.mark.parametrize("seed", range(60))
 
@@ -68,7 +68,9 @@ def test_gradients_match_differences(seed, method):
 def test_order_and_repetition_change_nothing(seed, rng):
     case = draw_feasible(seed)
     expected = case.build()[0].solve()
-    constraints = [i for i, (kind, *_) in enumerate(case.factors) if kind == "rows" or len(getattr(kind, "parts", "")) == 1]
+    constraints = [
+        i for i, (kind, *_) in enumerate(case.factors) if kind == "rows" or len(getattr(kind, "parts", "")) == 1
+    ]
     solution = case.build(order=rng.permutation([*range(len(case.factors)), *constraints]))[0].solve()
     grad = rng.normal(size=case.size)
     assert_allclose(solution.marginals, expected.marginals, atol=1e-7)
@@ -199,9 +201,13 @@ def test_all_pairs(rng, coupling, attraction):
         solution = graph.solve(tol=1e-13)
         return solution.marginals, solution.extra_marginals[pair]
 
-    pairs = [Polytope(np.array([i, j]), BOTH, np.array([0, 0, 0, w])) for i, j, w in zip(left, right, weights, strict=True)]
+    pairs = [
+        Polytope(np.array([i, j]), BOTH, np.array([0, 0, 0, w])) for i, j, w in zip(left, right, weights, strict=True)
+    ]
     assert_allclose(solve(scores, weights)[0], solve_qp(scores, pairs)[0], atol=1e-6)
-    assert torch.autograd.gradcheck(solve, [torch.tensor(x, requires_grad=True) for x in (scores, weights)], fast_mode=True)
+    assert torch.autograd.gradcheck(
+        solve, [torch.tensor(x, requires_grad=True) for x in (scores, weights)], fast_mode=True
+    )
 
 
 @pytest.mark.parametrize(("mean", "spread"), [(0, 1), (0.5, 0), (50, 0)])

@@ -6,10 +6,10 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from reference import arcs_of, best_path_score, best_projective_score, is_projective, is_tree
 from scipy.optimize import brentq, linear_sum_assignment
 
 import sparsemap as sm
-from reference import arcs_of, best_path_score, best_projective_score, is_projective, is_tree
 
 KINDS = {
     "zero": lambda x: 0 * x,
@@ -37,7 +37,9 @@ def best_tree_score(scores, single_root):
     graph = nx.DiGraph()
     for word, head in zip(*np.nonzero(scores > -np.inf), strict=True):
         graph.add_edge(n if word == head else head, word, weight=scores[word, head] - penalty * (word == head))
-    return sum(scores[word, word if head == n else head] for head, word in nx.maximum_spanning_arborescence(graph).edges)
+    return sum(
+        scores[word, word if head == n else head] for head, word in nx.maximum_spanning_arborescence(graph).edges
+    )
 
 
 def best_matching_score(scores, partial):
@@ -48,7 +50,9 @@ def best_matching_score(scores, partial):
 
 def assert_no_gap(scores, solution, best_score):
     u, scale = solution.marginals, max(1, np.abs(scores[scores > -np.inf]).max())
-    assert_allclose(solution.value, best_score(scores - u) + (u * u).sum() / 2, rtol=0, atol=1e-8 + 1e-12 * scale * len(u))
+    assert_allclose(
+        solution.value, best_score(scores - u) + (u * u).sum() / 2, rtol=0, atol=1e-8 + 1e-12 * scale * len(u)
+    )
 
 
 def assert_engines_agree(factor, rng):
@@ -112,7 +116,10 @@ def test_large_matching(rng, scale):
     assert_allclose([solution.marginals.sum(0), solution.marginals.sum(1)], 1, atol=1e-9)
     assert_no_gap(scores, solution, partial(best_matching_score, partial=False))
     direction = rng.normal(size=scores.shape)
-    moved = sm.Matching(scores + 1e-8 * direction).solve(tol=1e-14).marginals - sm.Matching(scores).solve(tol=1e-14).marginals
+    moved = (
+        sm.Matching(scores + 1e-8 * direction).solve(tol=1e-14).marginals
+        - sm.Matching(scores).solve(tol=1e-14).marginals
+    )
     assert_allclose(solution.vjp(direction), moved / 1e-8, atol=1e-4)
 
 

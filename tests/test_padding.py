@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from cases import VECTOR_RULES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsemap as sm
-from cases import VECTOR_RULES
 
 N = 5
 TRANSITIONS = np.random.default_rng(0).normal(size=(3, 3))
@@ -40,7 +40,9 @@ KINDS = {
     "matching": Padded(both_sides, (N, N), square),
     "partial matching": Padded(lambda x, **padding: both_sides(x, True, **padding), (N, N), square),
     "sequence": Padded(
-        lambda x, **padding: sm.Sequence(x, TRANSITIONS, start=TRANSITIONS[0], end=TRANSITIONS[1], **padding), (N, 3), np.ix_
+        lambda x, **padding: sm.Sequence(x, TRANSITIONS, start=TRANSITIONS[0], end=TRANSITIONS[1], **padding),
+        (N, 3),
+        np.ix_,
     ),
     "pair": Padded(lambda x, **padding: sm.Pair(x[..., 0], x[..., 1], 0.7, **padding), (N, 2), np.ix_),
     **{name: vector(name) for name in VECTOR_RULES if name not in ("linear", "budget-exact")},

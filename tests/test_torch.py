@@ -83,7 +83,10 @@ def test_argmax_inside_transforms_and_inference_mode(scores):
         assert_close(tree(scores.clone()), tree(scores))
     for transform in (torch.func.jacrev, torch.func.jacfwd):
         assert_close(transform(lambda x: x[0] @ sm.DepTree(x).argmax().double())(scores)[0], expected.double())
-        assert_close(transform(lambda x: x[0] @ sm.Xor(x[1]).argmax().double())(scores)[0], 1.0 * (scores[1] == scores[1].max()).double())
+        assert_close(
+            transform(lambda x: x[0] @ sm.Xor(x[1]).argmax().double())(scores)[0],
+            1.0 * (scores[1] == scores[1].max()).double(),
+        )
 
 
 def test_solve_inside_another_backward(scores):
@@ -106,7 +109,9 @@ def test_checkpointing_and_repeated_backward(layer, scores):
     total = layer(scores).square().sum()
     (expected,) = torch.autograd.grad(total, scores, retain_graph=True)
     assert_close(torch.autograd.grad(total, scores)[0], expected)
-    assert_close(torch.autograd.grad(checkpoint(layer, scores, use_reentrant=False).square().sum(), scores)[0], expected)
+    assert_close(
+        torch.autograd.grad(checkpoint(layer, scores, use_reentrant=False).square().sum(), scores)[0], expected
+    )
 
 
 def test_changing_the_scores_later_leaves_the_gradient(scores):

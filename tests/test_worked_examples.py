@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import arcs_of, trees
 
 import sparsemap as sm
-from reference import arcs_of, trees
 
 INF = np.inf
 

@@ -21,9 +21,9 @@ cdef class Oracle:
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil
 
-    # Right after `best` has found `vertex`: note the parts that may matter for similar scores, in the same
+    # Right after `best` has found that vertex: note the parts that may matter for similar scores, in the same
     # scratch. Returns whether that is worth using.
-    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* vertex, void* scratch) noexcept nogil
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil
 
     # As `best`, but faster, because it looks at the shortlist only.
     cdef int best_shortlisted(

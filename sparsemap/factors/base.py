@@ -16,19 +16,18 @@ from sparsemap._arrays import (
     Shape,
     as_scores,
     as_setting,
-    broadcasts_to,
     check_shape,
     expand,
-    flatten_batch,
     is_tensor,
     item_name,
     library,
 )
 from sparsemap._core import LINEAR, Task, checked_options
-from sparsemap._ext.encoding import encode_choices, first_invalid_count, mask_lengths
+from sparsemap._ext.encoding import first_invalid_count, mask_lengths
 from sparsemap._ext.problem import Group
+from sparsemap._gold import Gold, compact_gold, dense_gold
 from sparsemap._layout import check_size
-from sparsemap._model import Gold, Model, Setting, as_mask
+from sparsemap._model import Model, Setting, as_mask
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -36,8 +35,6 @@ if TYPE_CHECKING:
     from sparsemap.graph import FactorGraph
 
 Result = TypeVar("Result")
-
-INVALID = 2  # in encoded gold, beside 0 and 1
 
 
 class Extra(NamedTuple):
@@ -218,17 +215,10 @@ class Factor:
         return library(array).moveaxis(array, *((-1, self._axis) if back else (self._axis, -1)))
 
     def _gold(self, gold: Array) -> Gold:
-        if self._labels is None:
-            return dense_gold(self._move_axis(gold) if gold.ndim >= -self._axis else gold, self._given.shape)
-        return Gold(Setting(gold, len(self._slices) + 1), None, self._encode_choices)
-
-    def _encode_choices(self, gold: Numbers, batch: Shape) -> Numbers:
         labels = self._labels
-        assert labels is not None
-        choices = _gold_rows(gold, batch, (*self._slices, len(labels)), np.float64)
-        codes = np.empty((len(choices), self._given.size), np.int8)
-        encode_choices(choices, labels, -1 if self._no_choice < 0 else np.nan, codes)
-        return codes
+        if labels is None:
+            return dense_gold(self._move_axis(gold) if gold.ndim >= -self._axis else gold, self._given.shape)
+        return compact_gold(gold, self._slices, labels, self._no_choice < 0)
 
 
 def given_once(name: str, value: Any, alias: Any) -> Any:
@@ -254,19 +244,3 @@ def _positions(shape: Shape) -> tuple[Numbers, Numbers]:
     check_size(math.prod(shape))
     positions = np.arange(math.prod(shape), dtype=np.int32)
     return positions.reshape(shape), positions.reshape((1, 1, *shape)[-3:])
-
-
-def dense_gold(gold: Array, shape: Shape) -> Gold:
-    def encode(values: Numbers, batch: Shape) -> Numbers:
-        rows = _gold_rows(values, batch, shape, values.dtype)
-        return np.where(rows == 0, np.int8(0), np.where(rows == 1, np.int8(1), np.int8(INVALID)))
-
-    return Gold(Setting(gold, len(shape)), None, encode)
-
-
-def _gold_rows(gold: Numbers, batch: Shape, shape: Shape, dtype: Any) -> Numbers:
-    if gold.dtype.kind not in "fiub":
-        raise ValueError(f"gold must be numbers, not {gold.dtype}")
-    if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, batch + shape):
-        raise ValueError(f"gold must have shape {batch + shape}, not {gold.shape}")
-    return flatten_batch(expand(gold, batch + shape), batch, dtype)

@@ -24,7 +24,9 @@ class _Count(VectorFactor):
     _bounds: tuple[float, float]  # on how many variables are on
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(COUNT, self._literals, None, self._real(batch, self._length, settings), self._limits(batch, settings))
+        return Group(
+            COUNT, self._literals, None, self._real(batch, self._length, settings), self._limits(batch, settings)
+        )
 
     def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
         return _fixed_bounds(*self._bounds)

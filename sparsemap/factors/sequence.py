@@ -55,7 +55,9 @@ class Sequence(Factor):
         self._shared = transitions.ndim < 3 or (transitions.shape[-3] == 1 and steps != 1)
         self._add_extra("start", start, (k,))
         self._add_extra("end", end, (k,))
-        self._add_extra("transitions", transitions, (k, k) if transitions.ndim < 3 else (1 if self._shared else steps, k, k))
+        self._add_extra(
+            "transitions", transitions, (k, k) if transitions.ndim < 3 else (1 if self._shared else steps, k, k)
+        )
         self._set("lengths", lengths)
         self._set("mask", mask, (n,))
 

@@ -10,7 +10,8 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.tree import TreeOracle
-from sparsemap.factors.base import INVALID, Factor, cached_if_small, column_labels
+from sparsemap._gold import INVALID
+from sparsemap.factors.base import Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
 EMPTY_WORDS = int(Trim.EMPTY_WORDS)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench build clean
+
+demo: build
+	$(BIN)/python examples/parse.py
+
+test: build
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint _ext/*.pyx sparsemap/_ext/*.pxd
+	$(BIN)/mypy sparsemap
+
+bench: build
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# Recompiles only what changed.
+build: .venv/installed
+	$(BIN)/python setup.py -q build_ext --inplace
+
+.venv/installed: requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-build-isolation --no-deps -e .
+	touch $@
+
+clean:
+	rm -rf .venv build *.egg-info sparsemap/_ext/*.so

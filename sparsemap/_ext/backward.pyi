@@ -1,0 +1,9 @@
+from sparsemap._arrays import Numbers
+from sparsemap._ext.jobs import Job
+from sparsemap._layout import Halves
+
+class BackwardJob(Job):
+    stopped: bool
+    def __init__(
+        self, count: int, faces: Numbers | bytearray, report: Numbers, inputs: Halves, outputs: Halves
+    ) -> None: ...

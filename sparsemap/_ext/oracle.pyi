@@ -1,0 +1,3 @@
+class Oracle:
+    @property
+    def has_map(self) -> bool: ...

@@ -1,0 +1,3 @@
+# It has the buffer protocol, which NumPy's stubs know only by a list of types.
+class Memory(bytes):
+    def __init__(self, size: int) -> None: ...

@@ -1,0 +1,39 @@
+from collections.abc import Sequence
+from enum import IntEnum
+
+from sparsemap._arrays import Numbers
+from sparsemap._ext.oracle import Oracle
+
+class Trim(IntEnum):
+    NOTHING = ...
+    MASKED = ...
+    EMPTY_ROWS = ...
+    PARTIAL_ROWS = ...
+    EMPTY_LINES = ...
+    EMPTY_WORDS = ...
+
+class Group:
+    def __init__(
+        self,
+        oracle: Oracle,
+        literals: Numbers,
+        row_mask: Numbers | None = None,
+        col_mask: Numbers | None = None,
+        settings: Numbers | None = None,
+        trim: int = ...,
+        extra_sizes: tuple[int, ...] = (),
+        extra_per_row: int = 0,
+        extra_first_row: int = 0,
+    ) -> None: ...
+
+class Problem:
+    def __init__(
+        self,
+        groups: list[Group],
+        order: Sequence[int],
+        use_oracle: Sequence[bool],
+        size: int,
+        mask: Numbers | None = None,
+        alone: bool = False,
+    ) -> None: ...
+    def literals_of(self, item: int, factor: int) -> list[list[int]]: ...

@@ -1,0 +1,4 @@
+from sparsemap._ext.oracle import Oracle
+
+class TreeOracle(Oracle):
+    def __init__(self, projective: bool, single_root: bool) -> None: ...

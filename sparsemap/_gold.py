@@ -1,0 +1,50 @@
+"""Gold structures, from the caller's form to one code for each variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsemap._arrays import Array, Numbers, Shape, broadcasts_to, expand, flatten_batch
+from sparsemap._ext.encoding import encode_choices
+from sparsemap._model import Setting
+
+INVALID = 2  # the code beside 0 and 1, which the core rejects unless it is in the padding
+
+
+class Gold(NamedTuple):
+    """The gold values of some variables. `encode` takes them and the batch shape, and gives (items, variables)."""
+
+    setting: Setting
+    literals: Numbers | None  # None for all variables, in order
+    encode: Callable[[Numbers, Shape], Numbers]
+
+
+def compact_gold(gold: Array, slices: Shape, labels: Numbers, may_be_empty: bool) -> Gold:
+    """One label for each row of `labels`; with `may_be_empty`, -1 leaves a row off."""
+
+    def encode(values: Numbers, batch: Shape) -> Numbers:
+        choices = _gold_rows(values, batch, (*slices, len(labels)), np.float64)
+        codes = np.empty((len(choices), choices.shape[1] * labels.shape[1]), np.int8)
+        encode_choices(choices, labels, -1 if may_be_empty else np.nan, codes)
+        return codes
+
+    return Gold(Setting(gold, len(slices) + 1), None, encode)
+
+
+def dense_gold(gold: Array, shape: Shape) -> Gold:
+    def encode(values: Numbers, batch: Shape) -> Numbers:
+        rows = _gold_rows(values, batch, shape, values.dtype)
+        return np.where(rows == 0, np.int8(0), np.where(rows == 1, np.int8(1), np.int8(INVALID)))
+
+    return Gold(Setting(gold, len(shape)), None, encode)
+
+
+def _gold_rows(gold: Numbers, batch: Shape, shape: Shape, dtype: Any) -> Numbers:
+    if gold.dtype.kind not in "fiub":
+        raise ValueError(f"gold must be numbers, not {gold.dtype}")
+    if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, batch + shape):
+        raise ValueError(f"gold must have shape {batch + shape}, not {gold.shape}")
+    return flatten_batch(expand(gold, batch + shape), batch, dtype)

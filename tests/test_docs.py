@@ -1,0 +1,49 @@
+"""The snippets in the manual, the tour and the benchmarks all run."""
+
+import re
+from pathlib import Path
+
+import graph_tour
+import graphs
+import numpy as np
+import peers
+import programs
+import pytest
+from numpy.testing import assert_allclose
+
+import sparsemap as sm
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets(page):
+    names = {}
+    for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        exec(snippet, names)
+    assert any(isinstance(value, sm.Factor | sm.FactorGraph) for value in names.values())
+
+
+def test_tour(capsys):
+    graph_tour.main()
+    assert "these factors conflict" in capsys.readouterr().out
+
+
+def test_the_benchmarks_give_clarabel_the_same_problems(rng):
+    arcs, tags, transitions = (rng.normal(size=shape) for shape in ((5, 5), (12, 3), (3, 3)))
+    labels, weights = rng.normal(size=graphs.N_LABELS), 0.1 * rng.normal(size=len(graphs.LEFT))
+    arcs[:, 0] += 2
+    tags[:, 0] += 1
+    for program, expected in (
+        (programs.matching(tags), sm.Matching(tags).solve().marginals),
+        (programs.tree_with_budget(arcs, 2), graphs.tree_script(sm, arcs, 2)),
+        (programs.all_pairs(labels, weights), graphs.pairs_script(sm, labels, weights)),
+        (
+            programs.sequence_with_budget(tags, transitions, graphs.PER_TAG),
+            graphs.batched(lambda u: [sm.Sequence(u, transitions), sm.Budget(u, graphs.PER_TAG, dim=0)])(tags[None])[0],
+        ),
+    ):
+        assert_allclose(peers.clarabel_time([program], rounds=1).result[0], np.asarray(expected), atol=2e-3)
