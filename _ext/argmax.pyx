@@ -1,11 +1,15 @@
 """The best structure of a lone factor that picks at most one column in each row."""
 
+from libc.math cimport INFINITY
+
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of
+from sparsemap._ext.fills cimport soften_fills
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport Problem
+from sparsemap._ext.program cimport Softening
 from sparsemap._ext.projector cimport Scope
-from sparsemap._ext.screening cimport load_extra, screen, soften_fills
+from sparsemap._ext.screening cimport load_extra, screen
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 
@@ -28,6 +32,7 @@ cdef class ArgmaxJob(Job):
         cdef Arena* arena = &worker.space.item
         cdef Numbers source = self.scores.numbers(item)
         cdef long long* choices = <long long*>self.choices.at(item, 0)
+        cdef Softening unchanged = Softening(-INFINITY, 0)
         cdef Scope scope
         cdef double* scores
         cdef int* vertex
@@ -42,7 +47,7 @@ cdef class ArgmaxJob(Job):
             scores[i] = read(source, scope.literals[i])
         if screen(scores, size, &fills) >= 0:
             return False
-        if load_extra(&scope, self.extra.numbers(item), self.problem.size, 1, arena, &fills) >= 0:
+        if load_extra(&scope, self.extra.numbers(item), self.problem.size, unchanged, 1, arena, &fills) >= 0:
             return False
         if fills:
             soften_fills(&scope, scores, size)

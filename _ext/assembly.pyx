@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.active_set cimport new_active_set
+from sparsemap._ext.fills cimport soften_fills
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport EMPTY_LINES, Group, Member
 from sparsemap._ext.program cimport (
@@ -18,7 +19,7 @@ from sparsemap._ext.program cimport (
 )
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, INFEASIBLE, SOLVED, Scope
 from sparsemap._ext.rows cimport Entry
-from sparsemap._ext.screening cimport load_extra, screen, soften_fills
+from sparsemap._ext.screening cimport load_extra, screen
 from sparsemap._ext.vectors cimport fill
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
@@ -108,9 +109,8 @@ cdef int assemble(
     cdef const Member* member
     cdef Scope* scope
     cdef int index, position, expected, rejecting = -1
-    cdef bint fills = False
     cdef const char* real
-    program.n_positions = problem.size
+    program.n_positions, program.has_fills = problem.size, False
     problem.find_real(item, arena, &real)
     open_program(program, problem.n_parts + (0 if problem.alone else problem.size), problem.n_factors)
     for member in problem.members[:problem.n_members]:
@@ -119,7 +119,10 @@ cdef int assemble(
             if not problem.open_scope(scope, member, item, index, real, arena):
                 continue
             if scope.extra_size:
-                position = load_extra(scope, extra, problem.size, program.input.coldness, arena, &fills)
+                position = load_extra(
+                    scope, extra, problem.size, program.input.softening, program.input.coldness, arena,
+                    &program.has_fills,
+                )
                 if position >= 0:
                     return bad_score(program, position)
             # Where a row may stay empty, gold that points into the padding would otherwise pass for that.
@@ -133,7 +136,7 @@ cdef int assemble(
     for position in range(0 if problem.alone else problem.size):
         if real == NULL or real[position]:
             add_free(program, &position, 1)
-    index = screen(program.scores, program.size, &fills)
+    index = screen(program.scores, program.size, &program.has_fills)
     if index >= 0:
         return bad_score(program, program.positions[index])
     if program.n_culprits:
@@ -141,7 +144,7 @@ cdef int assemble(
     if rejecting >= 0 or not gold_is_binary(program):
         blame(program, rejecting)
         return BAD_GOLD
-    if fills and problem.alone and (<Oracle>program.scopes.oracle).has_map:
+    if program.has_fills and problem.alone and (<Oracle>program.scopes.oracle).has_map:
         soften_fills(program.scopes, program.scores, program.size)
     share_with_copies(program)
     return SOLVED

@@ -236,7 +236,7 @@ cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
 cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
     cdef Projector* base = &self.base
     cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
-    cdef long long limit = base.limit if base.limit >= 0 else 5000
+    cdef long long limit = base.limit if base.limit >= 0 else 1000
     cdef int idle = 0
     cdef double bound, lowest = INFINITY, smallest_gap = INFINITY, length = 1
     load_scores(self, scores)

@@ -1,10 +1,12 @@
 """Writes out an item's rows, for solvers of integer programs."""
 
+from libc.math cimport INFINITY
+
 from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.problem cimport Problem
-from sparsemap._ext.program cimport COUNT, Block, Constraint, Input, Program, close_program
+from sparsemap._ext.program cimport COUNT, Block, Constraint, Input, Program, Softening, close_program
 from sparsemap._ext.rows cimport Entry
 
 
@@ -26,7 +28,6 @@ cdef class ExportJob(Job):
         cdef const Constraint* constraint
         cdef const Entry* entries
         cdef int i, row, length
-        infinity = float("inf")
         for i in range(program.n_scopes):
             if program.scopes[i].lazy or program.scopes[i].projector != NULL:
                 return 0
@@ -36,15 +37,15 @@ cdef class ExportJob(Job):
         for block in program.blocks[:program.n_blocks]:
             if block.kind == COUNT:
                 variables = list(range(block.start, block.end))
-                self.rows.append((variables, [1.0] * len(variables), block.lower, block.upper, infinity))
+                self.rows.append((variables, [1.0] * len(variables), block.lower, block.upper, INFINITY))
         for row in range(program.rows.count):
             constraint, entries = program.constraints + row, program.rows.entries + program.rows.starts[row]
             length = program.rows.starts[row + 1] - program.rows.starts[row]
             self.rows.append((
                 [entries[i].index for i in range(length)],
                 [entries[i].coefficient for i in range(length)],
-                constraint.bound if constraint.lowest < 0 else -infinity,
-                constraint.bound if constraint.highest > 0 else infinity,
+                constraint.bound if constraint.lowest < 0 else -INFINITY,
+                constraint.bound if constraint.highest > 0 else INFINITY,
                 max(constraint.highest, -constraint.lowest),
             ))
         return 0
@@ -52,7 +53,7 @@ cdef class ExportJob(Job):
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Program program
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
-        program.input = Input(self.inputs.numbers(item), NULL, 0, 1, False)
+        program.input = Input(self.inputs.numbers(item), NULL, 0, 1, Softening(-INFINITY, 0), False)
         assemble(&program, self.problem, item, self.extra.numbers(item), False)
         self.write(&program)
         close_program(&program)

@@ -12,7 +12,7 @@ from sparsemap._ext.blocks cimport add_block_face, add_row_face, project_block
 from sparsemap._ext.conflict cimport proves_conflict
 from sparsemap._ext.face cimport clear_face
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport COUNT, SOLVER, Block, Constraint, blame
+from sparsemap._ext.program cimport COUNT, SOLVER, Block, Constraint, blame, input_score
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Scope
 from sparsemap._ext.rows cimport Entry, add_row_to, row_dot
 from sparsemap._ext.step cimport newton_step
@@ -23,6 +23,7 @@ from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 cdef double ROUNDING = 1e-7  # a residual under this that no step improves is rounding error
 cdef double WARM_TOLERANCE = 1e-2  # enough for a solution that only starts a colder one
 cdef double ROUGHLY = 0.1  # of the first residual after new rows
+cdef int MANY_STEPS = 16
 cdef double LONG_STEP = 40  # steps longer than this call for a higher temperature
 
 
@@ -39,6 +40,7 @@ cdef struct State:
     double radius  # how far to go where the dual has no curvature
     double caution  # damping of every row, relative to the residual; raised when steps overshoot
     double step_size  # of the last step
+    bint careful  # many steps have been taken at this temperature
     bint blocks_stopped
 
 
@@ -152,27 +154,46 @@ cdef vectorised compare(State* state, const Block* block, double* slope, double*
     distance[0] += apart
 
 
+cdef int try_length(State* state, double length, double* slope, double* distance) except -1 nogil:
+    """Project at this length of the step. Adds the change in the dual's slope, and the squared change in u."""
+    cdef Program* program = state.program
+    cdef Block* block
+    cdef int b
+    state.blocks_stopped = False
+    for b in state.touched[:state.n_touched]:
+        block = program.blocks + b
+        shift(state, block, length)
+        state.blocks_stopped |= project_block(program, block, state.trial) != SOLVED
+        compare(state, block, slope, distance)
+    return spend(program.space, 10.0 * (program.size + program.rows.size))
+
+
 cdef double search_line(State* state, double first_slope, double* last_slope) except -1 nogil:
     """Backtrack until the dual has risen enough, commit the scores, and return the length.
 
     The rise is at least length * slope + |change in u|^2 / 2, which has none of the cancellation that a
-    difference of dual values has.
+    difference of dual values has. A careful search goes on to the maximum: stopping short of a sharp corner
+    would hide that corner from the next step.
     """
     cdef Program* program = state.program
     cdef Block* block
-    cdef double slope, distance, length = 1
+    cdef double slope, distance, share, length = 1, low = 0, high = 1, low_slope = first_slope, high_slope = 0
     cdef int b, attempt
     for attempt in range(40):
-        slope, distance, state.blocks_stopped = first_slope, 0, False
-        for b in state.touched[:state.n_touched]:
-            block = program.blocks + b
-            shift(state, block, length)
-            state.blocks_stopped |= project_block(program, block, state.trial) != SOLVED
-            compare(state, block, &slope, &distance)
-        spend(program.space, 10.0 * (program.size + program.rows.size))
-        if length * slope + distance / 2 >= 1e-3 * length * first_slope or attempt == 39 or not first_slope > 0:
+        slope, distance = first_slope, 0
+        try_length(state, length, &slope, &distance)
+        if attempt == 39 or not first_slope > 0 or state.blocks_stopped:
             break
-        length *= clip(first_slope / (first_slope - slope), 0.1, 0.7)
+        if length * slope + distance / 2 >= 1e-3 * length * first_slope and (
+            not state.careful or length == 1 or slope <= 0.05 * first_slope or attempt >= 16
+        ):
+            break
+        if slope > 0:
+            low, low_slope = length, slope
+        else:
+            high, high_slope = length, slope
+        share = low_slope / (low_slope - high_slope)
+        length = low + (high - low) * (clip(share, 0.1, 0.7) if low == 0 or attempt % 2 else 0.5)
     for b in state.touched[:state.n_touched]:
         block = program.blocks + b
         memcpy(program.scores + block.start, state.trial + block.start, (block.end - block.start) * sizeof(double))
@@ -224,7 +245,7 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
         state.radius = clip(2 * state.step_size, state.radius / 10, state.radius)
         state.caution = max(2 * state.caution, 0.1 / state.radius) if length < 0.3 else state.caution
     else:
-        state.radius = clip(4 * size if last_slope > 0.25 * slope else 0, state.radius, 4 * state.radius)
+        state.radius = clip((4 if last_slope > 0.25 * slope else 2 * state.careful) * size, state.radius, 4 * state.radius)
         state.caution /= 8
     if suspicious and not proves_conflict(program, state.gradient):
         for row in range(program.rows.count):
@@ -250,6 +271,19 @@ cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
             outcome.gap += block.projector.gap
 
 
+cdef double size_of_objective(const Program* program) noexcept nogil:
+    cdef const Scope* scope
+    cdef double score, size = program.rows.count + 1
+    cdef int i
+    for i in range(program.size):
+        if program.marginals[i] > 0 and program.positions[i] >= 0:
+            size += fabs(input_score(&program.input, program.positions[i]))
+    for scope in program.scopes[:program.n_scopes]:
+        for score in scope.extra[:scope.extra_size]:
+            size += fabs(score) if score > -INFINITY else 0
+    return size
+
+
 cdef double active_set_cost(const Program* program) noexcept nogil:
     """An estimate in operations, from the dimension of the face, which is about that of the present support."""
     cdef double dimension = -program.n_blocks
@@ -264,8 +298,12 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
     cdef Program* program = state.program
     cdef Annealing annealing = Annealing(1, 0, NULL)
     cdef int* pairs = ints(&program.space.item, program.rows.count)
-    cdef int n_pairs = list_pairs(program, pairs), idle = 0
+    cdef int n_pairs = list_pairs(program, pairs), idle = 0, failures = 0
     cdef double best = INFINITY, look_below = 0, work = 0, patience = INFINITY, goal
+    cdef long long stage_start = 0
+    # A variable with a tiny coefficient is pinned down only by a residual that is tinier still.
+    cdef double tolerance = limits.tolerance * clip(100 * program.finest, 1e-4, 1)
+    cdef double rounding = clip(1e-5 * program.finest, 1e-13, ROUNDING)
     cdef Arena mark = program.space.temp
     while not program.n_culprits:
         program.space.temp = mark
@@ -274,8 +312,8 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
             project_all(state)
         state.gradient = doubles(&program.space.temp, program.rows.count)
         outcome.residual = measure(state)
-        idle = idle + 1 if 0.5 * best <= outcome.residual <= ROUNDING else 0
-        best, goal = min(best, outcome.residual), limits.tolerance if annealing.temperature == 1 else WARM_TOLERANCE
+        idle = idle + 1 if 0.5 * best <= outcome.residual <= rounding else 0
+        best, goal = min(best, outcome.residual), tolerance if annealing.temperature == 1 else WARM_TOLERANCE
         if outcome.residual <= goal or idle > 8:
             look_below, best = -1, INFINITY
             if add_violated(program, 4 * max(goal, outcome.residual)):
@@ -283,7 +321,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
             if annealing.temperature == 1:
                 return STOPPED if state.blocks_stopped else SOLVED
             cool(&annealing, program, False)
-            state.radius, state.caution = 1, 0
+            state.radius, state.caution, stage_start = 1, 0, outcome.iterations
             project_all(state)
             continue
         # Rows found late undo the polishing of earlier ones, so look once as soon as those are roughly met.
@@ -297,7 +335,8 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
         work += 30.0 * program.size + 70.0 * program.rows.size
         if limits.may_give_up and annealing.temperature == 1 and outcome.iterations % 4 == 3:
             patience = active_set_cost(program)
-        if work > patience:
+        failures += state.blocks_stopped
+        if work > patience or failures > 3:
             return STOPPED
         if outcome.iterations >= limits.iterations:
             if annealing.temperature > 1:
@@ -305,6 +344,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
                 project_all(state)
             return STOPPED
         outcome.iterations += 1
+        state.careful = outcome.iterations - stage_start > MANY_STEPS
         take_step(state, outcome.residual, state.radius > LONG_STEP or outcome.iterations % 16 == 0)
         if state.step_size > LONG_STEP and not program.n_culprits and heat(&annealing, program):
             state.radius = 8
@@ -325,4 +365,8 @@ cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome)
     status = iterate(&state, limits, outcome)
     if status != INFEASIBLE:
         measure_gap(program, outcome)
+    # Under huge multipliers even a small residual can hide a wrong answer.
+    if status == SOLVED and program.finest < 1 and program.input.penalised:
+        if outcome.gap > 1e3 * max(limits.tolerance, 1e-10) * size_of_objective(program):
+            return STOPPED
     return status

@@ -97,7 +97,13 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
     cdef Link* link
     cdef Link* own
     cdef int i, c, v, row, n_touched
+    cdef double* inverse_totals = doubles(arena, face.n_cells)
     cdef double value, total
+    for c in range(face.n_cells):
+        total = 0
+        for v in range(face.cells[c].start, face.cells[c].end):
+            total += face.softness[v]
+        inverse_totals[c] = 1 / total
     memset(line, 0, <size_t>envelope.size * sizeof(double))
     memset(by_variable, 0, (face.size + face.n_cells) * sizeof(Link*))
     envelope.lines = <double**>take(arena, envelope.count * sizeof(double*))
@@ -131,10 +137,7 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
             cell = face.cells + c
             own = link = by_cell[c]
             if cell.kind == GROUP:
-                total = 0
-                for v in range(cell.start, cell.end):
-                    total += face.softness[v]
-                value = own.value / total
+                value = own.value * inverse_totals[c]
                 while link != NULL:
                     line[link.row] -= value * link.value
                     link = link.next
@@ -153,7 +156,7 @@ cdef vectorised factor_line(const System* system, const Envelope* envelope, int 
     """Finish row i of L D L' and of the forward solve. The diagonal holds 1 / D."""
     cdef double* line = envelope.lines[i]
     cdef int j, start, first = envelope.first[i], row = envelope.rows[i]
-    cdef double scaled, pivot = line[i] + system.damping[row]
+    cdef double scaled, least, pivot = line[i] + system.damping[row]
     for j in range(first + 1, i):
         start = max(first, envelope.first[j])
         line[j] -= dot(line + start, envelope.lines[j] + start, j - start)
@@ -162,10 +165,14 @@ cdef vectorised factor_line(const System* system, const Envelope* envelope, int 
         pivot -= scaled * line[j]
         y[i] -= scaled * y[j]
         line[j] = scaled
-    if pivot <= DEPENDENT * envelope.norms[i]:
-        pivot = max(system.singular_damping, 10 * DEPENDENT * envelope.norms[i])
-        if pivot < INFINITY:
-            system.damping[row] += pivot
+    if system.singular_damping == INFINITY:
+        pivot = INFINITY if pivot <= DEPENDENT * envelope.norms[i] else pivot
+    else:
+        # A nearly dependent row is damped too, or one step could throw its multiplier out of all proportion.
+        least = system.singular_damping * (1 if pivot <= 1e-2 * DEPENDENT * envelope.norms[i] else 1e-2)
+        least = max(least, 1e-3 * DEPENDENT * envelope.norms[i])
+        system.damping[row] += max(least - pivot, 0.0)
+        pivot = max(pivot, least)
     line[i] = 1 / pivot
 
 

@@ -80,7 +80,7 @@ cdef class Problem:
         return count
 
     def literals_of(self, Py_ssize_t item, int factor):
-        """A factor's literals without padding, as nested lists, for error messages."""
+        """A factor's literals without padding, keyed by their row, for error messages."""
         cdef Arena arena
         cdef Scope scope
         cdef const Member* member
@@ -92,7 +92,7 @@ cdef class Problem:
                 if 0 <= factor - member.first_factor < (<Group>member.group).count:
                     self.open_scope(&scope, member, item, factor - member.first_factor, real, &arena)
             rows, cols = scope.shape.rows, scope.shape.cols
-            return [[scope.literals[i * cols + j] for j in range(cols)] for i in range(rows)]
+            return {scope.rows[i]: [scope.literals[i * cols + j] for j in range(cols)] for i in range(rows)}
         finally:
             close_arena(&arena)
 

@@ -3,7 +3,6 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.arrays cimport read
 from sparsemap._ext.rows cimport Entry, append, close_row, open_rows, reserve
 from sparsemap._ext.vectors cimport splat, store, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
@@ -17,6 +16,7 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     program.marginals = doubles(arena, variables)
     program.positions, program.block_of = ints(arena, variables), ints(arena, variables)
     program.scopes = <Scope*>take(arena, scopes * sizeof(Scope))
+    program.finest = 1
     program.block_room = program.copy_room = program.constraint_room = 0
     return open_rows(&program.rows, arena)
 
@@ -62,10 +62,8 @@ cdef inline int new_variable(Program* program, int position) noexcept nogil:
     cdef double score = 0
     if position >= 0:
         program.homes[position] = variable
-        score = read(program.input.scores, position)
-        if program.input.gold != NULL and not program.input.gold[position]:
-            score += program.input.margin
-    program.scores[variable], program.weights[variable] = score * program.input.coldness, 1
+        score = input_score(&program.input, position)
+    program.scores[variable], program.weights[variable] = score, 1
     program.positions[variable], program.block_of[variable] = position, program.n_blocks - 1
     program.size = program.blocks[program.n_blocks - 1].end = variable + 1
     return variable
@@ -97,7 +95,6 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
     cdef double* weights = program.weights + start
     cdef int* positions = program.positions + start
     cdef int* block_of = program.block_of + start
-    cdef double score
     cdef int irregular = 0, finite = 0, block = program.n_blocks - 1
     for i in range(n):
         irregular |= literals[i] - <int>(first + i)
@@ -116,10 +113,7 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
         store(weights + i, splat(1))
         store(weights + i + 4, splat(1))
     for i in range(n):
-        score = read(source.scores, first + i)
-        if source.gold != NULL:
-            score += 0 if source.gold[first + i] else source.margin
-        scores[i] = score * source.coldness
+        scores[i] = input_score(&source, first + i)
         finite += scores[i] != -INFINITY
     program.size = program.blocks[block].end = start + n
     allowed[0] = finite
@@ -210,6 +204,8 @@ cdef int add_row(
         lower, upper, penalty = lower / scale, upper / scale, penalty * scale
         for entry in program.rows.entries[start:start + length]:
             entry.coefficient /= scale
+    for entry in program.rows.entries[start:start if coefficients == NULL else start + length]:
+        program.finest = min(program.finest, fabs(entry.coefficient))
     if lower == upper:
         return close_constraint(program, upper, -penalty, penalty)
     if above:

@@ -13,6 +13,8 @@ from sparsemap._ext.vectors cimport fill, noise
 from sparsemap._ext.workspace cimport doubles
 
 cdef double COLDEST = 4096  # the most that scores of typical size are scaled to
+cdef double LIGHT = 1e-3, STRONG = 4
+cdef int MAX_PUSHES = 8
 
 
 cdef inline bint is_fraction(double marginal) noexcept nogil:
@@ -45,38 +47,46 @@ cdef double typical_score(Program* program) except -1 nogil:
 
 
 cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil:
-    cdef double* centre = doubles(&program.space.item, program.size)
-    cdef double moved, push, ratio, scale = 1
+    cdef double* centre = doubles(&program.space.item, 2 * <size_t>program.size)
+    cdef double* last = centre + program.size
+    cdef double moved, drift, push, ratio, strength = 0, scale = 1
     cdef bint settled
     cdef long long iterations = 0
-    cdef int i, status, step, shakes = 0, last_fractional = -1, fractional
+    cdef int i, status, step, fractional, pushes = 0
     rescale(program, 1 / typical_score(program))
-    fill(centre, program.size, 0)
+    fill(centre, 2 * <size_t>program.size, 0)
     for step in range(300):
         status = optimise(program, face, limits, outcome)
         iterations = outcome.iterations = iterations + outcome.iterations
         if status != SOLVED:
             return status
-        moved = fractional = 0
+        moved = drift = fractional = 0
         for i in range(program.size):
             moved = max(moved, fabs(program.marginals[i] - centre[i]))
+            drift = max(drift, fabs(program.marginals[i] - last[i]))
             fractional += is_fraction(program.marginals[i])
+            last[i] = program.marginals[i]
         # The result is optimal for scores that are off by moved / scale.
         settled = step > 0 and moved <= 1e-10 * scale + 1e-9
-        if settled and (fractional == 0 or (fractional == last_fractional and shakes >= 3)):
+        # Under ties a fractional optimum can be the middle of a face with integral corners. A light random push
+        # shows whether it can move at all, and strong ones then find a corner.
+        if (settled and (fractional == 0 or pushes >= MAX_PUSHES)) or (strength == LIGHT and drift < 1e-7):
             return SOLVED
         if settled:
-            shakes, last_fractional = shakes + 1, fractional
+            strength, pushes = LIGHT, pushes + 1
+        else:
+            strength = STRONG if strength == LIGHT else 0
         for i in range(program.size):
             program.scores[i] -= program.weights[i] * centre[i]
             push = 0
-            if settled and is_fraction(program.marginals[i]):
-                # Under ties this is the middle of the optimal face. A random push finds a corner, maybe integral.
-                push = 10 * noise(i, shakes)
-            elif not settled and scale == COLDEST and moved < 0.1:
+            if strength and is_fraction(program.marginals[i]):
+                push = strength * noise(i, step)
+            elif strength == STRONG:
+                push = 4 * STRONG * (program.marginals[i] - 0.5)  # holds what is already integral
+            elif strength == 0 and scale == COLDEST and moved < 0.1:
                 push = (program.marginals[i] - centre[i]) / moved  # along a nearly level edge
             centre[i] = program.marginals[i] + push
-        ratio = min(8.0, COLDEST / scale)
+        ratio = 1 if strength == LIGHT else min(8.0, COLDEST / scale)
         scale *= ratio
         rescale(program, ratio)
         for i in range(program.size):

@@ -1,9 +1,10 @@
-"""Finds bad scores, and tames the huge negative ones that stand for masks."""
+"""Finds bad scores."""
 
 from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport softened
 from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport doubles
 
@@ -30,11 +31,13 @@ cdef int screen(double* scores, Py_ssize_t n, bint* fills) noexcept nogil:
     return -1
 
 
-cdef int load_extra(Scope* scope, Numbers source, int size, double coldness, Arena* arena, bint* fills) except -2 nogil:
+cdef int load_extra(
+    Scope* scope, Numbers source, int size, Softening softening, double coldness, Arena* arena, bint* fills
+) except -2 nogil:
     cdef int i
     cdef double* extra = doubles(arena, scope.extra_size)
     for i in range(scope.extra_size):
-        extra[i] = read(source, scope.extra_positions[i] - size) * coldness
+        extra[i] = softened(read(source, scope.extra_positions[i] - size), softening) * coldness
     scope.extra = extra
     if screen(extra, scope.extra_size, fills) < 0:
         return -1
@@ -43,22 +46,3 @@ cdef int load_extra(Scope* scope, Numbers source, int size, double coldness, Are
             extra[i] = -INFINITY
     i = screen(extra, scope.extra_size, fills)
     return scope.extra_positions[i] if i >= 0 else -1
-
-
-cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil:
-    cdef double* arrays[2]
-    cdef Py_ssize_t[2] sizes = [n, scope.extra_size]
-    cdef Py_ssize_t i, which
-    cdef double score, softened, lowest = 0, others = 0
-    arrays[:] = [scores, scope.extra]
-    for which in range(2):
-        for score in arrays[which][:sizes[which]]:
-            lowest = min(lowest, score if score > -INFINITY else 0)
-    for which in range(2):
-        for score in arrays[which][:sizes[which]]:
-            others = max(others, fabs(score) if score > lowest else 0)
-    softened = -4 * (others + 1) * (scope.shape.width + scope.shape.extra_width + 1)
-    for which in range(2 if softened > lowest else 0):
-        for i in range(sizes[which]):
-            if arrays[which][i] == lowest:
-                arrays[which][i] = softened

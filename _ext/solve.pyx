@@ -10,10 +10,11 @@ from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
 from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.blocks cimport finish
 from sparsemap._ext.face cimport Face, open_face, pack, packed_size
+from sparsemap._ext.fills cimport guess_softening, mass_on_fills
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Limits, Outcome, optimise
 from sparsemap._ext.problem cimport Group, Problem
-from sparsemap._ext.program cimport Input, Program, close_program
+from sparsemap._ext.program cimport Input, Program, Softening, close_program
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
 from sparsemap._ext.vectors cimport list_above
@@ -75,7 +76,7 @@ cdef class SolveJob(Job):
         self, Program* program, Face* face, Py_ssize_t item, bint oracles_only, Outcome* outcome
     ) except -1 nogil:
         cdef int status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
-        cdef size_t variables = program.size, cells = program.n_blocks
+        cdef size_t variables, cells
         cdef Limits limits = Limits(
             NEWTON_TOLERANCE if self.tolerance < 0 else self.tolerance,
             NEWTON_STEPS if self.limit < 0 else self.limit,
@@ -83,8 +84,13 @@ cdef class SolveJob(Job):
         )
         cdef Projector* lone = NULL
         cdef const Scope* scope
+        if status == SOLVED and program.has_fills and not self.has_oracle and program.input.softening.stand_in == 0:
+            guess_softening(program, self.extra.numbers(item))
+            close_program(program)
+            status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
         if status != SOLVED or program.size == 0:
             return status
+        variables, cells = program.size, program.n_blocks
         for scope in program.scopes[:program.n_scopes]:
             if scope.projector != NULL:
                 variables += scope.extra_size
@@ -99,6 +105,26 @@ cdef class SolveJob(Job):
             return optimise_linear(program, face, limits, outcome)
         status = optimise(program, face, limits, outcome)
         outcome.iterations += 0 if lone == NULL else lone.iterations
+        return status
+
+    cdef int solve(self, Program* program, Face* face, Py_ssize_t item, Outcome* outcome) except -1 nogil:
+        cdef int status = self.attempt(program, face, item, self.has_oracle and self.temperature == 0, outcome)
+        cdef Softening* softening = &program.input.softening
+        cdef double mass, last_mass = 0
+        if status == STOPPED and self.limit < 0 and self.has_oracle and program.scopes.projector == NULL:
+            close_program(program)
+            status = self.attempt(program, face, item, True, outcome)
+        while status <= STOPPED and program.size:
+            finish(program, face, outcome.residual)
+            if softening.fill == -INFINITY or status == STOPPED:
+                break
+            # Fills that stay in use when their price rises steeply are those that cannot be avoided.
+            mass = mass_on_fills(program, self.extra.numbers(item))
+            if fabs(mass - last_mass) <= 1e-7 * min(mass, 1.0):
+                break
+            last_mass, softening.stand_in = mass, max(32 * softening.stand_in, softening.fill)
+            close_program(program)
+            status = self.attempt(program, face, item, False, outcome)
         return status
 
     cdef inline double tidy(self, double marginal) noexcept nogil:
@@ -152,25 +178,20 @@ cdef class SolveJob(Job):
         cdef int status
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
         program.input = Input(
-            self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, self.temperature > 0
+            self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, Softening(-INFINITY, 0),
+            self.temperature > 0,
         )
         self.marginals.zero(item)
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)
-        status = self.attempt(&program, &face, item, self.has_oracle and self.temperature == 0, &outcome)
-        if status == STOPPED and self.limit < 0 and self.has_oracle and program.scopes.projector == NULL:
-            close_program(&program)
-            status = self.attempt(&program, &face, item, True, &outcome)
+        status = self.solve(&program, &face, item, &outcome)
         report[<int>FACE] = -1
-        if status <= STOPPED and program.size:
-            finish(&program, &face, outcome.residual)
-            if face.size and self.temperature:
-                # Each face follows its item's number and its own size, by which `collect` finds it.
-                face.temperature = self.temperature
-                size = packed_size(&face)
-                saved = worker.save(size + 2)
-                saved[0], saved[1] = item, size
-                pack(&face, saved + 2)
+        if status <= STOPPED and program.size and face.size and self.temperature:
+            # Each face follows its item's number and its own size, by which `collect` finds it.
+            face.temperature, size = self.temperature, packed_size(&face)
+            saved = worker.save(size + 2)
+            saved[0], saved[1] = item, size
+            pack(&face, saved + 2)
         if status <= STOPPED and not self.write_results(&program, item, outcome.overshoot):
             status = FORBIDDEN_GOLD
         report[<int>STATUS], report[<int>ITERATIONS] = status, outcome.iterations

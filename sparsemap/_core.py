@@ -40,6 +40,9 @@ class Options(NamedTuple):
 def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
+        raise ValueError("temperature and margin get no gradient; to learn a temperature, divide the scores by it")
+    temperature, margin = float(temperature), float(margin)
     if not (temperature == 0 or 1e-100 <= temperature <= 1e100):
         raise ValueError(f"temperature must be 0, or from 1e-100 to 1e100, not {temperature}")
     if not 0 <= margin < math.inf:
@@ -48,8 +51,6 @@ def checked_options(temperature: float, method: str, tol: float | None, max_iter
         raise ValueError(f"tol must be finite and not negative, not {tol}")
     if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter >= 0):
         raise ValueError(f"max_iter must be a whole number, not {max_iter}")
-    if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
-        raise ValueError("temperature and margin get no gradient; to learn a temperature, divide the scores by it")
     return Options(temperature, method, tol, max_iter, margin)
 
 
@@ -136,7 +137,8 @@ def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
 def _report_stop(report: Numbers, batch: Shape, options: Options) -> None:
     stopped = np.flatnonzero(report[:, Column.STATUS] == Status.stopped)
     iterations, gap = report[stopped[0], [Column.ITERATIONS, Column.GAP]]
-    message = f"{item_name(stopped[0], batch)}stopped after {iterations:.0f} iterations with a duality gap of {gap:.3g}"
+    message = f"{item_name(stopped[0], batch)}stopped after {iterations:.0f} iterations"
+    message += f" with a duality gap of {gap:.3g}" if options.temperature else ""
     if options.max_iter is None:
-        raise ConvergenceError(f"{message}; set max_iter to accept an approximation")
+        raise ConvergenceError(f"{message}; the scores or coefficients may differ too much in size")
     warnings.warn(f"{message} ({len(stopped)} of {len(report)} items are approximate)", ConvergenceWarning, 2)

@@ -35,16 +35,19 @@ def explain(
         return ValueError(f"{where}gold uses a part that is forbidden by a score of -inf")
     if not blamed:
         return ValueError(f"{where}gold must hold only 0 and 1")
-    factor, literals = model.factors[model.factor_at(blamed[0])[0]], np.array(problem.literals_of(item, blamed[0]))
+    factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
+    literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
     codes = np.append(gold[item], 1).take(np.where(literals < 0, ~literals, literals), mode="clip") ^ (literals < 0)
-    return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {factor._gold_fault(codes)}")
+    fault = factor._gold_fault(codes, list(rows))
+    return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
 
 
 def _conflict(model: Model, blamed: list[int]) -> str:
     if len(blamed) == 1:
         rule = model.factors[model.factor_at(blamed[0])[0]]._rule
-        return f"{_factor_name(model, blamed[0])} is infeasible: without parts scored -inf, it cannot be that {rule}"
+        name = _factor_name(model, blamed[0])
+        return f"{name} is infeasible: with the parts that are neither padding nor -inf, it cannot be that {rule}"
     return f"the graph is infeasible; these factors conflict: {', '.join(_factor_name(model, n) for n in blamed)}"
 
 

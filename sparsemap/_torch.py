@@ -91,7 +91,13 @@ def _face_tensors(report: Numbers, faces: bytearray) -> tuple[Tensor, Tensor]:
 
 
 def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
-    products = _core.backward(layout, *face, list(map(to_numpy, vectors)), thread_count(torch.get_num_threads()))
+    try:
+        arrays = list(map(to_numpy, vectors))
+    except RuntimeError as error:
+        raise RuntimeError(
+            "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
+        ) from error
+    products = _core.backward(layout, *face, arrays, thread_count(torch.get_num_threads()))
     return tuple(_to_tensors(products, vectors))
 
 
@@ -141,13 +147,14 @@ class Solve(torch.autograd.Function):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
         shapes = ctx.layout.shapes
         marginals, tangents = ctx.saved_tensors[: len(shapes)], tangents[1 : len(shapes) + 1]
+        products = _multiply(ctx, tangents)
         value: Any = sum(
             torch.where(marginal == 0, 0, marginal * tangent).unsqueeze(-1).flatten(-1 - len(shape)).sum(-1)
             for marginal, tangent, shape in zip(marginals, tangents, shapes, strict=True)
             if tangent is not None
         )
-        products = [p if p is None else p.to(m.dtype) for p, m in zip(_multiply(ctx, tangents), marginals, strict=True)]
-        return (*products, value.to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
+        cast = [p if p is None else p.to(m.dtype) for p, m in zip(products, marginals, strict=True)]
+        return (*cast, value.to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
 
 
 # Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.

@@ -82,8 +82,6 @@ def test_fills_cost_no_accuracy(case, rng, method, fill):
     """Even where some fills cannot be avoided, the result is as with any other overwhelming penalty."""
     for _ in range(10):
         arrays = forbid(rng, case.draw(rng), -100.0, 0.4)
-        if case.name in ("knapsack", "linear") and case.structure_scores(arrays).max() < -50:
-            continue
         filled = [np.where(array == -100, fill, array) for array in arrays]
         expected, _ = solve_qp(arrays[0].ravel(), [case.polytope(arrays)])
         assert_allclose(case.build(*filled).solve(method=method).marginals.ravel(), expected, atol=1e-6)

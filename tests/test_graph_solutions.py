@@ -53,6 +53,55 @@ def test_random_graph_is_optimal_at_every_scale(seed, scale, tied):
 
 
 @SEEDS
+@pytest.mark.parametrize("fill", [-1e9, -1e15, np.finfo(float).min])
+def test_fills_cost_no_accuracy(seed, rng, fill):
+    """Even where some fills cannot be avoided, the result is as with any other overwhelming penalty."""
+    case = draw_feasible(seed)
+    masks = [rng.random(array.shape) < 0.3 for array in case.arrays]
+    filled, penalised = ([np.where(m, x, a) for m, a in zip(masks, case.arrays, strict=True)] for x in (fill, -1e5))
+    assert_allclose(case.build(filled)[0].solve().marginals, case.build(penalised)[0].solve().marginals, atol=1e-6)
+
+
+@pytest.mark.parametrize("fill", [-1e12, -1e15, np.finfo(np.float32).min])
+@pytest.mark.parametrize("budget", [None, 1, 100])
+@pytest.mark.parametrize("build", [lambda u: sm.DepTree(u, projective=True), lambda u: sm.Sequence(u, np.eye(12))])
+def test_whole_rows_with_a_fill_added(rng, fill, budget, build):
+    """Each row sums to 1, so a constant added to it changes nothing, even if it is added twice."""
+    scores, solutions = rng.normal(size=(12, 12)), []
+    scores[10:] = np.round(scores[10:]) * (fill > -1e16)  # what survives the addition
+    for given in (scores, scores + float(fill) * np.array([0] * 10 + [1, 2])[:, None]):
+        graph = sm.FactorGraph()
+        u = graph.variable_from(given)
+        graph.add(build(u))
+        if budget:
+            graph.add(sm.Budget(u, budget, dim=0))
+        solutions.append(graph.solve())
+    assert_same(*solutions, rng)
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_linear_rows_with_entries_of_many_sizes(seed, temperature):
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(20, 50)) * 10 ** rng.uniform(-2, 2, (20, 50)) * (rng.random((20, 50)) < 0.3)
+    scores, upper = rng.normal(size=50), matrix @ rng.random(50)
+    solution = sm.Linear(scores, matrix, np.where(np.arange(20) < 8, upper, -np.inf), upper).solve(
+        temperature=temperature
+    )
+    u = solution.marginals
+    bound = (
+        solve_lp(scores - temperature * u, [], [(matrix, upper), (-matrix[:8], -upper[:8])]) + temperature * u @ u / 2
+    )
+    assert (matrix @ u <= upper + 1e-4).all()
+    assert_allclose(solution.value, bound, atol=1e-5)
+
+
+def test_a_fill_outweighs_any_leverage():
+    # A millionth of the filled variable would let the other be fully on.
+    assert_allclose(sm.Linear([-1e15, 1], [[1, -1e-5]], lower=0).solve().marginals, 0, atol=1e-9)
+
+
+@SEEDS
 def test_gradients_match_differences(seed, method):
     case = draw_feasible(seed)
 

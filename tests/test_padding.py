@@ -96,6 +96,13 @@ def test_transitions_in_the_padding_are_ignored(rng, method):
     assert_allclose(solution.extra_marginals, np.pad(expected.extra_marginals, ((1, 1), (0, 0), (0, 0))))
 
 
+def test_messages_count_the_padding():
+    with pytest.raises(ValueError, match="head of word 3"):
+        sm.DepTree(np.zeros((3, 3)), mask=[1, 0, 1]).loss([0, 0, 2])
+    with pytest.raises(ValueError, match="position 2"):
+        sm.Sequence(np.zeros((3, 3)), TRANSITIONS, mask=[1, 0, 1]).loss([0, 0, 9])
+
+
 def test_gold_may_not_point_into_the_padding():
     with pytest.raises(ValueError, match="real column"):
         sm.Matching(np.zeros((2, 3)), lengths=(2, 2), partial=True).loss([0, 2])

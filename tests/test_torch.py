@@ -122,6 +122,11 @@ def test_changing_the_scores_later_leaves_the_gradient(scores):
     assert_close(torch.autograd.grad(marginals, x, scores)[0], torch.func.vjp(tree, scores)[1](scores)[0])
 
 
+def test_the_older_vectorised_jacobian_points_to_torch_func(scores):
+    with pytest.raises(RuntimeError, match=r"use torch\.func"):
+        torch.autograd.functional.jacobian(tree, scores, vectorize=True)
+
+
 def test_tensors_and_arrays_mix(rng):
     scores, transitions = rng.normal(size=(4, 3)), rng.normal(size=(3, 3))
     expected = sm.Sequence(scores, transitions, lengths=torch.tensor(3)).solve()

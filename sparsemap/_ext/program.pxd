@@ -5,7 +5,9 @@
 # Factors add to it in terms of literals. The first factor to ask for some variables gets them as a block;
 # later ones become rows or, if they have only an oracle, blocks of copies that rows tie to the originals.
 
-from sparsemap._ext.arrays cimport Numbers
+from libc.math cimport INFINITY, round
+
+from sparsemap._ext.arrays cimport Numbers, read
 from sparsemap._ext.projector cimport Projector, Scope
 from sparsemap._ext.rows cimport Rows
 from sparsemap._ext.workspace cimport Workspace
@@ -44,12 +46,19 @@ cdef struct Constraint:
     double warmer  # the multiplier at the last temperature, while cooling
 
 
+# Each multiple of `fill` in a score counts as `stand_in` instead; see fills.pxd. A fill of -inf changes nothing.
+cdef struct Softening:
+    double fill
+    double stand_in
+
+
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
 cdef struct Input:
     Numbers scores
     const char* gold  # may be NULL
     double margin
     double coldness  # 1 / temperature, or 1 at temperature 0
+    Softening softening  # applied first, to extra scores too
     bint penalised  # False at temperature 0
 
 
@@ -80,8 +89,10 @@ cdef struct Program:
     Scope* scopes
     Rows rows  # tagged with their factors
     Constraint* constraints
+    double finest  # the smallest size of a coefficient, when the largest in its row is 1
     int block_room, copy_room, constraint_room  # capacities
 
+    bint has_fills  # some score is far below zero
     int factor  # the one being added
     int n_culprits  # positive once the item is known to be infeasible
     int[MAX_CULPRITS] culprits
@@ -107,6 +118,22 @@ cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL n
 
 # Split each copied variable's score and weight between its copies. Call once, after the last factor.
 cdef void share_with_copies(Program* program) noexcept nogil
+
+
+cdef inline double softened(double score, Softening softening) noexcept nogil:
+    if not -INFINITY < score < softening.fill / 2:
+        return score
+    cdef double multiple = round(score / softening.fill)
+    return (score - multiple * softening.fill) + multiple * softening.stand_in
+
+
+cdef inline double input_score(const Input* source, Py_ssize_t position) noexcept nogil:
+    cdef double score = read(source.scores, position)
+    if source.softening.fill > -INFINITY:
+        score = softened(score, source.softening)
+    if source.gold != NULL:
+        score += 0 if source.gold[position] else source.margin
+    return score * source.coldness
 
 
 cdef inline int position_of_literal(int literal) noexcept nogil:

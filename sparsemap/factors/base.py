@@ -115,8 +115,8 @@ class Factor:
         """Describe the factor to the core, given the values of its settings."""
         raise NotImplementedError
 
-    def _gold_fault(self, codes: Numbers) -> str:
-        """Why the core rejected this encoded gold, which is laid out as one slice of `_literals`, less padding."""
+    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
+        """Why the core rejected this encoded gold, which holds the real `rows` of one slice of `_literals`."""
         return f"it must hold 0 and 1 such that {self._rule}"
 
     def _attach(self, scope: Any, rank: int) -> Shape:

@@ -49,5 +49,5 @@ class Matching(Factor):
         rows, cols = self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")
         return Group(MatchingOracle(self.partial), self._literals, rows, cols, trim=Trim.EMPTY_LINES)
 
-    def _gold_fault(self, codes: Numbers) -> str:
+    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         return f"it must give each row a real column or -1, such that {self._rule}"

@@ -71,6 +71,6 @@ class Sequence(Factor):
         sizes, per_row = ((k, k, k * k), 0) if self._shared else ((k, k), k * k)
         return Group(SequenceOracle(self._shared), self._literals, real, None, None, Trim.EMPTY_ROWS, sizes, per_row, 1)
 
-    def _gold_fault(self, codes: Numbers) -> str:
-        position = np.argmax(codes.sum(axis=1) != 1)
+    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
+        position = rows[np.argmax(codes.sum(axis=1) != 1)]
         return f"position {position} must have one tag, from 0 to {codes.shape[1] - 1}"

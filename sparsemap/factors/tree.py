@@ -92,18 +92,18 @@ class DepTree(Factor):
         real = self._real(batch, self._literals.shape[1], settings) if settings else None
         return Group(_oracle(self.projective, self.single_root), self._literals, real, real, None, EMPTY_WORDS)
 
-    def _gold_fault(self, codes: Numbers) -> str:
+    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         words, heads = range(len(codes)), {}
         for word in words:
             chosen = np.flatnonzero(codes[word])
             if len(chosen) != 1 or codes[word, chosen[0]] == INVALID:
-                return f"the head of word {word + 1} must be 0 or another word of the sentence"
+                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence"
             heads[word] = chosen[0]
         for word in words:
             for _ in words:
                 word = heads[word]
             if heads[word] != word:
-                return f"word {word + 1} is on a cycle"
+                return f"word {rows[word] + 1} is on a cycle"
         roots = sum(heads[word] == word for word in words)
         if self.single_root and roots > 1:
             return f"{roots} words hang from the root; pass single_root=False to allow that"

@@ -1,0 +1,73 @@
+"""Finds and softens fills."""
+
+from libc.math cimport INFINITY, fabs
+
+from sparsemap._ext.arrays cimport read
+from sparsemap._ext.program cimport Softening, softened
+from sparsemap._ext.workspace cimport doubles
+
+
+cdef double highest_fill(const double* scores, Py_ssize_t n, double temperature) noexcept nogil:
+    cdef double score, fill = -INFINITY
+    for score in scores[:n]:
+        fill = max(fill, score if score < -1e6 * temperature else -INFINITY)
+    return fill
+
+
+cdef double largest_remainder(const double* scores, Py_ssize_t n, double fill) noexcept nogil:
+    cdef double score, size = 0
+    for score in scores[:n]:
+        size = max(size, fabs(softened(score, Softening(fill, 0))) if score > -INFINITY else 0)
+    return size
+
+
+cdef inline Softening outweighing(double fill, double per_part, double parts) noexcept nogil:
+    """A stand-in larger than two structures with this many parts can differ by, fills aside."""
+    cdef double stand_in = -4 * per_part * (parts + 1)
+    return Softening(fill if stand_in > fill else -INFINITY, stand_in)
+
+
+cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil:
+    cdef double fill = max(highest_fill(scores, n, 1), highest_fill(scope.extra, scope.extra_size, 1))
+    cdef double size = max(largest_remainder(scores, n, fill), largest_remainder(scope.extra, scope.extra_size, fill))
+    cdef Softening softening = outweighing(fill, size + 1, scope.shape.width + scope.shape.extra_width)
+    cdef Py_ssize_t i
+    for i in range(n):
+        scores[i] = softened(scores[i], softening)
+    for i in range(scope.extra_size):
+        scope.extra[i] = softened(scope.extra[i], softening)
+
+
+cdef int guess_softening(Program* program, Numbers extra) except -1 nogil:
+    cdef const Scope* scope
+    cdef double* scores
+    cdef double fill, size, temperature = 1 / program.input.coldness
+    cdef Py_ssize_t i, n = program.size
+    for scope in program.scopes[:program.n_scopes]:
+        n += scope.extra_size
+    scores, n = doubles(&program.space.temp, n), program.size
+    for i in range(n):
+        scores[i] = read(program.input.scores, program.positions[i]) if program.positions[i] >= 0 else 0
+    for scope in program.scopes[:program.n_scopes]:
+        for i in range(scope.extra_size):
+            scores[n] = read(extra, scope.extra_positions[i] - program.n_positions) if scope.extra[i] > -INFINITY else 0
+            n += 1
+    fill = highest_fill(scores, n, temperature)
+    size = largest_remainder(scores, n, fill) + program.input.margin
+    size += temperature if program.input.penalised or size == 0 else 0
+    program.input.softening = outweighing(fill, size, program.size / max(program.finest, 1e-6))
+    return 0
+
+
+cdef double mass_on_fills(const Program* program, Numbers extra) noexcept nogil:
+    cdef const Scope* scope
+    cdef double mass = 0, level = program.input.softening.fill / 2
+    cdef int i
+    for i in range(program.size):
+        if program.positions[i] >= 0 and read(program.input.scores, program.positions[i]) < level:
+            mass += program.marginals[i]
+    for scope in program.scopes[:program.n_scopes]:
+        for i in range(scope.extra_size):
+            if read(extra, scope.extra_positions[i] - program.n_positions) < level:
+                mass += fabs(scope.extra_marginals[i])
+    return mass
