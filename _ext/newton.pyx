@@ -208,7 +208,7 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     cdef Constraint* constraint
     cdef const Block* block
     cdef double* step
-    cdef double length, last_slope, slope = 0, size = 0
+    cdef double length, growth, last_slope, slope = 0, size = 0
     cdef int i, n, row
     build_face(state)
     step = doubles(&program.space.temp, face.rows.count)
@@ -245,7 +245,8 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
         state.radius = clip(2 * state.step_size, state.radius / 10, state.radius)
         state.caution = max(2 * state.caution, 0.1 / state.radius) if length < 0.3 else state.caution
     else:
-        state.radius = clip((4 if last_slope > 0.25 * slope else 2 * state.careful) * size, state.radius, 4 * state.radius)
+        growth = 4 if last_slope > 0.25 * slope else 2 if state.careful else 0
+        state.radius = clip(growth * size, state.radius, 4 * state.radius)
         state.caution /= 8
     if suspicious and not proves_conflict(program, state.gradient):
         for row in range(program.rows.count):
@@ -298,7 +299,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
     cdef Program* program = state.program
     cdef Annealing annealing = Annealing(1, 0, NULL)
     cdef int* pairs = ints(&program.space.item, program.rows.count)
-    cdef int n_pairs = list_pairs(program, pairs), idle = 0, failures = 0
+    cdef int n_pairs = list_pairs(program, pairs), idle = 0, failures = 0, adrift = 0, n_rows = 0
     cdef double best = INFINITY, look_below = 0, work = 0, patience = INFINITY, goal
     cdef long long stage_start = 0
     # A variable with a tiny coefficient is pinned down only by a residual that is tinier still.
@@ -346,8 +347,11 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
         outcome.iterations += 1
         state.careful = outcome.iterations - stage_start > MANY_STEPS
         take_step(state, outcome.residual, state.radius > LONG_STEP or outcome.iterations % 16 == 0)
-        if state.step_size > LONG_STEP and not program.n_culprits and heat(&annealing, program):
-            state.radius = 8
+        # Long steps, or many short ones that get nowhere, both mean that the multipliers have far to go.
+        adrift = adrift + 1 if outcome.residual > WARM_TOLERANCE and program.rows.count == n_rows else 0
+        n_rows = program.rows.count
+        if (state.step_size > LONG_STEP or adrift > 40) and not program.n_culprits and heat(&annealing, program):
+            state.radius, adrift = 8, 20 * (adrift > 40)
             project_all(state)
     return INFEASIBLE
 

@@ -96,6 +96,19 @@ def test_linear_rows_with_entries_of_many_sizes(seed, temperature):
     assert_allclose(solution.value, bound, atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_matching_under_a_knapsack_with_huge_tied_scores(seed):
+    rng, graph = np.random.default_rng(seed), sm.FactorGraph()
+    scores, costs = 1e6 * np.round(rng.normal(size=(10, 11))), rng.random((10, 11))
+    u = graph.variable_from(scores)
+    graph.add(sm.Matching(u, partial=True))
+    graph.add(sm.Knapsack(u, costs, 2))
+    solution, sides = graph.solve(), np.vstack([np.repeat(np.eye(10), 11, axis=1), np.tile(np.eye(11), 10)])
+    rows = [(sides, np.ones(21)), (costs.reshape(1, -1), [2])]
+    bound = solve_lp((scores - u.value).ravel(), [], rows) + np.sum(u.value**2) / 2
+    assert_allclose(solution.value, bound, rtol=1e-9)
+
+
 def test_a_fill_outweighs_any_leverage():
     # A millionth of the filled variable would let the other be fully on.
     assert_allclose(sm.Linear([-1e15, 1], [[1, -1e-5]], lower=0).solve().marginals, 0, atol=1e-9)
