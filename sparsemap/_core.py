@@ -37,7 +37,12 @@ class Options(NamedTuple):
     integral: bool = False
 
 
+DEFAULTS, LINEAR = Options(), Options(temperature=0.0)
+
+
 def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
+    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin, False) == DEFAULTS:
+        return DEFAULTS
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
     if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
@@ -52,9 +57,6 @@ def checked_options(temperature: float, method: str, tol: float | None, max_iter
     if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter >= 0):
         raise ValueError(f"max_iter must be a whole number, not {max_iter}")
     return Options(temperature, method, tol, max_iter, margin)
-
-
-LINEAR = Options(temperature=0.0)
 
 
 class Task:
@@ -73,8 +75,9 @@ def solve_items(
     problem: Problem, task: Task, inputs: Halves, gold: Numbers | None, threads: int, items: list[int] | None = None
 ) -> Results:
     """The core's raw results, failures included."""
-    count, marginals = math.prod(task.batch), task.model.layout.empty(task.batch, inputs)
     values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
+    count = values.size
+    marginals = task.model.layout.empty(task.batch, count, inputs)
     job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
     job.run(count if items is None else items, threads, pool)
     return marginals, values, report, job
@@ -115,7 +118,7 @@ def backward(
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
     batch, count = report.shape[:-1], report.size // N_COLUMNS
     inputs = layout.join(vectors, batch)
-    outputs = layout.empty(batch, inputs)
+    outputs = layout.empty(batch, count, inputs)
     job = BackwardJob(count, faces, report, inputs, outputs)
     job.run(count, threads, pool)
     if job.stopped:

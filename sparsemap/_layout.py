@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.outputs import Memory
 
 MAX_SCORES = 2**27  # in one item; positions are 32-bit
+SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 Halves = tuple[Numbers | None, Numbers | None]  # contiguous, each with the batch axes first
 
@@ -27,15 +29,22 @@ class Layout:
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
         """A missing array counts as zeros; a half that has none is None."""
-        extra = self._extras.join(arrays[self.n_scores : len(self.shapes)], batch) if self._extras else None
-        return self._scores.join(arrays[: self.n_scores], batch), extra
+        if self._extras is None:
+            return self._scores.join(arrays, batch), None
+        return self._scores.join(arrays, batch), self._extras.join(arrays[self.n_scores :], batch)
 
-    def empty(self, batch: Shape, like: Halves) -> Halves:
+    def empty(self, batch: Shape, count: int, like: Halves) -> Halves:
+        """For `count` items, in the higher precision of the two halves."""
         scores, extra = like
-        itemsize = max(4 if scores is None else scores.itemsize, 4 if extra is None else extra.itemsize)
-        return self._scores.empty(batch, itemsize), self._extras.empty(batch, itemsize) if self._extras else None
+        double = (scores is not None and scores.itemsize == 8) or (extra is not None and extra.itemsize == 8)
+        dtype = DOUBLE if double else SINGLE
+        return self._scores.empty(batch, count, dtype), self._extras.empty(
+            batch, count, dtype
+        ) if self._extras else None
 
-    def split(self, halves: Halves, batch: Shape) -> list[Numbers]:
+    def split(self, halves: Halves, batch: Shape) -> list[Any]:
+        if len(self.shapes) == 1:
+            return [halves[0]]
         arrays = self._scores.split(halves[0], batch)
         return arrays + self._extras.split(halves[1], batch) if self._extras else arrays
 
@@ -72,21 +81,21 @@ class _Half:
             array = arrays[0]
             if array is None:
                 return None
-            array = np.ascontiguousarray(array, np.float32 if array.itemsize <= 4 else np.float64)
+            array = np.ascontiguousarray(array, SINGLE if array.itemsize <= 4 else DOUBLE)
             return array if array.flags.aligned else array.copy()
+        arrays = arrays[: len(self._pieces)]
         sizes = [array.itemsize for array in arrays if array is not None]
         if not sizes:
             return None
-        joined = self.empty(batch, max(sizes))
+        joined = self.empty(batch, math.prod(batch), SINGLE if max(sizes) <= 4 else DOUBLE)
         for array, (start, end, _) in zip(arrays, self._pieces, strict=True):
             joined[..., start:end] = 0 if array is None else array.reshape((*batch, end - start))
         return joined
 
-    def empty(self, batch: Shape, itemsize: int) -> Numbers:
-        dtype, count = np.float32 if itemsize <= 4 else np.float64, math.prod(batch) * self.size
-        if count < 2**15:
+    def empty(self, batch: Shape, count: int, dtype: np.dtype[Any]) -> Numbers:
+        if count * self.size < 2**15:
             return np.empty(batch + self._shape, dtype)
-        return np.frombuffer(Memory(count * (4 if itemsize <= 4 else 8)), dtype).reshape(batch + self._shape)
+        return np.frombuffer(Memory(count * self.size * dtype.itemsize), dtype).reshape(batch + self._shape)
 
     def split(self, joined: Numbers | None, batch: Shape) -> list[Numbers]:
         assert joined is not None

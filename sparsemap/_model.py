@@ -27,6 +27,8 @@ class Setting(NamedTuple):
 
 
 class Model:
+    __slots__ = ("alone", "factors", "layout", "masks", "settings")
+
     def __init__(
         self, factors: Sequence[Factor], scores: tuple[Shape, ...], masks: Sequence[Setting | None], alone: bool
     ) -> None:
@@ -34,10 +36,12 @@ class Model:
         extras: list[Shape] = []
         self.settings: list[Setting] = []
         for factor in factors:
-            self.settings += factor._settings.values()
-            for extra in factor._extras:
-                extras.append(extra.shape)
-        self.settings += filter(None, masks)
+            if factor._settings:
+                self.settings += factor._settings.values()
+            if factor._extras:
+                extras += [extra.shape for extra in factor._extras]
+        if masks:
+            self.settings += filter(None, masks)
         self.layout = layout_of(scores, tuple(extras))
 
     def problem(self, batch: Shape, values: Iterator[Numbers], oracle_only: bool, *more: Group) -> Problem:
@@ -45,7 +49,9 @@ class Model:
         groups = []
         for factor in self.factors:
             # zip stops at the factor's last name, so it takes no value of the next factor's.
-            groups.append(factor._group(batch, dict(zip(factor._settings, values))))  # noqa: B905
+            groups.append(
+                factor._group(batch, dict(zip(factor._settings, values, strict=False)) if factor._settings else {})
+            )
         mask = self._mask(batch, values) if self.masks else None
         if self.alone and not more:
             return Problem(groups, (0,), (oracle_only,), self.layout.size, mask, True)

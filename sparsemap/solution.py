@@ -100,7 +100,7 @@ class Solution:
         )
 
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
-        if self._lone is not None:
+        if self._lone is not None and self._lone._axis != -1:
             return self._lone._move_axis(arrays[0], back=True)
         return arrays[0] if self._layout.n_scores == 1 else tuple(arrays[: self._layout.n_scores])
 
