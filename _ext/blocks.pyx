@@ -9,7 +9,7 @@ from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Constraint
 from sparsemap._ext.projector cimport SOLVED, Projector, Scope
 from sparsemap._ext.rows cimport Entry, append, close_row, reserve, row_dot
-from sparsemap._ext.vectors cimport clip, list_above
+from sparsemap._ext.vectors cimport Bits, clip, list_above, lowest_bit
 from sparsemap._ext.workspace cimport Arena, doubles, ints
 
 
@@ -25,9 +25,8 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
         for i in range(n):
             marginals[i] = clip(scores[i] / weights[i], 0, 1)
         return SOLVED
-    block.threshold = project_count(
-        scores, n, block.lower, block.upper, block.origin, block.threshold, marginals,
-        doubles(&program.space.temp, n),
+    block.decided = project_count(
+        scores, n, block.lower, block.upper, block.origin, &block.threshold, marginals, doubles(&program.space.temp, n)
     )
     program.space.temp = mark
     return SOLVED
@@ -41,10 +40,9 @@ cdef int add_block_face(Program* program, const Block* block, Face* face, int* s
     cdef bint fixed_sum = block.kind == COUNT
     if block.kind == SOLVER:
         return block.projector.add_face(block.projector, face, program.positions + block.start, slots + block.start)
-    memset(slots + block.start, -1, (block.end - block.start) * sizeof(int))
-    count = list_above(marginals, block.start, block.end, tie, moving)
-    if fixed_sum and block.upper == 1 and count == 1 and marginals[moving[0]] == 1:
+    if block.decided:
         return 0
+    count = list_above(marginals, block.start, block.end, tie, moving)
     for variable in moving[:count]:
         total += marginals[variable]
         if marginals[variable] < 1 - tie:
@@ -59,11 +57,19 @@ cdef int add_block_face(Program* program, const Block* block, Face* face, int* s
 
 cdef int add_row_face(const Program* program, int row, Face* face, const int* slots) except -1 nogil:
     cdef int start = program.rows.starts[row], end = program.rows.starts[row + 1]
+    cdef const Entry* entries = program.rows.entries
     cdef const Entry* entry
+    cdef Bits moving
+    cdef int base, i
     reserve(&face.rows, end - start)
-    for entry in program.rows.entries[start:end]:
-        if slots[entry.index] >= 0:
+    for base in range(start, end, 64):
+        moving = 0
+        for i in range(min(64, end - base)):
+            moving |= <Bits>(slots[entries[base + i].index] >= 0) << i
+        while moving:
+            entry = entries + base + lowest_bit(moving)
             append(&face.rows, slots[entry.index], entry.coefficient)
+            moving &= moving - 1
     return close_row(&face.rows, row)
 
 
@@ -78,6 +84,7 @@ cdef int finish(Program* program, Face* face, double residual) except -1 nogil:
     cdef Scope* scope
     cdef int row
     clear_face(face)
+    memset(slots, -1, program.size * sizeof(int))
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
             projector = block.projector

@@ -9,6 +9,7 @@ from sparsemap._ext.vectors cimport (
     clip,
     if_above,
     lane_sum,
+    larger,
     largest,
     list_above,
     load,
@@ -17,6 +18,7 @@ from sparsemap._ext.vectors cimport (
     minus,
     plus,
     splat,
+    store,
     vectorised,
 )
 
@@ -171,27 +173,41 @@ cdef inline double budget_threshold(const double* scores, int n, int total, doub
 
 
 cdef vectorised project(
-    const double* scores, int n, int lower, int upper, double* threshold, double guess, double* out, double* scratch
+    const double* scores, int n, int lower, int upper, double origin, double* threshold, double* out, double* scratch,
+    bint* one_hot,
 ) noexcept nogil:
     cdef int i, total = upper
-    cdef double mass, pivot = threshold[0], offset = 0
+    cdef double mass, pivot = origin, offset = 0
     cdef bint binding = True
+    cdef Bits near
+    cdef Lanes shift, level, zero = splat(0)
     if lower < upper:
         mass = clipped_sum(scores, n, pivot)
         binding, total = not lower <= mass <= upper, lower if mass < lower else upper
     if binding and total <= 1:
         pivot = max(largest(scores, n), -1e300)
-        offset = simplex_threshold(scores, n, pivot, guess - pivot, scratch) if total and pivot > -1e300 else 0
+        near = bits_above(scores, n, pivot - 1) if n <= 64 else 0
+        if total and near and not near & (near - 1):
+            offset, one_hot[0] = -1, True
+        elif total and pivot > -1e300:
+            offset = simplex_threshold(scores, n, pivot, threshold[0] - pivot, scratch)
     elif binding:
         pivot = ranked(scores, n, total - 1, scratch)
         offset = budget_threshold(scores, n, total, pivot, scratch)
-    for i in range(n):
-        out[i] = clip((scores[i] - pivot) - offset, 0, 1)
     threshold[0] = pivot + offset
+    if n < 4 or not binding or total > 1:
+        for i in range(n):
+            out[i] = clip((scores[i] - pivot) - offset, 0, 1)
+        return
+    shift, level = splat(pivot), splat(offset)
+    for i in range(0, n - 4, 4):
+        store(out + i, larger(minus(minus(load(scores + i), shift), level), zero))
+    store(out + n - 4, larger(minus(minus(load(scores + n - 4), shift), level), zero))
 
 
-cdef double project_count(
-    const double* scores, int n, int lower, int upper, double origin, double guess, double* out, double* scratch
+cdef bint project_count(
+    const double* scores, int n, int lower, int upper, double origin, double* threshold, double* out, double* scratch
 ) noexcept nogil:
-    project(scores, n, lower, upper, &origin, guess, out, scratch)
-    return origin
+    cdef bint one_hot = False
+    project(scores, n, lower, upper, origin, threshold, out, scratch, &one_hot)
+    return one_hot

@@ -112,6 +112,7 @@ cdef int build_face(State* state) except -1 nogil:
                 for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
                     seen[program.block_of[entry.index]] = True
     clear_face(state.face)
+    memset(state.slots, -1, program.size * sizeof(int))
     state.n_touched = 0
     for b in range(program.n_blocks):
         if everything or seen[b]:
@@ -123,6 +124,21 @@ cdef int build_face(State* state) except -1 nogil:
         if state.gradient[row] == 0 and state.face.rows.starts[state.face.rows.count - 1] == state.face.rows.size:
             state.face.rows.count -= 1
     return 0
+
+
+cdef void copy_touched(const State* state, double* target, const double* source) noexcept nogil:
+    """Copy the touched blocks, or zero them if there is no source. Neighbours go in one piece."""
+    cdef const Block* blocks = state.program.blocks
+    cdef int start, end, i = 0
+    while i < state.n_touched:
+        start = end = blocks[state.touched[i]].start
+        while i < state.n_touched and blocks[state.touched[i]].start == end:
+            end = blocks[state.touched[i]].end
+            i += 1
+        if source == NULL:
+            memset(target + start, 0, (end - start) * sizeof(double))
+        else:
+            memcpy(target + start, source + start, (end - start) * sizeof(double))
 
 
 cdef vectorised shift(State* state, const Block* block, double length) noexcept nogil:
@@ -176,7 +192,6 @@ cdef double search_line(State* state, double first_slope, double* last_slope) ex
     would hide that corner from the next step.
     """
     cdef Program* program = state.program
-    cdef Block* block
     cdef double slope, distance, share, length = 1, low = 0, high = 1, low_slope = first_slope, high_slope = 0
     cdef int b, attempt
     for attempt in range(40):
@@ -194,10 +209,9 @@ cdef double search_line(State* state, double first_slope, double* last_slope) ex
             high, high_slope = length, slope
         share = low_slope / (low_slope - high_slope)
         length = low + (high - low) * (clip(share, 0.1, 0.7) if low == 0 or attempt % 2 else 0.5)
+    copy_touched(state, program.scores, state.trial)
     for b in state.touched[:state.n_touched]:
-        block = program.blocks + b
-        memcpy(program.scores + block.start, state.trial + block.start, (block.end - block.start) * sizeof(double))
-        recentre(program, block)
+        recentre(program, program.blocks + b)
     last_slope[0] = slope
     return length
 
@@ -206,21 +220,17 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     cdef Program* program = state.program
     cdef const Face* face = state.face
     cdef Constraint* constraint
-    cdef const Block* block
     cdef double* step
     cdef double length, growth, last_slope, slope = 0, size = 0
-    cdef int i, n, row
+    cdef int i, row
     build_face(state)
     step = doubles(&program.space.temp, face.rows.count)
     newton_step(
         program, face, state.gradient, state.caution * residual, residual / state.radius,
         max(1e-14, residual * min(0.03, residual)), step,
     )
-    for i in state.touched[:state.n_touched]:
-        block = program.blocks + i
-        n = block.end - block.start
-        fill(state.push + block.start, n, 0)
-        memcpy(state.previous + block.start, program.marginals + block.start, n * sizeof(double))
+    copy_touched(state, state.push, NULL)
+    copy_touched(state, state.previous, program.marginals)
     for i in range(face.rows.count):
         row = face.rows.tags[i]
         if row >= 0 and step[i] != 0:
@@ -247,7 +257,8 @@ cdef int take_step(State* state, double residual, bint suspicious) except -1 nog
     else:
         growth = 4 if last_slope > 0.25 * slope else 2 if state.careful else 0
         state.radius = clip(growth * size, state.radius, 4 * state.radius)
-        state.caution /= 8
+        # Landing on the maximum shows that the model is right, and damping would only cost another step.
+        state.caution = 0 if fabs(last_slope) < 0.1 * slope else state.caution / 8
     if suspicious and not proves_conflict(program, state.gradient):
         for row in range(program.rows.count):
             state.gradient[row] = program.constraints[row].multiplier

@@ -10,6 +10,7 @@ from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 cdef double DEPENDENT = 1e-11  # a pivot this small, relative to its row's norm, counts as zero
 cdef double SPREAD = 0.1  # iterations cannot tell which rows are dependent, so all get this share of their damping
+cdef int FEW_ROWS = 16  # these are factored as a full triangle, with no look at their pattern
 cdef double MAX_ENVELOPE = 6e7  # numbers, so under 500 MB
 
 
@@ -53,6 +54,7 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
     cdef int* earliest = ints(arena, face.size)
     cdef int* uses = <int*>memset(ints(arena, face.size), 0, face.size * sizeof(int))
     cdef int c, v, row, first, i = 0
+    cdef bint few = face.rows.count <= FEW_ROWS
     cdef long long links
     cdef const Entry* entry
     cdef double norm
@@ -65,10 +67,12 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
     for row in range(face.rows.count):
         if system.frozen != NULL and system.frozen[row]:
             continue
-        first, norm, links = i, 0, 0
+        first, norm, links = 0 if few else i, 0, 0
         for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
             v = entry.index
             norm += entry.coefficient * entry.coefficient * face.softness[v]
+            if few:
+                continue
             if face.cells[envelope.cell_of[v]].kind != FREE:
                 v = face.cells[envelope.cell_of[v]].start
             earliest[v] = min(earliest[v], i)
@@ -98,7 +102,7 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
     cdef Link* own
     cdef int i, c, v, row, n_touched
     cdef double* inverse_totals = doubles(arena, face.n_cells)
-    cdef double value, total
+    cdef double value, total, diagonal
     for c in range(face.n_cells):
         total = 0
         for v in range(face.cells[c].start, face.cells[c].end):
@@ -112,6 +116,7 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
         line += i - envelope.first[i] + 1
     for i in range(envelope.count):
         row, line, n_touched = envelope.rows[i], envelope.lines[i], 0
+        diagonal = 0
         for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
             v, c = entry.index, envelope.cell_of[entry.index]
             value = entry.coefficient * face.softness[v]
@@ -125,14 +130,15 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
             if face.cells[c].kind == HULL:
                 dense[v] += entry.coefficient
                 continue
-            line[i] += value * entry.coefficient
+            diagonal += value * entry.coefficient
             link = by_variable[v]
             while link != NULL:
-                line[link.row] += value * link.value * (2 if link.row == i else 1)
+                line[link.row] += value * link.value
                 link = link.next
             fresh[0] = Link(by_variable[v], i, entry.coefficient, NULL)
             by_variable[v] = fresh
             fresh += 1
+        line[i] = 2 * line[i] + diagonal  # so far it holds the products of a row's repeated variables
         for c in touched[:n_touched]:
             cell = face.cells + c
             own = link = by_cell[c]

@@ -21,14 +21,15 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     return open_rows(&program.rows, arena)
 
 
+cdef vectorised forget_homes(Program* program) noexcept nogil:
+    cdef int position, end = 0
+    for position in program.positions[:program.size]:
+        end = max(end, position + 1)
+    memset(program.homes, -1, end * sizeof(int))
+
+
 cdef void close_program(Program* program) noexcept nogil:
-    cdef int position
-    if program.n_positions < 16 * <size_t>program.size:
-        memset(program.homes, -1, program.n_positions * sizeof(int))
-    else:
-        for position in program.positions[:program.size]:
-            if position >= 0:
-                program.homes[position] = -1
+    forget_homes(program)
     program.size = 0
 
 
@@ -51,7 +52,9 @@ cdef inline void* with_room(Program* program, void* array, int count, int* capac
 
 cdef Block* open_block(Program* program, BlockKind kind) except NULL nogil:
     program.blocks = <Block*>with_room(program, program.blocks, program.n_blocks, &program.block_room, sizeof(Block))
-    program.blocks[program.n_blocks] = Block(kind, program.size, program.size, program.factor, 0, 0, 0, 0, NULL)
+    program.blocks[program.n_blocks] = Block(
+        kind, program.size, program.size, program.factor, 0, 0, 0, 0, False, NULL
+    )
     program.n_blocks += 1
     return program.blocks + program.n_blocks - 1
 
@@ -96,10 +99,10 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
     cdef int* positions = program.positions + start
     cdef int* block_of = program.block_of + start
     cdef int irregular = 0, finite = 0, block = program.n_blocks - 1
+    if literals[n - 1] != first + n - 1:
+        return
     for i in range(n):
-        irregular |= literals[i] - <int>(first + i)
-    for i in range(0 if irregular else n):
-        irregular |= homes[i] + 1
+        irregular |= (literals[i] - <int>(first + i)) | (homes[i] + 1)
     if irregular:
         return
     for i in range(n):
@@ -122,7 +125,7 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
 cdef int claim(Program* program, const int* literals, int n) noexcept nogil:
     """Give the last block all of these variables and count those that may be on; or none, and return -1."""
     cdef int literal, variable, allowed = -1, start = program.size
-    if literals[0] >= 0 and literals[n - 1] == literals[0] + n - 1:
+    if literals[0] >= 0:
         claim_run(program, literals, n, &allowed)
         if allowed >= 0:
             return allowed

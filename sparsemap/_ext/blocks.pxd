@@ -7,7 +7,8 @@ from sparsemap._ext.program cimport Block, Program
 # Project the block's part of `scores` into program.marginals. Returns a Status.
 cdef int project_block(Program* program, Block* block, const double* scores) except -1 nogil
 
-# Add the block's cell, and set `slots` for its variables. Values within `tie` of a bound are on it.
+# Add the block's cell, and set `slots`, which start at -1, for its variables that move.
+# Values within `tie` of a bound are on it.
 cdef int add_block_face(Program* program, const Block* block, Face* face, int* slots, double tie) except -1 nogil
 
 # Add the program's row, restricted to the variables that move.

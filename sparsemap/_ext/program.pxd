@@ -33,6 +33,7 @@ cdef struct Block:
     int upper
     double origin  # a COUNT block's scores may all be shifted; this is where zero went
     double threshold  # of its last projection
+    bint decided  # that projection was one-hot
     Projector* projector
 
 
