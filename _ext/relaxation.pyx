@@ -4,6 +4,7 @@ That takes finitely many quadratic solves, each started from the multipliers of 
 """
 
 from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy
 
 from sparsemap._ext.annealing cimport rescale
 from sparsemap._ext.counting cimport ranked
@@ -13,6 +14,7 @@ from sparsemap._ext.vectors cimport fill, noise
 from sparsemap._ext.workspace cimport doubles
 
 cdef double COLDEST = 4096  # the most that scores of typical size are scaled to
+cdef double FILL = -1e6
 cdef double LIGHT = 1e-3, STRONG = 4
 cdef int MAX_PUSHES = 8
 
@@ -21,29 +23,28 @@ cdef inline bint is_fraction(double marginal) noexcept nogil:
     return 1e-6 < marginal < 1 - 1e-6
 
 
-cdef int list_sizes(const double* scores, int n, double* sizes) noexcept nogil:
-    cdef int count = 0
-    cdef double score
-    for score in scores[:n]:
-        sizes[count] = fabs(score)
-        count += 0 < fabs(score) < INFINITY
-    return count
-
-
 cdef double typical_score(Program* program) except -1 nogil:
-    """The lower quartile of the scores' sizes, which fills do not reach."""
-    cdef size_t count = program.size
+    """The lower quartile of the scores' sizes, which penalties and fills do not reach; specks are left out."""
+    cdef int i, count = program.size
     cdef const Scope* scope
     cdef double* sizes
+    cdef double score, top = 0, speck = 0
     for scope in program.scopes[:program.n_scopes]:
         count += scope.extra_size
-    sizes = doubles(&program.space.temp, count + 1)
-    count = list_sizes(program.scores, program.size, sizes)
+    sizes = <double*>memcpy(doubles(&program.space.temp, count), program.scores, program.size * sizeof(double))
+    i = program.size
     for scope in program.scopes[:program.n_scopes]:
-        count += list_sizes(scope.extra, scope.extra_size, sizes + count)
-    if count == 0:
-        return 1
-    return ranked(sizes, count, count - 1 - count // 4, sizes)
+        if scope.extra_size:
+            memcpy(sizes + i, scope.extra, scope.extra_size * sizeof(double))
+        i += scope.extra_size
+    for score in sizes[:count]:
+        top, speck = max(top, score), max(speck, 1e-12 * fabs(score) if score > FILL else 0)
+    i = 0
+    for score in sizes[:count]:
+        if speck < fabs(score) < INFINITY:
+            sizes[i] = fabs(score)
+            i += 1
+    return max(ranked(sizes, i, i - 1 - i // 4, sizes), 1e-3 * top) if i else 1
 
 
 cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil:

@@ -87,7 +87,10 @@ def _run_highs(export: ExportJob, size: int, where: str) -> Numbers | None:
     allowed = scores > -np.inf
     costs = np.concatenate([-np.where(allowed, scores, 0), np.take(penalties, soft)])
     # HiGHS has absolute tolerances, so typical costs are brought to a size that dwarfs them.
-    costs *= 1e3 / np.quantile(np.abs(costs[costs != 0]), 0.25, method="lower") if costs.any() else 1
+    sizes = np.abs(costs)
+    sizes = sizes[sizes > 1e-12 * sizes[costs < 1e6].max(initial=0)]
+    if len(sizes):
+        costs *= 1e3 / max(np.quantile(sizes, 0.25, method="lower"), -1e-3 * costs.min())
     result = milp(
         np.clip(costs, -1e15, 1e15),
         constraints=LinearConstraint(sparse.hstack([matrix, slack]).tocoo().tocsr(), lower, upper),

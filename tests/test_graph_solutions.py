@@ -167,6 +167,16 @@ def test_map(seed, tied):
 
 
 @SEEDS
+def test_map_with_many_scores_near_zero(seed, rng):
+    case = draw_feasible(seed)
+    case = case._replace(arrays=[array * np.where(rng.random(array.shape) < 0.5, 1e-17, 1) for array in case.arrays])
+    graph, best = case.build()[0], case.assignments()[1].max()
+    assert_allclose(graph.solve_map().value, solve_lp(*case.written_out()), atol=1e-7)
+    if best > -np.inf:
+        assert_allclose(graph.solve_map(exact=True).value, best, atol=1e-7)
+
+
+@SEEDS
 @pytest.mark.parametrize(("margin", "temperature"), [(0, 1), (0.7, 2), (1, 0)])
 def test_loss(seed, rng, margin, temperature):
     case = draw_feasible(seed)
