@@ -3,14 +3,14 @@
 from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.arrays cimport read
-from sparsemap._ext.program cimport Softening, softened
+from sparsemap._ext.program cimport FILL_SIZE, Softening, softened
 from sparsemap._ext.workspace cimport doubles
 
 
 cdef double highest_fill(const double* scores, Py_ssize_t n, double temperature) noexcept nogil:
     cdef double score, fill = -INFINITY
     for score in scores[:n]:
-        fill = max(fill, score if score < -1e6 * temperature else -INFINITY)
+        fill = max(fill, score if score < -temperature * <double>FILL_SIZE else -INFINITY)
     return fill
 
 

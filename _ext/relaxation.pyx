@@ -9,12 +9,12 @@ from libc.string cimport memcpy
 from sparsemap._ext.annealing cimport rescale
 from sparsemap._ext.counting cimport ranked
 from sparsemap._ext.newton cimport optimise
+from sparsemap._ext.program cimport FILL_SIZE
 from sparsemap._ext.projector cimport SOLVED, STOPPED, Scope
 from sparsemap._ext.vectors cimport fill, noise
 from sparsemap._ext.workspace cimport doubles
 
 cdef double COLDEST = 4096  # the most that scores of typical size are scaled to
-cdef double FILL = -1e6
 cdef double LIGHT = 1e-3, STRONG = 4
 cdef int MAX_PUSHES = 8
 
@@ -38,7 +38,7 @@ cdef double typical_score(Program* program) except -1 nogil:
             memcpy(sizes + i, scope.extra, scope.extra_size * sizeof(double))
         i += scope.extra_size
     for score in sizes[:count]:
-        top, speck = max(top, score), max(speck, 1e-12 * fabs(score) if score > FILL else 0)
+        top, speck = max(top, score), max(speck, 1e-12 * fabs(score) if score > -<double>FILL_SIZE else 0)
     i = 0
     for score in sizes[:count]:
         if speck < fabs(score) < INFINITY:

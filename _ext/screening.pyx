@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport softened
+from sparsemap._ext.program cimport FILL_SIZE, softened
 from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport doubles
 
@@ -15,7 +15,7 @@ cdef vectorised find_unusual(const double* scores, Py_ssize_t n, long long* coun
     cdef Py_ssize_t i
     cdef long long total = 0
     for i in range(n):
-        total += (not fabs(scores[i]) <= 1e6) & (scores[i] != -INFINITY)
+        total += (not fabs(scores[i]) <= <double>FILL_SIZE) & (scores[i] != -INFINITY)
     count[0] = total
 
 
@@ -26,7 +26,7 @@ cdef int screen(double* scores, Py_ssize_t n, bint* fills) noexcept nogil:
     for i in range(n if unusual else 0):
         if not scores[i] <= LARGEST:
             return i
-        if -INFINITY < scores[i] < -1e6:
+        if -INFINITY < scores[i] < -<double>FILL_SIZE:
             scores[i], fills[0] = max(scores[i], -LARGEST), True
     return -1
 

@@ -9,7 +9,7 @@ from sparsemap._ext.projector cimport Scope, Shape
 
 
 cdef class Oracle:
-    cdef readonly bint has_map  # False for linear constraints, whose vertices can be fractional
+    cdef bint has_map  # False for linear constraints, whose vertices can be fractional
 
     # Set shape.width, and if they are not zero, shape.extra_width and shape.scratch.
     cdef void measure(self, Shape* shape) noexcept nogil

@@ -18,8 +18,8 @@ cpdef enum Trim:
 
 # Factors of one kind and shape.
 cdef class Group:
-    cdef readonly Oracle oracle
-    cdef readonly int count
+    cdef Oracle oracle
+    cdef int count
     cdef int rows, cols
     cdef View literals  # int32 (count, rows * cols)
     cdef View row_mask  # bool (batch, count, rows), or None

@@ -16,6 +16,7 @@ from sparsemap._ext.workspace cimport Workspace
 cdef enum:
     PADDING = -2147483647  # a literal that stands for no variable; it counts as 0
     MAX_CULPRITS = 8
+    FILL_SIZE = 1000000  # a score this far below zero, at temperature 1, may be a fill
 
 
 cdef enum BlockKind:
