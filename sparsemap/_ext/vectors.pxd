@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 
 ctypedef unsigned long long Bits
 
-cdef extern from "lanes.h" nogil:
+cdef extern from "sparsemap/_ext/lanes.h" nogil:
     # `void`, with one copy of the function for each instruction set.
     ctypedef void vectorised "VECTORISED void"
 
