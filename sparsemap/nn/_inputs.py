@@ -1,0 +1,50 @@
+"""How the layers read padding and settings, and the precision that they compute in."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsemap._arrays import check_shape
+
+
+def positive(value: float, name: str) -> float:
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value}")
+    return value
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """Half precision becomes float32."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def real_positions(states: Tensor, lengths: Any, mask: Any) -> Tensor | None:
+    """For ``(..., n, features)`` states, the ``(..., n)`` mask that is False on padding; None if there is none."""
+    if states.ndim < 2:
+        raise ValueError(f"states must have shape (..., positions, features), not {tuple(states.shape)}")
+    shape, real = tuple(states.shape[:-1]), None
+    if mask is not None:
+        mask = torch.as_tensor(mask, device=states.device)
+        check_shape(mask, shape, "mask")
+        if mask.dtype != torch.bool and ((mask != 0) & (mask != 1)).any():
+            raise ValueError("mask must hold True or 1 for real positions, and False or 0 for padding")
+        real = mask.bool()
+    if lengths is not None:
+        lengths = torch.as_tensor(lengths)
+        check_shape(lengths, shape[:-1], "lengths")
+        invalid = (lengths < 0) | (lengths > shape[-1]) | (lengths % 1 != 0)
+        if invalid.any():
+            raise ValueError(f"lengths must be whole numbers from 0 to {shape[-1]}, not {lengths[invalid][0].item():g}")
+        within = torch.arange(shape[-1], device=states.device) < lengths.to(states.device)[..., None]
+        real = within if real is None else real & within
+    return None if real is None else real.expand(shape)
+
+
+def without_padding(states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor, Tensor | None]:
+    """The states with zeros for padding, since a weight of zero would not cancel a NaN, and the real positions."""
+    real = real_positions(states, lengths, mask)
+    return states if real is None else torch.where(real[..., None], states, 0), real

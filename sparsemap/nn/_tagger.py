@@ -1,0 +1,167 @@
+"""A sequence tagging layer that is called like a CRF layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from itertools import compress
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sparsemap.factors.sequence import Sequence
+from sparsemap.nn._inputs import positive, real_positions, widened
+
+REDUCTIONS = ("sum", "mean", "token_mean", "none")
+
+
+class TagRules(NamedTuple):
+    """What is allowed, as booleans; None allows everything."""
+
+    transitions: Any = None  # (k, k), [previous, next]
+    start: Any = None  # (k,)
+    end: Any = None  # (k,)
+
+
+def span_rules(labels: Iterable[str]) -> TagRules:
+    """The rules for labels such as "O", "B-PER" and "I-PER", in tag order: only B-X or I-X may precede I-X.
+
+    If any label ends a span (BIOES or BILOU), every span that B opens must also be closed by E or L.
+    """
+    tags = []
+    for label in labels:
+        role, _, kind = label.partition("-")
+        if role not in set("BIOESLU") or (role == "O" and kind):
+            raise ValueError(f"a label must be O, or one of B, I, E, S, L and U with an optional -TYPE, not {label!r}")
+        tags.append((role, kind))
+    must_close = any(role in "EL" for role, _ in tags)
+    start = [role not in "IEL" for role, _ in tags]
+    end = [not (must_close and role in "BI") for role, _ in tags]
+    transitions = [
+        [
+            may_end if opens else role in "BI" and kind == next_kind
+            for (_, next_kind), opens in zip(tags, start, strict=True)
+        ]
+        for (role, kind), may_end in zip(tags, end, strict=True)
+    ]
+    return TagRules(torch.tensor(transitions), torch.tensor(start), torch.tensor(end))
+
+
+class SequenceTagger(nn.Module):
+    """SparseMAP over tag sequences with learned transitions, with the calls and parameter names of pytorch-crf.
+
+    Like a CRF's log-likelihood, `forward` is at most zero and is to be *maximised*: it is minus `loss`.
+
+    Args:
+        num_tags: the number of tags, k.
+        batch_first: emissions are ``(batch, n, k)`` rather than ``(n, batch, k)``; likewise tags, masks and marginals.
+        temperature: higher is denser.
+        margin: added, in the loss, to the score of each wrong tag.
+        rules: the allowed transitions, first tags and last tags; see `span_rules`. They are not in the state dict.
+
+    Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps.
+    """
+
+    allowed_transitions: Tensor | None
+    allowed_start: Tensor | None
+    allowed_end: Tensor | None
+
+    def __init__(
+        self,
+        num_tags: int,
+        batch_first: bool = False,
+        *,
+        temperature: float = 1.0,
+        margin: float = 0.0,
+        rules: TagRules | None = None,
+    ) -> None:
+        super().__init__()
+        positive(num_tags, "num_tags")
+        self.num_tags, self.batch_first = num_tags, batch_first
+        self.temperature, self.margin = positive(temperature, "temperature"), margin
+        self.start_transitions = nn.Parameter(torch.empty(num_tags))
+        self.end_transitions = nn.Parameter(torch.empty(num_tags))
+        self.transitions = nn.Parameter(torch.empty(num_tags, num_tags))
+        for name, allowed in (rules or TagRules())._asdict().items():
+            if allowed is not None:
+                allowed = torch.as_tensor(allowed).clone()
+                shape = (num_tags,) * (2 if name == "transitions" else 1)
+                if allowed.dtype != torch.bool or allowed.shape != shape:
+                    raise ValueError(f"rules.{name} must be booleans of shape {shape}, True where allowed")
+            self.register_buffer(f"allowed_{name}", allowed, persistent=False)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for scores in self.parameters():
+            nn.init.uniform_(scores, -0.1, 0.1)
+
+    def forward(
+        self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+    ) -> Tensor:
+        """Minus the loss, so that ``-layer(emissions, tags)`` trains this layer as it trained a CRF."""
+        return -self.loss(emissions, tags, mask, reduction, lengths=lengths)
+
+    def loss(
+        self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+    ) -> Tensor:
+        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none"."""
+        if reduction not in REDUCTIONS:
+            raise ValueError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
+        sequence, real = self._prepare(emissions, mask, lengths)
+        gold = self._per_position(tags, emissions, "tags")
+        over_items = "sum" if reduction == "token_mean" else reduction
+        loss: Tensor = self.temperature * sequence.loss(
+            gold, margin=self.margin / self.temperature, reduction=over_items
+        )
+        if reduction == "token_mean":
+            return loss / (max(gold.numel(), 1) if real is None else real.sum().clamp(min=1))
+        return loss
+
+    def decode(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[int]]:
+        """Each item's best tags, without the padding."""
+        sequence, real = self._prepare(emissions, mask, lengths)
+        best: list[list[int]] = sequence.argmax().tolist()
+        return best if real is None else [list(compress(*item)) for item in zip(best, real.tolist(), strict=True)]
+
+    def marginals(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Tensor:
+        """Each tag's probability, shaped like the emissions and differentiable. Most are exactly zero."""
+        marginals = self.factor(emissions, mask, lengths=lengths).solve().marginals
+        return self._swap_if_time_first(marginals).to(emissions.dtype)
+
+    def factor(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Sequence:
+        """The underlying factor, always batch first, with its scores already divided by the temperature."""
+        return self._prepare(emissions, mask, lengths)[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, margin={self.margin}"
+
+    def _prepare(self, emissions: Tensor, mask: Any, lengths: Any) -> tuple[Sequence, Tensor | None]:
+        if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
+            axes = "batch, positions" if self.batch_first else "positions, batch"
+            raise ValueError(f"emissions must have shape ({axes}, {self.num_tags}), not {tuple(emissions.shape)}")
+        if mask is not None:
+            mask = self._per_position(mask, emissions, "mask")
+        emissions = self._swap_if_time_first(emissions)
+        real = real_positions(emissions, lengths, mask)
+        sequence = Sequence(
+            self._scores(emissions, None),
+            self._scores(self.transitions, self.allowed_transitions),
+            start=self._scores(self.start_transitions, self.allowed_start),
+            end=self._scores(self.end_transitions, self.allowed_end),
+            mask=real,
+        )
+        return sequence, real
+
+    def _scores(self, scores: Tensor, allowed: Tensor | None) -> Tensor:
+        scores = widened(scores) if self.temperature == 1 else widened(scores) / self.temperature
+        return scores if allowed is None else torch.where(allowed, scores, -math.inf)
+
+    def _per_position(self, values: Any, emissions: Tensor, name: str) -> Tensor:
+        values = torch.as_tensor(values)
+        if values.shape != emissions.shape[:2]:
+            raise ValueError(f"{name} must have shape {tuple(emissions.shape[:2])}, not {tuple(values.shape)}")
+        return self._swap_if_time_first(values)
+
+    def _swap_if_time_first(self, tensor: Tensor) -> Tensor:
+        return tensor if self.batch_first else tensor.transpose(0, 1)
