@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import check_shape
+from sparsemap._arrays import Shape, check_shape
 
 
 def positive(value: float, name: str) -> float:
@@ -22,13 +22,19 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-def real_positions(states: Tensor, lengths: Any, mask: Any) -> Tensor | None:
-    """For ``(..., n, features)`` states, the ``(..., n)`` mask that is False on padding; None if there is none."""
-    if states.ndim < 2:
-        raise ValueError(f"states must have shape (..., positions, features), not {tuple(states.shape)}")
-    shape, real = tuple(states.shape[:-1]), None
+def pair(value: Any, name: str) -> Any:
+    if value is None:
+        return None, None
+    if not (isinstance(value, tuple | list) and len(value) == 2):
+        raise ValueError(f"{name} must be a tuple of two, one for each axis of positions")
+    return value
+
+
+def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) -> Tensor | None:
+    """The mask of shape ``(..., n)`` that is False on padding; None if there is none."""
+    real = None
     if mask is not None:
-        mask = torch.as_tensor(mask, device=states.device)
+        mask = torch.as_tensor(mask, device=device)
         check_shape(mask, shape, "mask")
         if mask.dtype != torch.bool and ((mask != 0) & (mask != 1)).any():
             raise ValueError("mask must hold True or 1 for real positions, and False or 0 for padding")
@@ -39,12 +45,14 @@ def real_positions(states: Tensor, lengths: Any, mask: Any) -> Tensor | None:
         invalid = (lengths < 0) | (lengths > shape[-1]) | (lengths % 1 != 0)
         if invalid.any():
             raise ValueError(f"lengths must be whole numbers from 0 to {shape[-1]}, not {lengths[invalid][0].item():g}")
-        within = torch.arange(shape[-1], device=states.device) < lengths.to(states.device)[..., None]
+        within = torch.arange(shape[-1], device=device) < lengths.to(device)[..., None]
         real = within if real is None else real & within
     return None if real is None else real.expand(shape)
 
 
 def without_padding(states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor, Tensor | None]:
     """The states with zeros for padding, since a weight of zero would not cancel a NaN, and the real positions."""
-    real = real_positions(states, lengths, mask)
+    if states.ndim < 2:
+        raise ValueError(f"states must have shape (..., positions, features), not {tuple(states.shape)}")
+    real = real_positions(tuple(states.shape[:-1]), states.device, lengths, mask)
     return states if real is None else torch.where(real[..., None], states, 0), real

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.tree import DepTree
-from sparsemap.nn._inputs import positive, widened, without_padding
+from sparsemap.nn._inputs import pair, positive, widened, without_padding
 
 
 class _StructuredAttention(nn.Module):
@@ -141,17 +141,9 @@ class MatchingAttention(_StructuredAttention):
     def _prepare(
         self, left: Tensor, right: Tensor, lengths: Any, mask: Any, scores: Tensor | None
     ) -> tuple[Tensor, Tensor, Matching]:
-        lengths, mask = _pair(lengths, "lengths"), _pair(mask, "mask")
+        lengths, mask = pair(lengths, "lengths"), pair(mask, "mask")
         left, rows = without_padding(left, lengths[0], mask[0])
         right, columns = without_padding(right, lengths[1], mask[1])
         if left.shape[:-2] != right.shape[:-2]:
             raise ValueError(f"the batch axes of left, {tuple(left.shape)}, and right, {tuple(right.shape)}, differ")
         return left, right, Matching(self._scores(left, right, scores), mask=(rows, columns), partial=self.partial)
-
-
-def _pair(value: Any, name: str) -> Any:
-    if value is None:
-        return None, None
-    if not (isinstance(value, tuple | list) and len(value) == 2):
-        raise ValueError(f"{name} must be a tuple of two: one for the left and one for the right")
-    return value

@@ -143,7 +143,7 @@ class SequenceTagger(nn.Module):
         if mask is not None:
             mask = self._per_position(mask, emissions, "mask")
         emissions = self._swap_if_time_first(emissions)
-        real = real_positions(emissions, lengths, mask)
+        real = real_positions(tuple(emissions.shape[:2]), emissions.device, lengths, mask)
         sequence = Sequence(
             self._scores(emissions, None),
             self._scores(self.transitions, self.allowed_transitions),

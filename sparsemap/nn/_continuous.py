@@ -1,0 +1,134 @@
+"""Attention by a density over a sequence or an image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparsemap._arrays import Numbers, Shape
+from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax
+from sparsemap.nn._inputs import pair, positive, real_positions
+
+DENSITIES = {"softmax": continuous_softmax, "sparsemax": continuous_sparsemax}
+
+
+class ContinuousAttention(nn.Module):
+    """Fits Gaussian bases to the states by ridge regression, and returns that function's mean under a density.
+
+    Each item fills the unit interval or square, whatever its length: of n real positions, number i is at
+    ``(i + 0.5) / n``. On the plane, coordinates are (row, column). The layer has no parameters.
+
+    Args:
+        centres: how many evenly spaced basis centres there are: one number for sequences, or two for images.
+        widths: standard deviations. Each centre has one basis of each width.
+        density: "sparsemax" or "softmax".
+        ridge: the regression's penalty.
+    """
+
+    def __init__(
+        self,
+        centres: int | tuple[int, int],
+        widths: Sequence[float] = (0.1, 0.5),
+        *,
+        density: str = "sparsemax",
+        ridge: float = 0.1,
+    ) -> None:
+        super().__init__()
+        grid = (centres,) if isinstance(centres, int) else tuple(centres)
+        if len(grid) not in (1, 2) or min(grid) < 1:
+            raise ValueError(f"centres must be one positive count or a pair of them, not {centres}")
+        if density not in DENSITIES:
+            raise ValueError(f"density must be one of {tuple(DENSITIES)}, not {density!r}")
+        if len(widths) == 0:
+            raise ValueError("widths must hold at least one standard deviation")
+        # Not buffers: half() would round them, and the regression is sensitive to that.
+        self.bases = Bases(grid, tuple(float(positive(width, "each width")) for width in widths))
+        self.density, self.ridge = density, positive(ridge, "ridge")
+
+    def forward(
+        self, states: Tensor, mean: Tensor, covariance: Tensor, lengths: Any = None, *, mask: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        """The context, ``(..., features)``, and the weight that each position has in it, which may be negative.
+
+        For sequences, `states` is ``(..., n, features)``, and `mean` and `covariance` are ``(...)``. For images they
+        are ``(..., rows, columns, features)``, ``(..., 2)`` and ``(..., 2, 2)``, and `lengths` and `mask` are pairs.
+        An extra axis after the batch axes of `mean` and `covariance` holds several queries for each item.
+        """
+        rank = len(self.bases.grid)
+        if states.ndim <= rank:
+            raise ValueError(f"states need {rank} axes of positions and one of features, not {tuple(states.shape)}")
+        batch, extent = states.shape[: -rank - 1], states.shape[-rank - 1 : -1]
+        responses = DENSITIES[self.density](mean.double(), covariance, *self.bases.moments())
+        queries = responses.shape[len(batch) : -1]
+        if responses.shape[:-1] != batch + queries or len(queries) > 1:
+            raise ValueError(f"mean has shape {tuple(mean.shape)}, but the states' batch axes are {tuple(batch)}")
+        real, regression = self._regression(states, lengths, mask)
+        values = states.flatten(len(batch), -2)
+        if real is not None:
+            values = torch.where(real[..., None], values, 0)
+        weights = (responses.reshape(*batch, queries.numel(), responses.shape[-1]) @ regression.mT).to(states.dtype)
+        return (weights @ values).reshape(batch + queries + states.shape[-1:]), weights.reshape(
+            batch + queries + extent
+        )
+
+    def extra_repr(self) -> str:
+        return f"centres={self.bases.grid}, widths={self.bases.widths}, density={self.density!r}, ridge={self.ridge}"
+
+    def _regression(self, states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor | None, Tensor]:
+        """The real positions, flattened, and each position's share in each basis's coefficient."""
+        rank = len(self.bases.grid)
+        batch, extent = tuple(states.shape[: -rank - 1]), tuple(states.shape[-rank - 1 : -1])
+        if lengths is None and mask is None:
+            return None, torch.as_tensor(_ridge_solution(self.bases, self.ridge, extent), device=states.device)
+        marks = [(lengths, mask)] if rank == 1 else zip(pair(lengths, "lengths"), pair(mask, "mask"), strict=True)
+        sides = []
+        for size, (side_lengths, side_mask) in zip(extent, marks, strict=True):
+            side = real_positions((*batch, size), states.device, side_lengths, side_mask)
+            sides.append(states.new_ones((*batch, size), dtype=torch.bool) if side is None else side)
+        real = sides[0] if rank == 1 else (sides[0][..., None] & sides[1][..., None, :]).flatten(-2)
+        shares, rows = np.zeros((*real.shape, self.bases.size)), real.numpy(force=True)
+        extents = torch.stack([side.sum(-1) for side in sides], -1).numpy(force=True)
+        for item in np.ndindex(batch):
+            shares[item][rows[item]] = _ridge_solution(self.bases, self.ridge, tuple(extents[item].tolist()))
+        return real, torch.as_tensor(shares, device=states.device)
+
+
+class Bases(NamedTuple):
+    grid: Shape
+    widths: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.grid) * len(self.widths)
+
+    def points_and_variances(self) -> tuple[Numbers, Numbers]:
+        points = _cell_centres(self.grid)
+        return np.tile(points, (len(self.widths), 1)), np.repeat(np.square(self.widths), len(points))
+
+    def moments(self) -> tuple[Numbers, Numbers]:
+        """The centres and covariances, as the densities take them."""
+        points, variances = self.points_and_variances()
+        return (points[:, 0], variances) if len(self.grid) == 1 else (points, variances[:, None, None] * np.eye(2))
+
+
+def _cell_centres(extent: Shape) -> Numbers:
+    centres: Numbers = (np.indices(extent).reshape(len(extent), math.prod(extent)).T + 0.5) / extent
+    return centres
+
+
+@lru_cache(maxsize=512)
+def _ridge_solution(bases: Bases, ridge: float, extent: Shape) -> Numbers:
+    """The (positions, bases) matrix from states to coefficients. It is shared, and must never be changed."""
+    points, variances = bases.points_and_variances()
+    distances = np.square(_cell_centres(extent)[:, None] - points).sum(-1)
+    design = np.exp(-distances / (2 * variances)) / (2 * math.pi * variances) ** (len(extent) / 2)
+    # Wide bases are nearly dependent, and the normal equations would square the condition number.
+    left, singular, right = np.linalg.svd(design, full_matrices=False)
+    solution: Numbers = left * (singular / (singular**2 + ridge)) @ right
+    return solution
