@@ -1,0 +1,74 @@
+"""A matching or an attention map, as a grid."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from sparsemap._arrays import Numbers
+from sparsemap._networkx import Index, Labels, read_item
+from sparsemap.factors.matching import Matching
+from sparsemap.plot._canvas import CERTAIN, Canvas, ink, paper
+from sparsemap.plot._labels import SIZE, SMALL, as_number, width_of
+
+MOST_NUMBERED = 24  # rows or columns; larger grids have small cells and a colour key
+GAP, KEY = 6.0, 44.0
+
+
+def matching(
+    marginals: Any, rows: Labels = None, columns: Labels = None, *, item: Index = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a matrix of weights from 0 to 1. Exact zeros are blank, and any other weight shows, however small.
+
+    Args:
+        marginals: a `Solution` whose marginals are a matrix, or an array ``(..., n, m)`` such as attention weights.
+        rows: labels of this item's rows, with or without its padding.
+        columns: the same for its columns.
+        item: which matrix of a batch; a tuple if there are several batch axes, such as ``(sentence, head)``.
+    """
+    chosen = read_item(marginals, item, Matching)
+    left, top = chosen.sides(rows, columns)
+    weights = chosen.marginals[np.ix_(list(left), list(top))]
+    numbered = max(weights.shape) <= MOST_NUMBERED
+    cell = 28.0 if numbered else 14.0
+    start = max(map(width_of, left.values()), default=0) + GAP
+    end, height, longest = start + cell * len(top), cell * len(left), max(map(width_of, top.values()), default=0)
+    upright = longest <= cell - 3
+    canvas = Canvas(ax, end + (0 if numbered else KEY), height + GAP + (SIZE if upright else longest))
+    for i, label in enumerate(left.values()):
+        canvas.text(start - GAP, height - cell * (i + 0.5), label, ha="right")
+    for j, label in enumerate(top.values()):
+        x = start + cell * (j + 0.5)
+        if upright:
+            canvas.text(x, height + GAP + SIZE / 3, label)
+        else:
+            canvas.text(
+                x + SIZE / 3, height + GAP, label, ha="left", va="baseline", rotation=90, rotation_mode="anchor"
+            )
+    if not weights.size:
+        return canvas.ax
+    _shade(canvas, weights, (start, end, 0, height))
+    for x in np.linspace(start, end, len(top) + 1).tolist():
+        canvas.line([(x, 0), (x, height)], 0.6, ink(0.12))
+    for y in np.linspace(0, height, len(left) + 1).tolist():
+        canvas.line([(start, y), (end, y)], 0.6, ink(0.12))
+    if numbered:
+        for i, j in np.argwhere(weights).tolist():
+            x, y, color = start + cell * (j + 0.5), height - cell * (i + 0.5), "white" if weights[i, j] > 0.7 else ink()
+            canvas.text(x, y, as_number(weights[i, j]), SMALL, color=color)
+    else:
+        bottom = max(height - 100, 0)
+        _shade(canvas, np.linspace(1, 0, 64)[:, None], (end + 12, end + 22, bottom, height))
+        canvas.text(end + 30, height - 3, "1", SMALL)
+        canvas.text(end + 30, bottom + 3, "0", SMALL)
+    return canvas.ax
+
+
+def _shade(canvas: Canvas, weights: Numbers, extent: tuple[float, float, float, float]) -> None:
+    strength = np.where(weights > 0, 0.1 + 0.9 * weights.clip(0, 1), 0)[..., None]
+    colors = (1 - strength) * paper() + strength * to_rgb(CERTAIN)
+    xs, ys = np.linspace(*extent[:2], weights.shape[1] + 1), np.linspace(*extent[2:], len(weights) + 1)
+    canvas.ax.pcolormesh(xs, ys, colors[::-1].clip(0, 1), shading="flat", zorder=0, rasterized=weights.size > 2500)
