@@ -14,7 +14,7 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     try:
         return list(enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1))
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = len(error.object[: error.start + 1].splitlines())
         raise InputError(path, "this is not UTF-8 text; save the file as UTF-8", line) from None
 
 

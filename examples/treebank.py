@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import conllu
 from conllu.exceptions import ParseException
+from conllu.parser import parse_id_value, parse_int_value
 from files import InputError, numbered_lines
 
 UNKNOWN_HEAD = -1
@@ -49,31 +49,40 @@ def parse_lines(lines: Iterable[tuple[int, str]], path: Path) -> list[Sentence]:
 
 def parse_sentence(block: list[tuple[int, str]], path: Path) -> Sentence:
     words: list[Word] = []
-    for row, (number, line) in enumerate(block):
-        if line.lstrip().startswith("#"):
-            continue
-        if (columns := len(line.strip().split("\t"))) != 10:
-            raise InputError(path, f"expected 10 columns separated by tabs, found {columns}", number)
+    lines = [line.strip() for _, line in block]
+    for row, line in enumerate(lines):
         try:
-            token = conllu.parse(line)[0][0]  # line by line, because its errors do not say where they are
+            if not line.startswith("#") and (word := parse_word(line, len(words) + 1, row)):
+                words.append(word)
         except ParseException as error:
-            raise InputError(path, str(error), number) from None
-        if isinstance(token["id"], tuple):  # a multiword token or an empty node, which is no part of the tree
-            continue
-        if token["id"] != len(words) + 1:
-            raise InputError(path, f"expected word {len(words) + 1} or a blank line, found ID {token['id']}", number)
-        if token["head"] is not None and token["head"] < 0:
-            raise InputError(path, f"head {token['head']} is negative; write _ for an unknown head", number)
-        head = UNKNOWN_HEAD if token["head"] is None else token["head"]
-        words.append(Word(token["form"], token["upos"], token["xpos"] or "_", head, row))
-    check_heads(words, path, first_line=block[0][0])
-    return Sentence(words, [line for _, line in block])
+            raise InputError(path, str(error), block[row][0]) from None
+    check_heads(words, path, first_line=block[0][0], last_line=block[-1][0])
+    return Sentence(words, lines)
 
 
-def check_heads(words: list[Word], path: Path, first_line: int) -> None:
+def parse_word(line: str, expected_id: int, row: int) -> Word | None:
+    """None for a multiword token or an empty node, which is no part of the tree."""
+    columns = [column.strip() for column in line.split("\t")]
+    if len(columns) != 10:
+        raise ParseException(f"expected 10 columns separated by tabs, found {len(columns)} in {line[:60]!r}")
+    found_id = parse_id_value(columns[0])
+    if isinstance(found_id, tuple):
+        return None
+    if found_id != expected_id:
+        raise ParseException(f"expected word {expected_id} or a blank line, found ID {columns[0]}")
+    if not columns[6]:
+        raise ParseException("the head is empty; write _ for an unknown head")
+    head = parse_int_value(columns[6])
+    if head is not None and head < 0:
+        raise ParseException(f"head {head} is negative; write _ for an unknown head")
+    return Word(columns[1], columns[3], columns[4] or "_", UNKNOWN_HEAD if head is None else head, row)
+
+
+def check_heads(words: list[Word], path: Path, first_line: int, last_line: int) -> None:
     for word in words:
         if word.head > len(words):
-            raise InputError(path, f"head {word.head} is past the last word, {len(words)}", first_line + word.row)
+            message = f"head {word.head} is past the last word of the sentence, which ends on line {last_line}"
+            raise InputError(path, message, first_line + word.row)
     for ancestor in words:
         for _ in words:
             if ancestor.head <= 0:
@@ -87,7 +96,7 @@ def format_prediction(sentence: Sentence, heads: Sequence[int]) -> str:
     """The sentence as it was read, but for HEAD and DEPREL. No relations are predicted, so they are root or dep."""
     lines = list(sentence.lines)
     for word, head in zip(sentence.words, heads, strict=True):
-        columns = lines[word.row].strip().split("\t")
+        columns = lines[word.row].split("\t")
         columns[6:8] = str(head), "dep" if head else "root"
         lines[word.row] = "\t".join(columns)
     return "\n".join(lines) + "\n\n"
