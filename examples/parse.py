@@ -1,7 +1,7 @@
 """Train a BiLSTM biaffine dependency parser with a structured loss, and report its UAS.
 
 Give three CoNLL-U files, or none to use a generated treebank. UAS counts every word that has a gold head,
-punctuation included.
+punctuation included. To train in several processes: torchrun --standalone --nproc-per-node 2 examples/parse.py
 """
 
 import argparse
@@ -15,7 +15,7 @@ from files import InputError, run
 from layers import ArcScorer, BiLSTM, SharedDropout, pad
 from matrix_tree import crf_loss
 from torch import Tensor, nn
-from training import command_line, fit, in_groups, seed_everything, shuffled_groups
+from training import command_line, fit, in_groups, process_group, rank, seed_everything, shuffled_groups
 from treebank import UNKNOWN_HEAD, Sentence, Word, format_prediction, generate_treebank, read_treebank
 
 from sparsemap import DepTree
@@ -115,6 +115,7 @@ def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
+@process_group()
 def main(argv: Sequence[str] | None = None) -> None:
     args = read_options(argv)
     seed_everything(args.seed)
@@ -134,7 +135,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     predictions = parser.predict(test)
     print(f"dev UAS {attachment_score(dev, parser.predict(dev)):.1f}")
     print(f"test UAS {attachment_score(test, predictions):.1f}" if is_annotated(test) else "the test file has no heads")
-    if args.output:
+    if args.output and rank() == 0:
         args.output.write_text("".join(map(format_prediction, test, predictions)), encoding="utf-8")
 
 

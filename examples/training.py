@@ -1,14 +1,17 @@
 """The training loop and the command-line options that the examples share."""
 
 import argparse
+import contextlib
 import copy
+import os
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 Item = TypeVar("Item")
@@ -30,9 +33,35 @@ def command_line(description: str | None, *, epochs: int) -> argparse.ArgumentPa
     return parser
 
 
+@contextlib.contextmanager
+def process_group() -> Iterator[None]:
+    """Under torchrun, join the other processes, so that `fit` shares the batches out. Only the first one prints."""
+    with contextlib.ExitStack() as cleanup:
+        if distributed.is_available() and distributed.is_torchelastic_launched():
+            distributed.init_process_group("gloo")
+            cleanup.callback(distributed.destroy_process_group)
+            if rank():
+                cleanup.enter_context(contextlib.redirect_stdout(cleanup.enter_context(open(os.devnull, "w"))))
+        yield
+
+
+def world_size() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if world_size() > 1 else 0
+
+
+def own_share(batches: Sequence[Batch]) -> list[Batch]:
+    """This process's batches. All must take as many steps, so the last step may repeat the first batches."""
+    return [batches[(start + rank()) % len(batches)] for start in range(0, len(batches), world_size())]
+
+
 def seed_everything(seed: int) -> None:
+    """Processes shuffle alike, with `random`, and drop out differently, with torch."""
     random.seed(seed)
-    torch.manual_seed(seed)
+    torch.manual_seed(seed + rank())
 
 
 def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -83,16 +112,18 @@ def fit(
     """Minimise ``loss(model(batch), batch)`` with Adam, calling `batches` for each epoch.
 
     Returns a copy of the model, in evaluation mode, with the averaged weights that `evaluate` scored highest.
+    Inside `process_group`, `batches` must return the same in every process, and each step averages one batch of each.
     """
+    replica = DistributedDataParallel(model) if world_size() > 1 else model
     optimizer = torch.optim.Adam(model.parameters(), learning_rate, betas=(0.9, 0.98), fused=True)
     average = copy.deepcopy(model).eval().requires_grad_(False)
     best, best_score, step = average, -float("inf"), 0
     for epoch in range(1, epochs + 1):
         losses, loss_seconds, step_seconds = [], 0.0, 0.0
-        for batch in tqdm(batches(), desc=f"epoch {epoch}/{epochs}", leave=False):
+        for batch in tqdm(own_share(batches()), desc=f"epoch {epoch}/{epochs}", leave=False, disable=rank() > 0):
             start = time.perf_counter()
             optimizer.zero_grad()
-            value, seconds = backpropagate(model(batch), loss, batch)
+            value, seconds = backpropagate(replica(batch), loss, batch)
             nn.utils.clip_grad_norm_(model.parameters(), 5.0)
             optimizer.step()
             step_seconds += time.perf_counter() - start
