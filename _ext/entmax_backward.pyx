@@ -1,0 +1,198 @@
+"""Products with the Jacobian of entmax, which is symmetric and depends only on the probabilities."""
+
+from libc.math cimport NAN, isnan
+
+from sparsemap._ext.arrays cimport View, rows_of, write
+from sparsemap._ext.elementary cimport exp_of, log_of
+from sparsemap._ext.packed_rows cimport (
+    PADDING,
+    RUN,
+    gather,
+    get,
+    list_over,
+    n_runs,
+    only_last,
+    put,
+    put_all,
+    run_end,
+    scatter,
+    starting_at,
+    width,
+)
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, if_above, root, sum_of, unless_above
+from sparsemap._ext.rowwise cimport RowJob, Strided, strided
+from sparsemap._ext.steep cimport steep_product
+from sparsemap._ext.thresholds cimport has_closed_form
+from sparsemap._ext.vectors cimport fill, vectorised
+from sparsemap._ext.workspace cimport Workspace, doubles, ints
+
+
+cdef struct Scratch:
+    void* p  # on the support, like the next two
+    void* vector
+    void* product
+    int* indices
+    double* wide  # three rows of doubles
+
+
+cdef inline Pack weight(Pack p, double order) noexcept nogil:
+    """p ** (1 - order) on the support."""
+    if order == 1:
+        return if_above(p, all_of(&p, 0), all_of(&p, 1))
+    if order == 0.5:
+        return root(p)
+    if order == 0:
+        return p
+    return if_above(p, all_of(&p, 0), exp_of(log_of(p) * all_of(&p, 1 - order)))
+
+
+cdef inline void multiply(const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack* out) noexcept nogil:
+    """For at least a pack of numbers. What the vector holds outside the support, NaN included, has no effect."""
+    cdef Py_ssize_t run, i, size = n // width(p), tail = n - width(p)
+    cdef Pack s, mean, zero = all_of(p, 0), last = starting_at(vector, tail)[0]
+    cdef Pack last_weight = weight(starting_at(p, tail)[0], order)
+    cdef Pack weights = only_last(p, n % width(p), last_weight)
+    cdef Pack weighted = if_above(weights, zero, weights * last)
+    cdef double total = 0, weighted_total = 0
+    for run in range(n_runs(size)):
+        for i in range(run * RUN, run_end(run, size)):
+            s = weight(p[i], order)
+            weights += s
+            weighted += if_above(s, zero, s * vector[i])
+            out[i] = s
+        total += sum_of(weights)
+        weighted_total += sum_of(weighted)
+        weights = weighted = zero
+    mean = all_of(p, weighted_total / total)
+    for i in range(size):
+        out[i] = if_above(out[i], zero, out[i] * (vector[i] - mean))
+    starting_at(out, tail)[0] = if_above(last_weight, zero, last_weight * (last - mean))
+
+
+cdef inline Pack alpha_term(Pack p, Pack product, double order) noexcept nogil:
+    """The product times log(p) ** 2 times the slope of expm1(x) / x at x = order * log(p)."""
+    cdef int k, degree = 8 if Pack is Floats else 15
+    cdef double inverse_factorial = 1 / 3628800.0 if Pack is Floats else 1 / 355687428096000.0
+    cdef Pack logarithm = log_of(p), one = all_of(&p, 1), cutoff = all_of(&p, -0.7)
+    cdef Pack x = logarithm * all_of(&p, order), series = all_of(&p, (degree + 1) * inverse_factorial)
+    for k in range(degree):
+        inverse_factorial *= degree + 2 - k
+        series = series * x + all_of(&p, (degree - k) * inverse_factorial)
+    series = if_above(x, cutoff, series) + unless_above(x, cutoff, (exp_of(x) * (x - one) + one) / (x * x))
+    return product * logarithm * logarithm * series
+
+
+cdef inline double alpha_gradient(const Pack* p, const Pack* product, Py_ssize_t n, double order) noexcept nogil:
+    cdef Py_ssize_t i, tail = n - width(p)
+    cdef Pack last = only_last(p, n % width(p), starting_at(product, tail)[0])
+    cdef Pack total = alpha_term(starting_at(p, tail)[0], last, order)
+    for i in range(n // width(p)):
+        total += alpha_term(p[i], product[i], order)
+    return -sum_of(total)
+
+
+cdef inline void multiply_steep(
+    const Pack* p, const Pack* vector, Py_ssize_t n, double order, double* wide, Pack* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        wide[i], wide[n + i] = get(p, i), get(vector, i)
+    steep_product(wide, n, order, wide + n, wide + 2 * n)
+    put_all(out, max(n, width(p)), 0)
+    for i in range(n):
+        put(out, i, wide[n + i])
+
+
+cdef inline void average_groups(
+    Pack* values, const int* indices, Py_ssize_t count, const int* groups, double* tallies
+) noexcept nogil:
+    """Groups are numbered from 0 within the support."""
+    cdef Py_ssize_t i
+    cdef double* tally
+    fill(tallies, 2 * count, 0)
+    for i in range(count):
+        tally = tallies + 2 * groups[indices[i]]
+        tally[0] += get(values, i)
+        tally[1] += 1
+    for i in range(count):
+        tally = tallies + 2 * groups[indices[i]]
+        put(values, i, tally[0] / tally[1])
+
+
+cdef vectorised multiply_row(
+    const Pack* p, const Pack* vector, Py_ssize_t n, double order, const int* groups, const Scratch* scratch,
+    Pack* out, double* alpha_grad,
+) noexcept nogil:
+    """`groups` and `alpha_grad` may be NULL."""
+    cdef bint cheap = (has_closed_form(order) or order == 0) and alpha_grad == NULL
+    cdef bint must_list = order > 1 or groups != NULL or n < width(p)
+    cdef Py_ssize_t size = n, count = -1
+    cdef Pack* product = out
+    if must_list or not cheap or n > 8 * PADDING:
+        count = list_over(p, n, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
+    if count == 0 or isnan(get(p, 0)):
+        put_all(out, n, get(p, 0))
+        if alpha_grad:
+            alpha_grad[0] = get(p, 0)
+        return
+    if count > 0:
+        gather(p, scratch.indices, count, 0, <Pack*>scratch.p)
+        gather(vector, scratch.indices, count, 0, <Pack*>scratch.vector)
+        p, vector, product = <Pack*>scratch.p, <Pack*>scratch.vector, <Pack*>scratch.product
+        size = max(count, width(p))
+    if order > 1:
+        multiply_steep(p, vector, count, order, scratch.wide, product)
+    elif order == 1:  # a constant order gives each common case a loop of its own
+        multiply(p, vector, size, 1, product)
+    elif order == 0.5:
+        multiply(p, vector, size, 0.5, product)
+    else:
+        multiply(p, vector, size, order, product)
+    if alpha_grad:
+        alpha_grad[0] = alpha_gradient(p, product, size, order)
+    if groups:
+        average_groups(product, scratch.indices, count, groups, scratch.wide)
+    if count > 0:
+        scatter(product, scratch.indices, count, out, n)
+
+
+cdef class EntmaxBackwardJob(RowJob):
+    cdef Strided vector, alphas, groups
+    cdef View alpha_grads
+    cdef double alpha
+
+    def __init__(self, p, vector, out, double alpha, alphas=None, alpha_grads=None, groups=None):
+        RowJob.__init__(self, p, None, out, 3 if alphas is None and has_closed_form(alpha - 1) else 10)
+        self.vector, self.groups = strided(vector, self.shape), strided(groups, self.shape)
+        self.alpha, self.alphas = alpha, strided(alphas, self.shape)
+        self.alpha_grads = rows_of(alpha_grads, self.n_rows)
+
+    cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
+        cdef bint wide = self.alpha > 2 or self.alphas.data != NULL or self.groups.data != NULL
+        cdef Scratch scratch = Scratch(
+            self.new_row(space), self.new_row(space), self.new_row(space), ints(&space.item, self.n),
+            doubles(&space.item, 3 * self.n if wide else 0),
+        )
+        cdef void* spare_p = self.new_row(space)
+        cdef void* spare_vector = self.new_row(space)
+        cdef int* spare_groups = ints(&space.item, self.n)
+        cdef const void* p
+        cdef const void* vector
+        cdef const int* groups = NULL
+        cdef double order, alpha_grad = NAN
+        cdef double* wanted = &alpha_grad if self.alpha_grads.data else NULL
+        cdef Py_ssize_t row
+        cdef char* out
+        for row in range(first, end):
+            p, vector = self.source.contiguous(row, spare_p), self.vector.contiguous(row, spare_vector)
+            order = ((<double*>self.alphas.start(row))[0] if self.alphas.data else self.alpha) - 1
+            out = self.out.at(row, 0)
+            if self.groups.data:
+                groups = <const int*>self.groups.contiguous(row, spare_groups)
+            if self.single:
+                multiply_row(<Floats*>p, <Floats*>vector, self.n, order, groups, &scratch, <Floats*>out, wanted)
+            else:
+                multiply_row(<Doubles*>p, <Doubles*>vector, self.n, order, groups, &scratch, <Doubles*>out, wanted)
+            if wanted:
+                write(self.alpha_grads.numbers(row), 0, alpha_grad)
+        return 0

@@ -1,0 +1,22 @@
+from sparsemap._arrays import Numbers
+from sparsemap._ext.rowwise import RowJob
+
+HIDDEN: int
+FREE: int
+AT_LOWER: int
+AT_UPPER: int
+DISORDERED: int
+INFEASIBLE: int
+
+class BoundedJob(RowJob):
+    def __init__(
+        self,
+        scores: Numbers,
+        mask: Numbers | None,
+        out: Numbers,
+        lower: Numbers | None,
+        upper: Numbers | None,
+        states: Numbers,
+        softmax: bool,
+        tolerance: float,
+    ) -> None: ...

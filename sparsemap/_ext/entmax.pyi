@@ -1,0 +1,15 @@
+from sparsemap._arrays import Numbers
+from sparsemap._ext.rowwise import RowJob
+
+class EntmaxJob(RowJob):
+    def __init__(
+        self,
+        scores: Numbers,
+        mask: Numbers | None,
+        out: Numbers,
+        alpha: float,
+        alphas: Numbers | None = None,
+        gold: Numbers | None = None,
+        losses: Numbers | None = None,
+        k: int = 0,
+    ) -> None: ...

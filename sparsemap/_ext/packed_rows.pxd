@@ -1,0 +1,127 @@
+# Rows of numbers, read a pack at a time: their padding, and lists of the entries that matter.
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+
+from sparsemap._ext.packs cimport Floats, Pack, above, all_of, larger, unless_above
+from sparsemap._ext.vectors cimport Bits, lowest_bit
+
+
+cdef enum:
+    BLOCK = 4  # packs; padded rows hold whole blocks
+    PADDING = 32  # numbers; the most that padding adds to a row
+    RUN = 256  # packs that are summed in their own precision before the sum moves to a double
+
+
+cdef inline Py_ssize_t n_runs(Py_ssize_t n_packs) noexcept nogil:
+    return (n_packs + RUN - 1) // RUN
+
+
+cdef inline Py_ssize_t run_end(Py_ssize_t run, Py_ssize_t n_packs) noexcept nogil:
+    return min((run + 1) * RUN, n_packs)
+
+
+cdef inline Py_ssize_t width(const Pack* like) noexcept nogil:
+    return sizeof(Pack) // (sizeof(float) if Pack is Floats else sizeof(double))
+
+
+cdef inline double precision(const Pack* like) noexcept nogil:
+    return FLT_EPSILON if Pack is Floats else DBL_EPSILON
+
+
+cdef inline double rounded(const Pack* like, double x) noexcept nogil:
+    return <float>x if Pack is Floats else x
+
+
+cdef inline Pack* starting_at(const Pack* row, Py_ssize_t i) noexcept nogil:
+    return <Pack*>(<char*>row + i * (sizeof(float) if Pack is Floats else sizeof(double)))
+
+
+cdef inline double get(const Pack* row, Py_ssize_t i) noexcept nogil:
+    return (<const float*>row)[i] if Pack is Floats else (<const double*>row)[i]
+
+
+cdef inline void put(Pack* row, Py_ssize_t i, double value) noexcept nogil:
+    if Pack is Floats:
+        (<float*>row)[i] = <float>value
+    else:
+        (<double*>row)[i] = value
+
+
+cdef inline void put_all(Pack* row, Py_ssize_t n, double value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        put(row, i, value)
+
+
+cdef inline Py_ssize_t pad(Pack* row, Py_ssize_t n, double value) noexcept nogil:
+    """Fill the last block of a row of n numbers, and count its packs."""
+    cdef Py_ssize_t i
+    for i in range(BLOCK):
+        starting_at(row, n)[i] = all_of(row, value)
+    return (n + BLOCK * width(row) - 1) // (BLOCK * width(row)) * BLOCK
+
+
+cdef inline Pack only_last(const Pack* like, Py_ssize_t count, Pack x) noexcept nogil:
+    """Zero all but the last `count` lanes, so that a pack can overlap the one before it."""
+    cdef Py_ssize_t i
+    cdef Pack lanes = x
+    for i in range(width(like)):
+        put(&lanes, i, width(like) - i)
+    return unless_above(lanes, all_of(like, count), x)
+
+
+cdef inline Pack block_maxima(const Pack* block) noexcept nogil:
+    return larger(larger(block[0], block[1]), larger(block[2], block[3]))
+
+
+cdef inline Py_ssize_t list_over(
+    const Pack* row, Py_ssize_t n, double floor, double share, int* indices
+) noexcept nogil:
+    """List where a row of n numbers exceeds the floor. Gives up, with -1, if much more than this share of it does."""
+    cdef Py_ssize_t i, block, base, count = 0, lanes = width(row), span = 2 * BLOCK * lanes
+    cdef Pack level = all_of(row, floor)
+    cdef const Pack* packs
+    cdef Bits bits
+    for block in range((n + span - 1) // span):
+        base = block * span
+        packs, bits = starting_at(row, base), 0
+        if base + span <= n:
+            if not above(larger(block_maxima(packs), block_maxima(packs + BLOCK)), level):
+                continue
+            for i in range(2 * BLOCK):
+                bits |= above(packs[i], level) << (i * lanes)
+        elif n >= lanes:
+            for i in range((n - base) // lanes):
+                bits |= above(packs[i], level) << (i * lanes)
+            i = (n - base) % lanes
+            bits |= above(starting_at(row, n - lanes)[0], level) >> (lanes - i) << (n - base - i)
+        else:
+            for i in range(n):
+                bits |= <Bits>(get(row, i) > floor) << i
+        while bits:
+            indices[count] = base + lowest_bit(bits)
+            count += 1
+            bits &= bits - 1
+        if count > share * base + PADDING and share < 1:
+            return -1
+    return count
+
+
+cdef inline Py_ssize_t gather(
+    const Pack* row, const int* indices, Py_ssize_t count, double padding, Pack* target
+) noexcept nogil:
+    """Copy the listed numbers into a padded row, and count its packs."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        put(target, i, get(row, indices[i]))
+    return pad(target, count, padding)
+
+
+cdef inline void scatter(
+    const Pack* values, const int* indices, Py_ssize_t count, Pack* row, Py_ssize_t n
+) noexcept nogil:
+    """The reverse of `gather`, with zeros elsewhere."""
+    cdef Py_ssize_t i
+    put_all(row, n, 0)
+    for i in range(count):
+        put(row, indices[i], get(values, i))

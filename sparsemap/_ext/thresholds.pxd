@@ -1,0 +1,165 @@
+# The threshold of entmax for 1 <= alpha <= 2, on padded rows.
+#
+# With order = alpha - 1, probabilities are (order * (score - threshold)) ** (1 / order) above the threshold. Their
+# sum, raised to the order, is a norm and so convex in the threshold: Newton's method on it climbs to the root from
+# any lower bound. The threshold of any subset of the scores is such a bound.
+
+from libc.math cimport INFINITY, expm1, fabs, log, sqrt
+
+from sparsemap._ext.elementary cimport exp_of, log_of
+from sparsemap._ext.packed_rows cimport RUN, n_runs, precision, rounded, run_end, width
+from sparsemap._ext.packs cimport Pack, all_of, if_above, larger, sum_of
+
+
+cdef struct Curve:
+    double order
+    double total  # what the probabilities sum to; other than 1 only at order 1
+    double top  # the best score
+    double level  # relative to the top: the threshold, or near softmax the score that would get probability 1
+    double scale  # what the stored probabilities are to be multiplied by, at orders without a closed form
+
+
+cdef inline bint near_softmax(double order) noexcept nogil:
+    """Here the threshold is so far away that distances from it would lose the scores' digits."""
+    return order < 0.125
+
+
+cdef inline bint has_closed_form(double order) noexcept nogil:
+    return order == 1 or order == 0.5
+
+
+cdef inline Curve curve_of(double order, double total, double top) noexcept nogil:
+    """Starts where the best score alone has all the mass."""
+    return Curve(order, total, top, 0 if near_softmax(order) else -total / order, 1)
+
+
+cdef inline double floor_of(const Pack* like, const Curve* curve) noexcept nogil:
+    """No score at or below this is in the support, whatever the rounding."""
+    cdef double threshold = curve.level - (1 / curve.order if near_softmax(curve.order) else 0)
+    return curve.top + threshold - 8 * precision(like) * (fabs(curve.top) + fabs(threshold))
+
+
+cdef inline Pack over_level(Pack scores, const Curve* curve) noexcept nogil:
+    """The level goes in two parts, since its rounding error would be multiplied by the size of the support."""
+    cdef double coarse = rounded(&scores, curve.level)
+    return ((scores - all_of(&scores, curve.top)) - all_of(&scores, coarse)) - all_of(&scores, curve.level - coarse)
+
+
+cdef inline Pack excess(Pack scores, const Curve* curve) noexcept nogil:
+    return larger(over_level(scores, curve), all_of(&scores, 0))
+
+
+cdef inline void sum_powers(const Pack* scores, Py_ssize_t n, Curve curve, bint squares, double* sums) noexcept nogil:
+    """Sum the excesses and count the positive ones, or else sum their squares and the excesses."""
+    cdef Pack a, b, c, d, mass, slope, zero = all_of(scores, 0), one = all_of(scores, 1)
+    cdef Py_ssize_t run, i
+    sums[0] = sums[1] = 0
+    for run in range(n_runs(n)):
+        mass = slope = zero
+        for i in range(run * RUN, run_end(run, n), 4):
+            a, b = excess(scores[i], &curve), excess(scores[i + 1], &curve)
+            c, d = excess(scores[i + 2], &curve), excess(scores[i + 3], &curve)
+            if squares:
+                mass += (a * a + b * b) + (c * c + d * d)
+                slope += (a + b) + (c + d)
+            else:
+                mass += (a + b) + (c + d)
+                slope += (
+                    (if_above(a, zero, one) + if_above(b, zero, one))
+                    + (if_above(c, zero, one) + if_above(d, zero, one))
+                )
+        sums[0] += sum_of(mass)
+        sums[1] += sum_of(slope)
+
+
+cdef inline void climb_linear(const Pack* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
+    """Sparsemax. A step that drops no score has landed on the root."""
+    cdef double[2] sums
+    cdef double last_count = INFINITY
+    while True:
+        sum_powers(scores, n, curve[0], False, sums)
+        if not 0 < sums[1] < last_count:
+            return
+        last_count = sums[1]
+        curve.level += (sums[0] - curve.total) / last_count
+        if sums[0] <= curve.total:
+            return
+
+
+cdef inline void climb_quadratic(const Pack* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
+    """1.5-entmax, whose excesses have norm 2. A step leaves an error of at most its square for each score."""
+    cdef double[2] sums
+    cdef double step
+    while True:
+        sum_powers(scores, n, curve[0], True, sums)
+        step = (sums[0] - 2 * sqrt(sums[0])) / sums[1]
+        curve.level += step
+        if not step > 4 * precision(scores) / sums[1] or step * step * n * width(scores) < precision(scores):
+            return
+
+
+cdef inline void store_powers(const Pack* scores, Py_ssize_t n, Curve curve, Pack* out, double* sums) noexcept nogil:
+    """Store the probabilities at the current level, and sum them and their slopes."""
+    cdef Pack rise, base, logarithm, mass, slope, zero = all_of(scores, 0), one = all_of(scores, 1)
+    cdef Pack order = all_of(scores, curve.order), power = all_of(scores, 1 / curve.order)
+    cdef Pack offset = all_of(scores, near_softmax(curve.order))
+    cdef Py_ssize_t run, i
+    sums[0] = sums[1] = 0
+    for run in range(n_runs(n)):
+        # Two short loops overlap more of their iterations than one long one.
+        for i in range(run * RUN, run_end(run, n)):
+            rise = order * over_level(scores[i], &curve)
+            base = offset + rise
+            logarithm = log_of(base)
+            if near_softmax(curve.order):
+                logarithm += (rise - (base - one)) / base
+            out[i] = power * logarithm
+        mass = slope = zero
+        for i in range(run * RUN, run_end(run, n)):
+            base = offset + order * over_level(scores[i], &curve)
+            out[i] = if_above(base, zero, exp_of(out[i]))
+            mass += out[i]
+            slope += if_above(base, zero, out[i] / base)
+        sums[0] += sum_of(mass)
+        sums[1] += sum_of(slope)
+
+
+cdef inline void climb_power(
+    const Pack* scores, Py_ssize_t n, Curve* curve, double tolerance, Pack* out
+) noexcept nogil:
+    cdef double[2] sums
+    cdef double level, last_mass = INFINITY
+    while True:
+        store_powers(scores, n, curve[0], out, sums)
+        curve.scale = 1 / sums[0]
+        level = curve.level
+        curve.level -= sums[0] * expm1(-curve.order * log(sums[0])) / (curve.order * sums[1])
+        if not 1 + tolerance < sums[0] < last_mass or curve.level == level:
+            return
+        last_mass = sums[0]
+
+
+cdef inline void climb_exponential(const Pack* scores, Py_ssize_t n, Curve* curve, Pack* out) noexcept nogil:
+    """Softmax, which needs no search."""
+    cdef Pack mass, top = all_of(scores, curve.top)
+    cdef Py_ssize_t run, i
+    cdef double total = 0
+    for run in range(n_runs(n)):
+        mass = all_of(scores, 0)
+        for i in range(run * RUN, run_end(run, n)):
+            out[i] = exp_of(scores[i] - top)
+            mass += out[i]
+        total += sum_of(mass)
+    curve.level, curve.scale = log(total), 1 / total
+
+
+cdef inline void climb(const Pack* scores, Py_ssize_t n, Curve* curve, bint roughly, Pack* out) noexcept nogil:
+    """Raise the level to the root for these n packs. Orders without a closed form leave probabilities in `out`."""
+    if curve.order == 1:
+        climb_linear(scores, n, curve)
+    elif curve.order == 0.5:
+        climb_quadratic(scores, n, curve)
+    elif curve.order == 0:
+        climb_exponential(scores, n, curve, out)
+    else:
+        climb_power(scores, n, curve, 0.3 if roughly else 8 * precision(scores), out)
