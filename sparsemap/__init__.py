@@ -11,6 +11,24 @@ from sparsemap.factors.sequence import Sequence
 from sparsemap.factors.table import Table
 from sparsemap.factors.tree import DepTree
 from sparsemap.graph import FactorGraph, TorchFactorGraph
+from sparsemap.mappings import (
+    constrained_softmax,
+    constrained_sparsemax,
+    entmax,
+    entmax15,
+    entmax15_loss,
+    entmax_loss,
+    fusedmax,
+    oscarmax,
+    sparsegen,
+    sparsegen_lin,
+    sparsegen_lin_hinge_loss,
+    sparsehourglass,
+    sparsehourglass_hinge_loss,
+    sparsemax,
+    sparsemax_hinge_loss,
+    sparsemax_loss,
+)
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -38,5 +56,21 @@ __all__ = [
     "Variables",
     "Xor",
     "XorOut",
+    "constrained_softmax",
+    "constrained_sparsemax",
+    "entmax",
+    "entmax15",
+    "entmax15_loss",
+    "entmax_loss",
+    "fusedmax",
+    "oscarmax",
     "set_num_threads",
+    "sparsegen",
+    "sparsegen_lin",
+    "sparsegen_lin_hinge_loss",
+    "sparsehourglass",
+    "sparsehourglass_hinge_loss",
+    "sparsemax",
+    "sparsemax_hinge_loss",
+    "sparsemax_loss",
 ]

@@ -1,0 +1,118 @@
+"""Entmax in torch operations, for devices other than the CPU.
+
+Nothing here reads a tensor's values, so the host never waits, and the number of steps depends only on the length of
+the rows and their precision. For the same reason a bad alpha or class gives NaN, not an error.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsemap.mappings._entropy import regulariser
+
+KINDS = ("entmax", "topk")
+NEAR_SOFTMAX = 0.125  # below this order the threshold is too far away to measure from
+LEAST_ORDER = 1e-18  # as good as 0 in either precision
+
+
+def _row_sum(x: Tensor) -> Tensor:
+    return x.sum(-1, keepdim=True)
+
+
+def _n_steps(scores: Tensor) -> int:
+    return 3 + math.ceil(0.7 * math.log2(scores.shape[-1])) + 2 * (scores.dtype == torch.float64)
+
+
+def _powers(rises: Tensor, order: Any) -> tuple[Tensor, Tensor]:
+    """Probabilities and their slopes. A rise is order * (score - threshold), less 1 near softmax."""
+    if isinstance(order, Tensor):
+        near = order < NEAR_SOFTMAX
+        bases = (rises + near).clamp(min=0)
+        logs = torch.where(near, rises.clamp(min=-1).log1p(), bases.log())
+    elif order < NEAR_SOFTMAX:
+        bases, logs = (rises + 1).clamp(min=0), rises.clamp(min=-1).log1p()
+    else:
+        bases = rises.clamp(min=0)
+        if order in (0.5, 1):
+            return (bases, bases.sign()) if order == 1 else (bases * bases, bases)
+        logs = bases.log()
+    p = (logs / order).exp()
+    return p, p / bases.clamp(min=torch.finfo(p.dtype).tiny)
+
+
+def _gentle(gaps: Tensor, order: Any) -> Tensor:
+    """Alpha up to 2. The mass raised to the order is convex in the threshold, so Newton steps cannot overshoot."""
+    gaps, n_steps = gaps * order, _n_steps(gaps)
+    level = torch.zeros_like(gaps[..., :1]) - (order >= NEAR_SOFTMAX) * 1.0
+    for step in range(n_steps):
+        if step == n_steps - 2:
+            # Measuring from the level so far lets the last steps be finer than its own rounding.
+            gaps, level = gaps - level, torch.zeros_like(level)
+        p, slopes = _powers(gaps - level, order)
+        mass = _row_sum(p)
+        surplus = mass - 1 if isinstance(order, float) and order == 1 else -mass * (-order * mass.log()).expm1()
+        level = level + surplus / _row_sum(slopes)
+    return _powers(gaps - level, order)[0]
+
+
+def _steep(scores: Tensor, order: Any) -> Tensor:
+    """Alpha beyond 2, as in steep.pyx: find the last score of the support, then its probability."""
+    ranked, n = scores.sort(-1, descending=True).values, scores.shape[-1]
+    last, spare = ranked[..., :1], torch.ones_like(ranked[..., :1])
+    rank = torch.zeros_like(last, dtype=torch.long)
+    for bit in reversed(range((n - 1).bit_length())):
+        trial = (rank + (1 << bit)).clamp(max=n - 1)
+        pivot = ranked.gather(-1, trial)
+        left = 1 - _row_sum((order * (scores - pivot)).clamp(min=0) ** (1 / order))
+        rank, last, spare = (torch.where(left > 0, *pair) for pair in ((trial, rank), (pivot, last), (left, spare)))
+    rises, better, tied = (order * (scores - last)).clamp(min=0), scores > last, scores == last
+    least = spare / _row_sum(tied)
+    for _ in range(_n_steps(scores)):
+        gap = least**order
+        p = torch.where(better, (rises + gap) ** (1 / order), tied * least)
+        slope = _row_sum(torch.where(better, p / least * (gap / (rises + gap)), tied))
+        least = torch.maximum(least - (_row_sum(p) - 1) / slope, least / n**2)
+    return torch.where(better, (rises + least**order) ** (1 / order), tied * least)
+
+
+def _keep_best(scores: Tensor, k: int) -> Tensor:
+    """Ties go to the first."""
+    least = scores.topk(min(k, scores.shape[-1]), -1).values[..., -1:]
+    tied = scores == least
+    surplus = tied & (tied.cumsum(-1) + _row_sum(scores > least) > k)
+    return scores.masked_fill((scores < least) | surplus, -math.inf)
+
+
+def _losses(p: Tensor, gaps: Tensor, order: Any, gold: Tensor) -> Tensor:
+    n = p.shape[-1]
+    gold_gaps = gaps.gather(-1, gold.clamp(0, n - 1).expand(*p.shape[:-1], 1))
+    losses: Tensor = _row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps
+    return losses.clamp(min=0).masked_fill(gold >= n, math.nan)
+
+
+def forward(kind: str, number: float, scores: Tensor, mask: Any, alphas: Any, gold: Any) -> tuple[Tensor, ...]:
+    """Like `_kernels.forward`."""
+    if not scores.shape[-1]:
+        return (scores.clone(),) if gold is None else (scores.clone(), _row_sum(scores))
+    if mask is not None:
+        scores = torch.where(mask, scores, -math.inf)
+    if kind == "topk":
+        scores, number = _keep_best(scores, int(number)), 2.0
+    top = scores.amax(-1, keepdim=True)
+    gaps, empty = scores - top, top == -math.inf
+    invalid = ~(top < math.inf)
+    if alphas is None:
+        order: Any = number - 1
+        p = _steep(scores, order) if order > 1 else _gentle(gaps, order) if order else gaps.exp()
+    else:
+        order = (alphas - 1).to(scores.dtype)
+        invalid = invalid | ~((order >= 0) & (order < math.inf))
+        p = torch.where(order > 1, _steep(scores, order.clamp(min=1)), _gentle(gaps, order.clamp(LEAST_ORDER, 1)))
+    if gold is not None:
+        empty = empty | (gold < 0)
+    p = (p / _row_sum(p).masked_fill(invalid, math.nan)).masked_fill(empty, 0)
+    return (p,) if gold is None else (p, _losses(p, gaps, order, gold).masked_fill(empty, 0))

@@ -1,0 +1,71 @@
+"""The regulariser of entmax and its derivative in alpha, in forms that stay accurate as alpha tends to 1.
+
+`order` is alpha - 1: a number, or an array with one for each row. Results keep a last axis of length 1.
+"""
+
+from __future__ import annotations
+
+import math
+
+from sparsemap._arrays import Array, library
+
+SERIES_REACH = 0.5
+
+
+def _series(x: Array, coefficients: list[float]) -> Array:
+    x = x.clip(min=-SERIES_REACH)
+    *rest, total = coefficients[: 8 if x.dtype.itemsize == 4 else None]
+    for coefficient in reversed(rest):
+        total = total * x + coefficient
+    return total
+
+
+_EXPREL = [1 / math.factorial(k + 1) for k in range(15)]
+_EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(15)]
+
+
+def _exprel(x: Array) -> Array:
+    """expm1(x) / x for x <= 0."""
+    xp, far = library(x), x.clip(max=-SERIES_REACH / 2)
+    return xp.where(x > -SERIES_REACH, _series(x, _EXPREL), xp.expm1(far) / far)
+
+
+def _exprel_slope(x: Array) -> Array:
+    xp, far = library(x), x.clip(max=-SERIES_REACH / 2)
+    return xp.where(x > -SERIES_REACH, _series(x, _EXPREL_SLOPE), (xp.exp(far) * (far - 1) + 1) / (far * far))
+
+
+def log_on_support(p: Array) -> Array:
+    """Zero where p is, with finite derivatives there."""
+    xp = library(p)
+    return xp.log(xp.where(p == 0, 1, p))
+
+
+def regulariser_terms(p: Array, order: Array) -> Array:
+    """Each entry's share of the regulariser: (p ** alpha - p) / (alpha * order)."""
+    xp = library(p)
+    if isinstance(order, float):
+        if order == 1:
+            return p * (p - 1) / 2
+        if order == 0:
+            return p * log_on_support(p)
+        return p * xp.where(p == 0, -1, xp.expm1(order * log_on_support(p))) / (order * (1 + order))
+    logs = log_on_support(p)
+    slope_at_zero = xp.where(order == 0, 0, -1 / xp.where(order == 0, 1, order))
+    return p * xp.where(p == 0, slope_at_zero, logs * _exprel(order * logs)) / (1 + order)
+
+
+def regulariser(p: Array, order: Array) -> Array:
+    """Minus the Tsallis entropy."""
+    return regulariser_terms(p, order).sum(-1)[..., None]
+
+
+def alpha_shift(p: Array, order: Array) -> Array:
+    """Raising alpha changes p as lowering the scores by this does."""
+    logs = log_on_support(p)
+    return logs * logs * _exprel_slope(order * logs)
+
+
+def regulariser_slope(p: Array, order: Array) -> Array:
+    """The derivative of the regulariser in alpha."""
+    return ((p * alpha_shift(p, order)).sum(-1)[..., None] - regulariser(p, order)) / (1 + order)

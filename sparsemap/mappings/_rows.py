@@ -1,0 +1,145 @@
+"""From a caller's arguments to rows along the last axis, in single or double precision, and back."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Array, Shape, as_scores, check_shape, is_tensor, library
+from sparsemap._threads import thread_count
+from sparsemap.mappings import _kernels
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, (float, int, numbers.Real))
+
+
+def finite_number(value: Any, name: str) -> float:
+    if not (is_number(value) and -math.inf < value < math.inf):
+        raise ValueError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def integer(value: Any, name: str) -> int:
+    if isinstance(value, int):
+        return value
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} must be an integer, not {value!r}") from None
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    if array.dtype == dtype:
+        return array
+    return array.to(dtype) if is_tensor(array) else array.astype(dtype)
+
+
+def detached(array: Array) -> Array:
+    return array.detach() if is_tensor(array) else array
+
+
+def move_axis(array: Array, source: int, target: int) -> Array:
+    """torch has moveaxis too, but not under vmap."""
+    return array.movedim(source, target) if is_tensor(array) else np.moveaxis(array, source, target)
+
+
+def in_working_precision(array: Array) -> Array:
+    xp = library(array)
+    return cast(array, xp.float32 if array.dtype.itemsize <= 4 else xp.float64)
+
+
+class Rows:
+    """Scores with `dim` moved last, and their mask."""
+
+    def __init__(self, x: Any, dim: int, mask: Any) -> None:
+        x = as_scores(x, "scores")
+        self.xp = library(x)
+        self.dtype = x.dtype
+        self.shape: Shape = tuple(x.shape)
+        self.rank = max(len(self.shape), 1)
+        self.dim = integer(dim, "dim")
+        if not -self.rank <= self.dim < self.rank:
+            raise ValueError(f"dim {dim} is out of range for scores of shape {self.shape}")
+        self.moved = self.dim not in (-1, self.rank - 1)
+        self.scores = self.align(in_working_precision(x))
+        self.mask = None
+        if mask is not None:
+            self.mask = self.companion(mask, "mask")
+            if self.mask.dtype != (np.bool_ if self.xp is np else self.xp.bool):
+                raise ValueError(f"mask must be boolean, true where a score counts, not {self.mask.dtype}")
+
+    def align(self, array: Array) -> Array:
+        """Lay out an array that broadcasts against the caller's scores as the rows are laid out."""
+        if array.ndim < self.rank:
+            array = array[(None,) * (self.rank - array.ndim)]
+        return move_axis(array, self.dim, -1) if self.moved else array
+
+    def adopt(self, value: Any, name: str) -> Array:
+        """The value in the scores' library, and on their device."""
+        if not is_tensor(value):
+            value = np.asarray(value)
+            if value.dtype.kind not in "fiub":
+                raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
+            if self.xp is np:
+                return value
+            value = self.xp.from_numpy(value.copy())
+        elif self.xp is np:
+            raise ValueError(f"{name} is a tensor, so the scores must be one too")
+        return value if value.device == self.scores.device else value.to(self.scores.device)
+
+    def companion(self, value: Any, name: str) -> Array:
+        array = self.adopt(value, name)
+        check_shape(array, self.shape, name)
+        return self.align(array)
+
+    def visible(self) -> Array:
+        """False where a score is masked or -inf."""
+        finite = self.scores != -math.inf
+        return finite if self.mask is None else finite & self.mask
+
+    def masked(self) -> Array:
+        return self.scores if self.mask is None else self.xp.where(self.mask, self.scores, -math.inf)
+
+    def solve(self, kind: str, number: float, first: Array = None, second: Array = None) -> Sequence[Array]:
+        """See `_kernels.forward` for the arguments."""
+        if self.xp is np:
+            return _kernels.forward(kind, number, self.scores, self.mask, first, second, thread_count())
+        if self.xp.compiler.is_compiling():
+            from sparsemap.mappings import _operators
+
+            return _operators.traced(kind, number, self.scores, self.mask, first, second)
+        from sparsemap.mappings import _torch
+
+        return _torch.apply(kind, number, self.scores, self.mask, first, second)
+
+    def arrange(self, array: Array) -> Array:
+        """The reverse of `align`, for an array shaped like the rows."""
+        if self.moved:
+            array = move_axis(array, -1, self.dim)
+            return array if self.xp is np else array.contiguous()
+        return array if self.shape else array.reshape(())
+
+    def map(self, kind: str, number: float, first: Array = None, second: Array = None) -> Array:
+        """The probabilities, laid out and typed like the caller's scores."""
+        return self.arrange(cast(self.solve(kind, number, first, second)[0], self.dtype))
+
+    def reduce(self, losses: Array, reduction: str, counted: Array = None) -> Array:
+        """From a loss for each row, on a last axis of length 1. The mean is over the counted rows, and 0 if none."""
+        if reduction == "none":
+            losses = losses.sum(-1)
+        elif reduction == "sum":
+            losses = losses.sum()
+        elif reduction != "mean":
+            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+        elif counted is None:
+            losses = losses.sum() / max(math.prod(losses.shape), 1)
+        else:
+            losses = losses.sum() / counted.sum().clip(min=1)
+        autocast = self.xp is not np and self.xp._C._is_any_autocast_enabled()
+        return losses if autocast else cast(losses, self.dtype)

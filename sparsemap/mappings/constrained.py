@@ -1,0 +1,47 @@
+"""Softmax and sparsemax with bounds on each probability."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Array, as_scores
+from sparsemap.mappings._rows import Rows, in_working_precision, is_number
+
+
+def _constrained(kind: str, rows: Rows, lower: Any, upper: Any) -> Array:
+    bounds, precision = [], sys.float_info.epsilon
+    for name, bound in (("lower", lower), ("upper", upper)):
+        if is_number(bound):
+            if bound != bound:
+                raise ValueError(f"{name} must not be NaN")
+            device = {} if rows.xp is np else {"device": "cpu"}
+            bound = rows.align(rows.xp.full((), bound, dtype=rows.xp.float64, **device))
+        elif bound is not None:
+            bound = as_scores(rows.companion(bound, name), name)
+            precision = max(precision, float(rows.xp.finfo(bound.dtype).eps))
+            bound = in_working_precision(bound)
+        bounds.append(bound)
+    # Bounds such as 1 - spent have gathered rounding errors, which must not make a tight row infeasible.
+    return rows.map(kind, precision ** (2 / 3), *bounds)
+
+
+def constrained_softmax(
+    x: Array, upper: float | Array = None, dim: int = -1, *, lower: float | Array = None, mask: Array = None
+) -> Array:
+    """The distribution with ``lower <= p <= upper`` that is nearest to ``softmax(x)``, in ``KL(p, softmax(x))``.
+
+    Each bound is a number or an array that broadcasts to the scores, and the result is differentiable in it.
+    The bounds of masked and ``-inf`` scores are ignored. If the others leave no distribution, this raises
+    `InfeasibleError`.
+    """
+    return _constrained("constrained_softmax", Rows(x, dim, mask), lower, upper)
+
+
+def constrained_sparsemax(
+    x: Array, upper: float | Array = None, dim: int = -1, *, lower: float | Array = None, mask: Array = None
+) -> Array:
+    """The distribution with ``lower <= p <= upper`` that is nearest to the scores. See `constrained_softmax`."""
+    return _constrained("constrained_sparsemax", Rows(x, dim, mask), lower, upper)

@@ -1,0 +1,139 @@
+"""Fenchel-Young losses of the entmax family, called like ``torch.nn.functional.cross_entropy``."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Array, as_scores
+from sparsemap.mappings._entropy import regulariser, regulariser_terms
+from sparsemap.mappings._rows import Rows, cast, detached, finite_number, integer
+from sparsemap.mappings.scaled import quietly
+from sparsemap.mappings.tsallis import split_alpha
+
+
+def _holds_classes(rows: Rows, target: Array) -> bool:
+    if rows.xp is np:
+        return bool(target.dtype.kind in "iu")
+    return not (target.is_floating_point() or target.is_complex() or target.dtype == rows.xp.bool)
+
+
+def _scores_at(rows: Rows, scores: Array, classes: Array) -> Array:
+    return np.take_along_axis(scores, classes, -1) if rows.xp is np else scores.gather(-1, classes)
+
+
+def _smoothing_term(rows: Rows, gold: Array, losses: Array, order: Any, smoothing: float) -> Array:
+    """What smoothing adds to the loss of a class. The smoothed target has two values, so it is never built."""
+    xp, visible = rows.xp, rows.visible()
+    count = cast(visible.sum(-1)[..., None], losses.dtype)
+    leads = _scores_at(rows, rows.scores, gold.clip(0, visible.shape[-1] - 1)) - rows.scores
+    live = (gold >= 0) & (count > 0) & (losses != math.inf)
+    count = count.clip(min=1)
+    share = smoothing / count
+    entropy = regulariser_terms(1 - smoothing + share, order) + (count - 1) * regulariser_terms(share, order)
+    return xp.where(live, share * xp.where(visible, leads, 0).sum(-1)[..., None] + entropy, 0)
+
+
+def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, order: Any, smoothing: float) -> Array:
+    losses = rows.solve("entmax", alpha, alphas, gold)[1]
+    if smoothing == 0 or not rows.scores.shape[-1]:
+        return losses
+    return _not_negative(losses + _smoothing_term(rows, gold, losses, order, smoothing))
+
+
+def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, order: Any, smoothing: float) -> Array:
+    """The loss of the best class, which is always finite, plus the difference that the target makes."""
+    xp, scores, visible = rows.xp, rows.masked(), rows.visible()
+    if not scores.shape[-1]:
+        return scores.sum(-1)[..., None]
+    if rows.mask is not None:
+        target = xp.where(rows.mask, target, 0)
+    count = cast(visible.sum(-1)[..., None], scores.dtype)
+    if smoothing:
+        target = (1 - smoothing) * target + visible * (smoothing / count.clip(min=1))
+    best = detached(scores).argmax(-1)[..., None]
+    gaps = xp.where(visible, _scores_at(rows, scores, best) - scores, 0)
+    losses = rows.solve("entmax", alpha, alphas, best)[1] + (target * gaps).sum(-1)[..., None]
+    forbidden = ((target > 0) & ~visible).any(-1)[..., None]
+    losses = _not_negative(losses + regulariser(target, order))
+    return xp.where(count == 0, 0, xp.where(forbidden, losses + math.inf, losses))
+
+
+def _not_negative(losses: Array) -> Array:
+    """Removes rounding errors below zero from the value, and leaves its derivatives alone."""
+    return losses - detached(losses).clip(max=0)
+
+
+def entmax_loss(
+    input: Array,
+    target: Array,
+    alpha: float | Array,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    mask: Array = None,
+) -> Array:
+    """The Fenchel-Young loss of `entmax`: convex, with gradient ``entmax(input) - target``, and zero if they are equal.
+
+    Classes lie along axis 1 of `input`, or along its only axis. `target` holds either integer classes, without
+    that axis, or probabilities in the shape of `input`. Rows whose class is `ignore_index` are left out of the mean.
+    `label_smoothing` moves that share of the target to the uniform distribution over the unmasked classes.
+    `alpha` and `mask` broadcast to `input`, as in `entmax`.
+    """
+    input = as_scores(input, "input")
+    if input.ndim == 0:
+        raise ValueError("input must have an axis of classes")
+    rows = Rows(input, min(input.ndim - 1, 1), mask)
+    smoothing = finite_number(label_smoothing, "label_smoothing")
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
+    alpha, alphas = split_alpha(rows, alpha)
+    order = alpha - 1 if alphas is None else cast(alphas - 1, rows.scores.dtype)
+    target = rows.adopt(target, "target")
+    classes = _holds_classes(rows, target)
+    expected = tuple(rows.scores.shape[:-1]) if classes else rows.shape
+    if tuple(target.shape) != expected:
+        held = "classes" if classes else "probabilities"
+        raise ValueError(f"a target of {held} must have shape {expected}, not {tuple(target.shape)}")
+    with quietly(rows):
+        if not classes:
+            target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
+            return rows.reduce(_probability_losses(rows, target, alpha, alphas, order, smoothing), reduction)
+        target = cast(target, rows.xp.int64)[..., None]
+        counted = target != integer(ignore_index, "ignore_index")
+        # A negative class must not pass for an ignored one, so it goes out of range at the other end.
+        gold = rows.xp.where(counted, rows.xp.where(target < 0, rows.scores.shape[-1], target), -1)
+        return rows.reduce(_class_losses(rows, gold, alpha, alphas, order, smoothing), reduction, counted)
+
+
+def sparsemax_loss(
+    input: Array,
+    target: Array,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    mask: Array = None,
+) -> Array:
+    """`entmax_loss` at alpha 2: ``(|target - input|^2 - |sparsemax(input) - input|^2) / 2``."""
+    return entmax_loss(
+        input, target, 2.0, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing, mask=mask
+    )
+
+
+def entmax15_loss(
+    input: Array,
+    target: Array,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    mask: Array = None,
+) -> Array:
+    """`entmax_loss` at alpha 1.5."""
+    return entmax_loss(
+        input, target, 1.5, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing, mask=mask
+    )
