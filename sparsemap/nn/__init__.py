@@ -2,13 +2,53 @@
 
 from sparsemap.nn._continuous import ContinuousAttention
 from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax
+from sparsemap.nn._losses import (
+    Entmax15Loss,
+    EntmaxLoss,
+    SparsegenLinHingeLoss,
+    SparsehourglassHingeLoss,
+    SparsemaxHingeLoss,
+    SparsemaxLoss,
+)
+from sparsemap.nn._mappings import (
+    AdaptiveEntmax,
+    ConstrainedSoftmax,
+    ConstrainedSparsemax,
+    Entmax,
+    Entmax15,
+    Fusedmax,
+    Oscarmax,
+    Sparsegen,
+    SparsegenLin,
+    Sparsehourglass,
+    Sparsemax,
+)
+from sparsemap.nn._multihead import EntmaxMultiheadAttention
 from sparsemap.nn._structured import MatchingAttention, TreeAttention
 from sparsemap.nn._tagger import SequenceTagger, TagRules, span_rules
 
 __all__ = [
+    "AdaptiveEntmax",
+    "ConstrainedSoftmax",
+    "ConstrainedSparsemax",
     "ContinuousAttention",
+    "Entmax",
+    "Entmax15",
+    "Entmax15Loss",
+    "EntmaxLoss",
+    "EntmaxMultiheadAttention",
+    "Fusedmax",
     "MatchingAttention",
+    "Oscarmax",
     "SequenceTagger",
+    "Sparsegen",
+    "SparsegenLin",
+    "SparsegenLinHingeLoss",
+    "Sparsehourglass",
+    "SparsehourglassHingeLoss",
+    "Sparsemax",
+    "SparsemaxHingeLoss",
+    "SparsemaxLoss",
     "TagRules",
     "TreeAttention",
     "continuous_softmax",

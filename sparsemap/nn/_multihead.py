@@ -1,0 +1,168 @@
+"""Multi-head attention with entmax in place of softmax."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparsemap.nn._mappings import AdaptiveEntmax, Entmax
+
+
+class EntmaxMultiheadAttention(nn.MultiheadAttention):
+    """`torch.nn.MultiheadAttention` whose heads each learn how sparse to be.
+
+    It takes the same arguments, and loads that class's state dict, which leaves the alphas as they are. A query
+    whose keys are all masked gets zero weights. `is_causal=True` needs no `attn_mask`.
+
+    Args:
+        alpha: where every head's alpha starts. A learned one stays between 1 (softmax) and 2 (sparsemax).
+        learn_alpha: False fixes alpha, which may then be any number from 1 up.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        alpha: float = 1.5,
+        learn_alpha: bool = True,
+    ) -> None:
+        super().__init__(
+            embed_dim, num_heads, dropout, bias, add_bias_kv, add_zero_attn, kdim, vdim, batch_first, device, dtype
+        )
+        self.entmax: AdaptiveEntmax | Entmax
+        if learn_alpha:
+            per_head = torch.full((num_heads, 1, 1), alpha, dtype=torch.float64, device="cpu")
+            self.entmax = AdaptiveEntmax(per_head).to(self.out_proj.weight)
+        else:
+            self.entmax = Entmax(alpha)
+
+    def _reset_parameters(self) -> None:
+        self._qkv_same_embed_dim = self.in_proj_weight is not None
+        super()._reset_parameters()
+        # While this is true, TransformerEncoderLayer in eval mode skips forward() and runs its own fused softmax.
+        self._qkv_same_embed_dim = False
+
+    @property
+    def alpha(self) -> Tensor:
+        """One for each head."""
+        return torch.as_tensor(self.entmax.alpha).flatten().expand(self.num_heads)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """As in torch, and unlike the rest of sparsemap, these masks are True where attention is *not* allowed."""
+        if query.is_nested:
+            if not (query is key is value and self.batch_first and key_padding_mask is None):
+                raise ValueError("a nested tensor needs self-attention, batch_first=True and no key_padding_mask")
+            return self._forward_nested(query, need_weights, attn_mask, average_attn_weights, is_causal)
+        batched = query.ndim == 3
+        queries, keys, values = self._project(query, key, value)
+        blocked = self._masks(key_padding_mask, attn_mask, is_causal, batched, queries, keys)
+        keys, values = self._extended(keys, self.bias_k), self._extended(values, self.bias_v)
+        scores = self._heads(queries * self.head_dim**-0.5) @ self._heads(keys).mT
+        if blocked is not None:
+            scores = scores + functional.pad(blocked, (0, scores.shape[-1] - blocked.shape[-1]))
+        weights = functional.dropout(self.entmax(scores), self.dropout, self.training)
+        attended = (weights @ self._heads(values)).transpose(1, 2).flatten(2)
+        output = self.out_proj(attended if self.batch_first or not batched else attended.transpose(0, 1))
+        if not batched:
+            output, weights = output[0], weights[0]
+        if not need_weights:
+            return output, None
+        return output, weights.mean(-3) if average_attn_weights else weights
+
+    def _forward_nested(self, states: Tensor, *options: Any) -> tuple[Tensor, Tensor | None]:
+        """A TransformerEncoder that was built around torch's attention nests padded batches in eval mode."""
+        lengths, padded = [len(item) for item in states.unbind()], states.to_padded_tensor(0.0)
+        padding = torch.arange(padded.shape[1]) >= torch.tensor(lengths)[:, None]
+        output, weights = self.forward(padded, padded, padded, padding.to(padded.device), *options)
+        items = [item[:length] for item, length in zip(output, lengths, strict=True)]
+        return torch.nested.as_nested_tensor(items, layout=states.layout), weights
+
+    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+        """The three projections, each as (batch, positions, embed_dim)."""
+        inputs, widths = (query, key, value), (self.embed_dim, self.kdim, self.vdim)
+        shapes = ", ".join(str(tuple(states.shape)) for states in inputs)
+        if query.ndim not in (2, 3) or any(
+            states.ndim != query.ndim or states.shape[-1] != width for states, width in zip(inputs, widths, strict=True)
+        ):
+            raise ValueError(f"query, key and value need 2 or 3 axes and {widths} features, but are {shapes}")
+        if self.in_proj_weight is None:
+            weights: Any = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        else:
+            weights = self.in_proj_weight.chunk(3)
+        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+        projections = [
+            states[None] if query.ndim == 2 else states if self.batch_first else states.transpose(0, 1)
+            for states in map(functional.linear, inputs, weights, biases)
+        ]
+        if len(projections[0]) != len(projections[1]) or projections[1].shape != projections[2].shape:
+            raise ValueError(f"query, key and value need one batch size, and the last two one length, but are {shapes}")
+        return projections
+
+    def _masks(
+        self,
+        padding: Tensor | None,
+        pairs: Tensor | None,
+        is_causal: bool,
+        batched: bool,
+        queries: Tensor,
+        keys: Tensor,
+    ) -> Tensor | None:
+        """What the masks add to the (batch, heads, n, m) scores."""
+        batch, n, m = len(queries), queries.shape[1], keys.shape[1]
+        if is_causal and pairs is None:
+            pairs = torch.ones(n, m, dtype=torch.bool, device=queries.device).triu(1)
+        if pairs is not None:
+            pairs = _additive(pairs, "attn_mask", [(n, m), (batch * self.num_heads, n, m)], queries.dtype)
+            pairs = pairs if pairs.ndim == 2 else pairs.reshape(batch, self.num_heads, n, m)
+        if padding is None:
+            return pairs
+        padding = _additive(padding, "key_padding_mask", [(batch, m) if batched else (m,)], queries.dtype)
+        return padding.reshape(batch, 1, 1, m) if pairs is None else padding.reshape(batch, 1, 1, m) + pairs
+
+    def _extended(self, states: Tensor, learned: Tensor | None) -> Tensor:
+        """With the positions that `add_bias_kv` and `add_zero_attn` ask for."""
+        if learned is not None:
+            states = torch.cat([states, learned.to(states.dtype).expand(len(states), 1, -1)], 1)
+        return functional.pad(states, (0, 0, 0, 1)) if self.add_zero_attn else states
+
+    def _heads(self, states: Tensor) -> Tensor:
+        return states.reshape(*states.shape[:2], self.num_heads, self.head_dim).transpose(1, 2)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **options: Any) -> None:
+        for name, alphas in self.entmax.state_dict(prefix=f"{prefix}entmax.").items():
+            state_dict.setdefault(name, alphas)
+        super()._load_from_state_dict(state_dict, prefix, *args, **options)
+
+
+def _additive(mask: Tensor, name: str, shapes: list[tuple[int, ...]], dtype: torch.dtype) -> Tensor:
+    if tuple(mask.shape) not in shapes:
+        raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {tuple(mask.shape)}")
+    if mask.dtype == torch.bool:
+        return torch.zeros_like(mask, dtype=dtype).masked_fill(mask, -math.inf)
+    if not mask.is_floating_point():
+        raise ValueError(f"{name} must be boolean or floating point, not {mask.dtype}")
+    return mask.to(dtype)
