@@ -1,0 +1,106 @@
+"""Beam search that knows when it was exact."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparsemap.decoding._steps import Prefixes, Step, check_probabilities
+
+
+class Certificate(IntEnum):
+    """What a search proved. Each implies those before it, and only NONE is false."""
+
+    NONE = 0
+    OPTIMALITY = 1  # no prefix that was left behind is more probable than the best sequence
+    ENUMERATION = 2  # nothing of positive probability was left behind: the hypotheses are the whole support
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without the prompt or the end token
+    log_probability: float
+
+
+class SearchResult(NamedTuple):
+    hypotheses: list[Hypothesis]  # those that ended, best first; perhaps none
+    certificate: Certificate
+
+
+@torch.no_grad()
+def beam_search(
+    step: Step, start: Any, state: Any = None, *, end: int, width: int = 5, max_length: int, length_penalty: float = 0.0
+) -> list[SearchResult]:
+    """The most probable sequence for each item of a batch, and whether that is proved.
+
+    Args:
+        step: ``step(prefixes, state)`` gives the next token's probabilities, ``(rows, tokens)``, and the new state.
+            `prefixes` is ``(rows, length)`` and begins with `start`. Only live prefixes of positive probability are
+            passed, so the number of rows varies.
+        start: each item's first token, ``(batch,)``, or its prompt, ``(batch, length)``.
+        state: tensors with one row for each item, perhaps in tuples, lists or dicts. Rows follow their prefixes.
+        end: the token that ends a sequence.
+        width: how many extensions each item keeps at each step, those that end included. 1 is greedy search.
+        max_length: the most tokens in a sequence, `end` included. Certificates cover longer sequences too.
+        length_penalty: rank finished sequences by ``log_probability / length**length_penalty``, with `end` counted.
+            Above 0, only enumeration can prove the result.
+    """
+    if width < 1:
+        raise ValueError(f"width must be at least 1, not {width}")
+    if not 0 <= length_penalty < math.inf:
+        raise ValueError(f"length_penalty must be at least 0 and finite, not {length_penalty}")
+    prefixes = Prefixes(step, start, state, end, max_length)
+    batch = len(prefixes)
+    finished: list[list[Hypothesis]] = [[] for _ in range(batch)]
+    # Log-probabilities: of the prefix in each slot of the beam, and of the best prefix left behind.
+    beam = torch.zeros(batch, 1, dtype=torch.float64)
+    left_behind = torch.full((batch,), -math.inf, dtype=torch.float64)
+    best_score = left_behind.clone()
+    for length in range(1, max_length + 1):
+        if not len(prefixes):
+            break
+        beam, rows, tokens = _best_extensions(beam, prefixes.next_probabilities(), width + 1)
+        if beam.shape[1] > width:
+            left_behind = torch.maximum(left_behind, beam[:, width])
+            beam, rows, tokens = beam[:, :width], rows[:, :width], tokens[:, :width]
+        ended = (tokens == end) & (beam > -math.inf)
+        hypotheses = map(Hypothesis, prefixes.generated(rows[ended]), beam[ended].tolist())
+        for item, hypothesis in zip(ended.nonzero()[:, 0].tolist(), hypotheses, strict=True):
+            finished[item].append(hypothesis)
+        best_score = torch.maximum(best_score, beam.masked_fill(~ended, -math.inf).amax(1) / length**length_penalty)
+        beam = beam.masked_fill(ended, -math.inf)
+        # An item goes on while it could still find a better sequence, or still list its whole support.
+        best_live = beam.amax(1)
+        settled = (left_behind > -math.inf) & (best_live / max_length**length_penalty <= best_score)
+        beam[settled] = -math.inf
+        live = beam > -math.inf
+        prefixes.extend(rows[live], tokens[live])
+    left_behind = torch.maximum(left_behind, beam.amax(1))
+    return [_result(*item, length_penalty) for item in zip(finished, left_behind.tolist(), strict=True)]
+
+
+def _best_extensions(beam: Tensor, probabilities: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For each item, best first: the log-probability, the row that is extended and the token. Empty slots are -inf."""
+    check_probabilities(probabilities)
+    live = beam > -math.inf
+    top, top_tokens = (part.cpu() for part in probabilities.topk(min(count, probabilities.shape[1])))
+    candidates = beam.new_full((*beam.shape, top.shape[1]), -math.inf)
+    candidates[live] = beam[live][:, None] + top.double().clamp(max=1).log()
+    # A stable sort breaks ties alike whatever else is in the batch.
+    best, index = (part[:, :count] for part in candidates.flatten(1).sort(descending=True, stable=True))
+    row_of_slot = (live.flatten().cumsum(0) - 1).view_as(live)
+    rows = row_of_slot.gather(1, index // top.shape[1])
+    return best, rows, top_tokens[rows, index % top.shape[1]]
+
+
+def _result(finished: list[Hypothesis], left_behind: float, length_penalty: float) -> SearchResult:
+    finished.sort(key=lambda found: -found.log_probability / (len(found.tokens) + 1) ** length_penalty)
+    if not finished:
+        return SearchResult(finished, Certificate.NONE)
+    if left_behind == -math.inf:
+        return SearchResult(finished, Certificate.ENUMERATION)
+    optimal = length_penalty == 0 and finished[0].log_probability >= left_behind
+    return SearchResult(finished, Certificate.OPTIMALITY if optimal else Certificate.NONE)

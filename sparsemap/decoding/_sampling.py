@@ -1,0 +1,56 @@
+"""Draws from sparse distributions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsemap import entmax
+from sparsemap.decoding._steps import Prefixes, Step, check_probabilities
+
+
+@torch.no_grad()
+def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -> Tensor:
+    """One token for each row of ``(..., tokens)``. A token of probability zero is never drawn."""
+    check_probabilities(probabilities)
+    # With their totals blanked, impossible tokens stay out of reach however the running sum is rounded.
+    totals = probabilities.cumsum(-1, dtype=torch.float64).masked_fill_(probabilities == 0, 0)
+    mass = totals.amax(-1, keepdim=True)
+    if not mass.all():
+        raise ValueError("a row has no token of positive probability")
+    levels = mass * (1 - torch.rand(mass.shape, generator=generator, dtype=mass.dtype, device=mass.device))
+    return (totals >= levels).max(-1).indices  # the first of equal maxima
+
+
+@torch.no_grad()
+def entmax_sample(
+    scores: Tensor, alpha: Any = 1.5, *, mask: Any = None, generator: torch.Generator | None = None
+) -> Tensor:
+    """One token for each row of ``(..., tokens)``, drawn from the entmax of the scores with no further truncation."""
+    widened = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    return sample(entmax(widened, alpha, mask=mask), generator=generator)
+
+
+@torch.no_grad()
+def sample_sequences(
+    step: Step, start: Any, state: Any = None, *, end: int, max_length: int, generator: torch.Generator | None = None
+) -> list[list[int]]:
+    """One sequence for each item, without its prompt or `end`. The arguments are those of `beam_search`.
+
+    A sequence of `max_length` tokens was cut off before it ended.
+    """
+    prefixes = Prefixes(step, start, state, end, max_length)
+    items = torch.arange(len(prefixes))
+    sequences: list[list[int]] = [[] for _ in range(len(items))]
+    for _ in range(max_length):
+        if not len(prefixes):
+            break
+        tokens = sample(prefixes.next_probabilities(), generator=generator).cpu()
+        rows = (tokens != end).nonzero()[:, 0]
+        items, tokens = items[rows], tokens[rows]
+        prefixes.extend(rows, tokens)
+        for item, token in zip(items.tolist(), tokens.tolist(), strict=True):
+            sequences[item].append(token)
+    return sequences
