@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench dist-check build clean
 
 demo: build
 	$(BIN)/python examples/parse.py
@@ -18,6 +18,10 @@ lint: .venv/installed
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# Three full builds of the last commit, so it is not part of .ci/run.
+dist-check:
+	PYTHON=$(PYTHON) .ci/dist-check
 
 # Recompiles only what changed.
 build: .venv/installed
