@@ -46,6 +46,13 @@ def test_draws_follow_entmax(alpha, expected):
     assert_frequencies(draws.flatten().bincount(minlength=4), expected)
 
 
+@pytest.mark.parametrize("size", [640, 700])
+def test_draws_from_a_large_vocabulary(size):
+    probabilities = torch.zeros(size)
+    probabilities[[1, 127, 128, 300, 301, size - 2, size - 1]] = torch.tensor([0.1, 0.2, 0.05, 0.15, 0.1, 0.25, 0.15])
+    assert_frequencies(sample(probabilities.expand(5000, size), generator=seeded()).bincount(), probabilities.double())
+
+
 def test_draws_follow_the_seed_and_the_mask():
     scores, mask = torch.zeros(50, 3, dtype=torch.bfloat16), torch.tensor([False, True, True])
     first, again, other = (entmax_sample(scores, mask=mask, generator=seeded(seed)).tolist() for seed in (1, 1, 2))
@@ -55,9 +62,10 @@ def test_draws_follow_the_seed_and_the_mask():
 
 @pytest.mark.parametrize(("uniform", "token"), [(0.0, 3), (1 - 2**-53, 1)])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
-def test_the_extreme_random_numbers_draw_possible_tokens(monkeypatch, uniform, token, dtype):
+@pytest.mark.parametrize("zeros", [1, 600])
+def test_the_extreme_random_numbers_draw_possible_tokens(monkeypatch, uniform, token, dtype, zeros):
     monkeypatch.setattr(torch, "rand", lambda shape, **_: torch.full(shape, uniform, dtype=torch.float64))
-    assert sample(torch.tensor([0, 0.3, 0, 0.69, 0], dtype=dtype)) == token
+    assert sample(torch.tensor([0, 0.3, 0, 0.69] + [0] * zeros, dtype=dtype)) == token
 
 
 def test_sampled_sequences_follow_the_model():

@@ -89,6 +89,12 @@ def test_settings_are_attributes():
     assert repr(module) == "Entmax(alpha=2, dim=-1)"
 
 
+@pytest.mark.parametrize("make", [nn.AdaptiveEntmax, lambda: nn.EntmaxMultiheadAttention(4, 2)])
+def test_learned_alphas_follow_the_default_device(make):
+    with torch.device("meta"):
+        assert all(weights.is_meta for weights in make().parameters())
+
+
 @every_module
 def test_copies_behave_alike(kind):
     module, loaded, file = build(kind), build(kind, seed=1), io.BytesIO()

@@ -86,6 +86,7 @@ def test_gradients_pass_through_the_learned_scores(kind):
         (lambda x: TreeAttention(temperature=0), "temperature must be positive"),
         (lambda x: TreeAttention(score_dim=3), "score_dim needs embed_dim"),
         (lambda x: TreeAttention()(x), "pass `scores`"),
+        (lambda x: TreeAttention(3)(x.long()), "floating point"),
         (lambda x: TreeAttention(5)(x), "5 features, not 3"),
         (lambda x: TreeAttention()(x, scores=x), r"scores must have shape \(2, 4, 4\)"),
         (lambda x: TreeAttention(3)(x, [4, 5]), "from 0 to 4, not 5"),

@@ -10,11 +10,26 @@ from torch import Tensor
 from sparsemap import entmax
 from sparsemap.decoding._steps import Prefixes, Step, check_probabilities
 
+BLOCK = 128
+
 
 @torch.no_grad()
 def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -> Tensor:
     """One token for each row of ``(..., tokens)``. A token of probability zero is never drawn."""
     check_probabilities(probabilities)
+    *batch, size = probabilities.shape
+    if size <= 4 * BLOCK:
+        return _draw(probabilities, generator)
+    # Drawing a block, and then a token in it, avoids a slow running sum over the whole vocabulary.
+    blocks, wide = size // BLOCK, torch.promote_types(probabilities.dtype, torch.float32)
+    whole, rest = probabilities[..., : blocks * BLOCK], probabilities[..., blocks * BLOCK :]
+    masses = [whole.reshape(*batch, blocks, BLOCK).sum(-1, dtype=wide), rest.sum(-1, keepdim=True, dtype=wide)]
+    first = BLOCK * _draw(torch.cat(masses, -1), generator)
+    tokens = first[..., None] + torch.arange(BLOCK, device=first.device)
+    return first + _draw(probabilities.gather(-1, tokens.clamp(max=size - 1)) * (tokens < size), generator)
+
+
+def _draw(probabilities: Tensor, generator: torch.Generator | None) -> Tensor:
     # With their totals blanked, impossible tokens stay out of reach however the running sum is rounded.
     totals = probabilities.cumsum(-1, dtype=torch.float64).masked_fill_(probabilities == 0, 0)
     mass = totals.amax(-1, keepdim=True)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sparsemap._arrays import Numbers, Shape
 from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax
-from sparsemap.nn._inputs import pair, positive, real_positions
+from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
 
 DENSITIES = {"softmax": continuous_softmax, "sparsemax": continuous_sparsemax}
 
@@ -61,6 +61,7 @@ class ContinuousAttention(nn.Module):
         An extra axis after the batch axes of `mean` and `covariance` holds several queries for each item.
         """
         rank = len(self.bases.grid)
+        check_floating(states, "states")
         if states.ndim <= rank:
             raise ValueError(f"states need {rank} axes of positions and one of features, not {tuple(states.shape)}")
         batch, extent = states.shape[: -rank - 1], states.shape[-rank - 1 : -1]

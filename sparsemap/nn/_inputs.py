@@ -17,6 +17,11 @@ def positive(value: float, name: str) -> float:
     return value
 
 
+def check_floating(tensor: Tensor, name: str) -> None:
+    if not tensor.is_floating_point():
+        raise ValueError(f"{name} must be floating point, not {tensor.dtype}")
+
+
 def widened(tensor: Tensor) -> Tensor:
     """Half precision becomes float32."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
@@ -52,6 +57,7 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
 
 def without_padding(states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor, Tensor | None]:
     """The states with zeros for padding, since a weight of zero would not cancel a NaN, and the real positions."""
+    check_floating(states, "states")
     if states.ndim < 2:
         raise ValueError(f"states must have shape (..., positions, features), not {tuple(states.shape)}")
     real = real_positions(tuple(states.shape[:-1]), states.device, lengths, mask)

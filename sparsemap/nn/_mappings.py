@@ -46,10 +46,12 @@ class AdaptiveEntmax(_Mapping):
 
     def __init__(self, alpha: float | Tensor = 1.5, dim: int = -1) -> None:
         super().__init__(mappings.entmax, dim=dim)
-        start = torch.as_tensor(alpha).detach()
+        # A number is checked on the CPU, because the default device may be "meta", which holds no values.
+        start = alpha.detach() if isinstance(alpha, Tensor) else torch.tensor(alpha, device="cpu")
+        device = start.device if isinstance(alpha, Tensor) else torch.get_default_device()
         if not ((start > 1) & (start < 2)).all():
             raise ValueError(f"a learned alpha must start strictly between 1 and 2, not at {start.flatten().tolist()}")
-        self.alpha_logit = nn.Parameter((start - 1).logit())
+        self.alpha_logit = nn.Parameter((start - 1).logit().to(device))
 
     @property
     def alpha(self) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap.factors.sequence import Sequence
-from sparsemap.nn._inputs import positive, real_positions, widened
+from sparsemap.nn._inputs import check_floating, positive, real_positions, widened
 
 REDUCTIONS = ("sum", "mean", "token_mean", "none")
 
@@ -137,6 +137,7 @@ class SequenceTagger(nn.Module):
         return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, margin={self.margin}"
 
     def _prepare(self, emissions: Tensor, mask: Any, lengths: Any) -> tuple[Sequence, Tensor | None]:
+        check_floating(emissions, "emissions")
         if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
             axes = "batch, positions" if self.batch_first else "positions, batch"
             raise ValueError(f"emissions must have shape ({axes}, {self.num_tags}), not {tuple(emissions.shape)}")
