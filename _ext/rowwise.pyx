@@ -152,6 +152,12 @@ cdef class RowJob(Job):
         else:
             copy_kept(<double*>source, self.mask.start(row), self.mask.step, self.n, <double*>target)
 
+    cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil:
+        if self.mask.data == NULL:
+            return self.source.contiguous(row, scratch)
+        self.stage(row, scratch)
+        return scratch
+
     cdef double stage_doubles(self, Py_ssize_t row, double* target) noexcept nogil:
         cdef double top
         if self.single:

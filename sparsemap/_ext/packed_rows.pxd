@@ -70,6 +70,14 @@ cdef inline Pack only_last(const Pack* like, Py_ssize_t count, Pack x) noexcept 
     return unless_above(lanes, all_of(like, count), x)
 
 
+cdef inline bint holds_nan(const Pack* row, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        if get(row, i) != get(row, i):
+            return True
+    return False
+
+
 cdef inline Pack block_maxima(const Pack* block) noexcept nogil:
     return larger(larger(block[0], block[1]), larger(block[2], block[3]))
 

@@ -19,6 +19,7 @@ typedef double Doubles PACKED;
 typedef uint32_t FloatsMask PACKED;
 typedef uint64_t DoublesMask PACKED;
 
+/* Also the way to fill a pack: GCC builds a vector literal lane by lane, even inside a loop. */
 #define EACH_OF_PACK(Pack, real, a, b, expression) \
     real x[sizeof(Pack) / sizeof(real)], y[sizeof(Pack) / sizeof(real)], out[sizeof(Pack) / sizeof(real)]; \
     *(Pack *)x = a; \
@@ -29,7 +30,7 @@ typedef uint64_t DoublesMask PACKED;
 #define DEFINE_PACK(Pack, Mask, real, MANTISSA, SQRT) \
     LANES_INLINE Mask bits_of_##Pack(Pack x) { Mask out; memcpy(&out, &x, sizeof x); return out; } \
     LANES_INLINE Pack as_##Pack(Mask x) { Pack out; memcpy(&out, &x, sizeof x); return out; } \
-    LANES_INLINE Pack all_##Pack(double x) { Pack zero = {0}; return (real)x - zero; } \
+    LANES_INLINE Pack all_##Pack(double value) { Pack zero = {0}; EACH_OF_PACK(Pack, real, zero, zero, value); } \
     LANES_INLINE Pack larger_##Pack(Pack a, Pack b) { EACH_OF_PACK(Pack, real, a, b, x[i] > y[i] ? x[i] : y[i]); } \
     LANES_INLINE Pack smaller_##Pack(Pack a, Pack b) { EACH_OF_PACK(Pack, real, a, b, x[i] < y[i] ? x[i] : y[i]); } \
     LANES_INLINE Pack root_##Pack(Pack a) { EACH_OF_PACK(Pack, real, a, a, SQRT(x[i])); } \
@@ -72,10 +73,31 @@ LANES_INLINE unsigned long long above_Floats(Floats a, Floats b) {
     return bits;
 }
 #endif
+#if defined(__clang__)
+#define SHUFFLE(Mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(Mask, a, b, ...) __builtin_shuffle(a, b, (Mask){__VA_ARGS__})
+#endif
+LANES_INLINE void trade_Floats(Floats *a, Floats *b, int span) {
+    Floats x = *a, y = *b;
+    *a = span == 1   ? SHUFFLE(FloatsMask, x, y, 0, 8, 2, 10, 4, 12, 6, 14)
+         : span == 2 ? SHUFFLE(FloatsMask, x, y, 0, 1, 8, 9, 4, 5, 12, 13)
+                     : SHUFFLE(FloatsMask, x, y, 0, 1, 2, 3, 8, 9, 10, 11);
+    *b = span == 1   ? SHUFFLE(FloatsMask, x, y, 1, 9, 3, 11, 5, 13, 7, 15)
+         : span == 2 ? SHUFFLE(FloatsMask, x, y, 2, 3, 10, 11, 6, 7, 14, 15)
+                     : SHUFFLE(FloatsMask, x, y, 4, 5, 6, 7, 12, 13, 14, 15);
+}
+LANES_INLINE void trade_Doubles(Doubles *a, Doubles *b, int span) {
+    Doubles x = *a, y = *b;
+    *a = span == 1 ? SHUFFLE(DoublesMask, x, y, 0, 4, 2, 6) : SHUFFLE(DoublesMask, x, y, 0, 1, 4, 5);
+    *b = span == 1 ? SHUFFLE(DoublesMask, x, y, 1, 5, 3, 7) : SHUFFLE(DoublesMask, x, y, 2, 3, 6, 7);
+}
 #define sum_Doubles lane_sum
 #define max_Doubles lane_max
 #define above_Doubles lane_bits
 #else
+#define trade_Floats(a, b, span)
+#define trade_Doubles(a, b, span)
 #define sum_Floats(x) (x)
 #define sum_Doubles(x) (x)
 #define max_Floats(x) (x)

@@ -32,6 +32,8 @@ cdef extern from "sparsemap/_ext/packs.h" nogil:
     double sum_Doubles(Doubles x)
     double max_Floats(Floats x)
     double max_Doubles(Doubles x)
+    void trade_Floats(Floats* a, Floats* b, int span)
+    void trade_Doubles(Doubles* a, Doubles* b, int span)
 
 
 ctypedef fused Pack:
@@ -105,6 +107,14 @@ cdef inline Bits above(Pack a, Pack b) noexcept nogil:
         return above_Floats(a, b)
     else:
         return above_Doubles(a, b)
+
+
+cdef inline void trade(Pack* a, Pack* b, int span) noexcept nogil:
+    """Swap the odd runs of `span` lanes in a with the even ones in b."""
+    if Pack is Floats:
+        trade_Floats(a, b, span)
+    else:
+        trade_Doubles(a, b, span)
 
 
 cdef inline double sum_of(Pack x) noexcept nogil:

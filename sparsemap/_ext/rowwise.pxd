@@ -37,6 +37,8 @@ cdef class RowJob(Job):
     cdef void* new_row(self, Workspace* space) except NULL nogil
     # A row of the source, with -inf where the mask is false.
     cdef void stage(self, Py_ssize_t row, void* target) noexcept nogil
+    # The same, copied only if it has to be.
+    cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil
     # The same in doubles. Returns its maximum if that is finite. If not, it has written the output row:
     # zeros for -inf, and NaN where the row holds NaN or +inf.
     cdef double stage_doubles(self, Py_ssize_t row, double* target) noexcept nogil

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, expm1, fabs, log, sqrt
 
 from sparsemap._ext.elementary cimport exp_of, log_of
 from sparsemap._ext.packed_rows cimport RUN, n_runs, precision, rounded, run_end, width
-from sparsemap._ext.packs cimport Pack, all_of, if_above, larger, sum_of
+from sparsemap._ext.packs cimport Pack, all_of, if_above, sum_of
 
 
 cdef struct Curve:
@@ -45,29 +45,32 @@ cdef inline Pack over_level(Pack scores, const Curve* curve) noexcept nogil:
     return ((scores - all_of(&scores, curve.top)) - all_of(&scores, coarse)) - all_of(&scores, curve.level - coarse)
 
 
-cdef inline Pack excess(Pack scores, const Curve* curve) noexcept nogil:
-    return larger(over_level(scores, curve), all_of(&scores, 0))
+cdef inline void add_powers(Pack a, Pack b, Pack c, Pack d, bint squares, Pack* mass, Pack* slope) noexcept nogil:
+    """Sum the positive parts and count them, or else sum their squares and themselves."""
+    cdef Pack zero = all_of(mass, 0), one = all_of(mass, 1)
+    if not squares:
+        slope[0] += (
+            (if_above(a, zero, one) + if_above(b, zero, one)) + (if_above(c, zero, one) + if_above(d, zero, one))
+        )
+    a, b, c, d = if_above(a, zero, a), if_above(b, zero, b), if_above(c, zero, c), if_above(d, zero, d)
+    if squares:
+        mass[0] += (a * a + b * b) + (c * c + d * d)
+        slope[0] += (a + b) + (c + d)
+    else:
+        mass[0] += (a + b) + (c + d)
 
 
 cdef inline void sum_powers(const Pack* scores, Py_ssize_t n, Curve curve, bint squares, double* sums) noexcept nogil:
-    """Sum the excesses and count the positive ones, or else sum their squares and the excesses."""
-    cdef Pack a, b, c, d, mass, slope, zero = all_of(scores, 0), one = all_of(scores, 1)
+    cdef Pack mass, slope
     cdef Py_ssize_t run, i
     sums[0] = sums[1] = 0
     for run in range(n_runs(n)):
-        mass = slope = zero
+        mass = slope = all_of(scores, 0)
         for i in range(run * RUN, run_end(run, n), 4):
-            a, b = excess(scores[i], &curve), excess(scores[i + 1], &curve)
-            c, d = excess(scores[i + 2], &curve), excess(scores[i + 3], &curve)
-            if squares:
-                mass += (a * a + b * b) + (c * c + d * d)
-                slope += (a + b) + (c + d)
-            else:
-                mass += (a + b) + (c + d)
-                slope += (
-                    (if_above(a, zero, one) + if_above(b, zero, one))
-                    + (if_above(c, zero, one) + if_above(d, zero, one))
-                )
+            add_powers(
+                over_level(scores[i], &curve), over_level(scores[i + 1], &curve),
+                over_level(scores[i + 2], &curve), over_level(scores[i + 3], &curve), squares, &mass, &slope,
+            )
         sums[0] += sum_of(mass)
         sums[1] += sum_of(slope)
 
