@@ -9,22 +9,17 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from libc.string cimport memset
 
 from sparsemap._ext.arrays cimport View, rows_of
+from sparsemap._ext.counting cimport ranked
 from sparsemap._ext.elementary cimport exp_of
 from sparsemap._ext.packed_rows cimport PADDING, RUN, gather, get, list_over, n_runs, pad, put, run_end, width
 from sparsemap._ext.packs cimport Doubles, Floats, Pack, above, all_of, if_above, larger, smaller, sum_of, unless_above
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
-from sparsemap._ext.vectors cimport fill, noise, vectorised
+from sparsemap._ext.vectors cimport clip, fill, noise, vectorised
 from sparsemap._ext.workspace cimport Workspace, doubles, ints
 
 
-# Where an entry lies. All entries of a row that has no solution get a negative state.
-cpdef enum:
-    HIDDEN = 0
-    FREE = 1
-    AT_LOWER = 2
-    AT_UPPER = 3
-    DISORDERED = -1
-    INFEASIBLE = -2
+cdef enum:
+    N_SAMPLES = 15
 
 
 # Padded rows. Hidden entries have the score -inf, and both bounds 0.
@@ -57,33 +52,57 @@ cdef inline bint tidy_bounds(Box box, double* totals) noexcept nogil:
     return not above(disorder, all_of(box.scores, box.tolerance))
 
 
+cdef inline void sum_rooms(
+    const Box* box, const Doubles* scores, Py_ssize_t n, double pivot, double* sums
+) noexcept nogil:
+    """The room of the n packs above the pivot, at or above it, and in all."""
+    cdef Doubles level = all_of(scores, pivot), better = all_of(scores, 0), no_worse = better, total = better
+    cdef Py_ssize_t i
+    for i in range(n):
+        better += if_above(scores[i], level, box.rooms[i])
+        no_worse += unless_above(level, scores[i], box.rooms[i])
+        total += box.rooms[i]
+    sums[0], sums[1], sums[2] = sum_of(better), sum_of(no_worse), sum_of(total)
+
+
+cdef inline double sampled_pivot(const Doubles* scores, Py_ssize_t count, double share) noexcept nogil:
+    """A score with about this share of the others above it. It errs toward the middle, to keep the smaller side."""
+    cdef double[N_SAMPLES] samples
+    cdef int i, n = 3 if count < 8 * N_SAMPLES else N_SAMPLES
+    for i in range(n):
+        samples[i] = get(scores, <Py_ssize_t>((noise(i, count) + 1) / 2 * count))
+    return ranked(samples, n, <int>(n * (0.1 + 0.8 * clip(share, 0, 1))), samples)
+
+
 cdef inline double find_anchor(Box box, double top, double* spare) noexcept nogil:
     """Weighted quickselect. `spare` is the mass to give out, and ends as what better scores leave of it."""
     cdef const Doubles* scores = box.scores
-    cdef Doubles level, better, no_worse, zero = all_of(scores, 0)
-    cdef Py_ssize_t i, count, n = box.n_packs
-    cdef double side, anchor = top, pivot = top, left = spare[0]
+    cdef Doubles level, sign, zero = all_of(scores, 0)
+    cdef Py_ssize_t i, count = box.n, n = box.n_packs
+    cdef double[3] sums
+    cdef double pivot, room, anchor = top, left = spare[0]
     for i in range(n):
-        box.rooms[i] = box.upper[i] - box.lower[i]
-    while True:
-        level, better, no_worse = all_of(scores, pivot), zero, zero
-        for i in range(n):
-            better += if_above(scores[i], level, box.rooms[i])
-            no_worse += unless_above(level, scores[i], box.rooms[i])
-        side = 1
-        if sum_of(better) < left:
-            anchor, spare[0], side = pivot, left - sum_of(better), -1
-            left -= sum_of(no_worse)
+        box.rooms[i] = smaller(box.upper[i] - box.lower[i], all_of(scores, 1))
+    sum_rooms(&box, scores, n, top, sums)
+    if sums[1] >= left:
+        return top
+    room = sums[2]
+    while count:
+        pivot = sampled_pivot(scores, count, left / room if room > left else 1)
+        pivot = top if pivot == -INFINITY else pivot
+        sum_rooms(&box, scores, n, pivot, sums)
+        level, sign, room = all_of(scores, pivot), all_of(scores, 1), sums[0]
+        if sums[0] < left:
+            anchor, spare[0], sign, room = pivot, left - sums[0], all_of(scores, -1), sums[2] - sums[1]
+            left -= sums[1]
             if left <= 0:
-                return anchor
+                break
         for i in range(n):
-            box.terms[i] = if_above(box.rooms[i], zero, (scores[i] - level) * all_of(scores, side))
+            box.terms[i] = if_above(box.rooms[i], zero, (scores[i] - level) * sign)
         count = list_over(box.terms, n * width(scores), 0, 1, box.indices)
-        if count == 0:
-            return anchor
         gather(box.rooms, box.indices, count, 0, box.rooms)
         n, scores = gather(scores, box.indices, count, -INFINITY, box.pool), box.pool
-        pivot = get(scores, <Py_ssize_t>((noise(count, 0) + 1) / 2 * count))
+    return anchor
 
 
 cdef inline double set_terms(Box box, double anchor) noexcept nogil:

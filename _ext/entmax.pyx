@@ -32,6 +32,7 @@ from sparsemap._ext.workspace cimport Workspace, doubles, ints, take
 
 cdef enum:
     LONGEST_COLUMNS = 512  # rows up to this length are solved side by side
+    HIDDEN = -1  # stands for the probability of a class that gets no gradient from the loss
 
 
 cdef struct Scratch:
@@ -43,7 +44,8 @@ cdef struct Scratch:
 cdef struct Output:
     void* p
     Py_ssize_t gold  # negative if no loss is wanted
-    double loss
+    double smoothing, loss
+    Py_ssize_t n_visible
 
 
 cdef inline Pack probability(const Pack* scores, const Pack* stored, const Curve* curve) noexcept nogil:
@@ -97,6 +99,28 @@ cdef inline double emit_steep(
     return expected
 
 
+cdef inline void add_smoothing(const Pack* scores, Py_ssize_t n, double top, Output* output) noexcept nogil:
+    """Add the part of smoothing that is linear in the scores, and count and mark the hidden classes."""
+    cdef Pack gaps, counts, hidden = all_of(scores, -INFINITY), best = all_of(scores, top), one = all_of(scores, 1)
+    cdef Pack* p = <Pack*>output.p
+    cdef Py_ssize_t run, i, size = n // width(scores)
+    cdef double gap = 0, count = 0
+    for run in range(n_runs(size)):
+        gaps = counts = all_of(scores, 0)
+        for i in range(run * RUN, run_end(run, size)):
+            gaps += if_above(scores[i], hidden, best - scores[i])
+            counts += if_above(scores[i], hidden, one)
+        gap, count = gap + sum_of(gaps), count + sum_of(counts)
+    for i in range(size * width(scores), n):
+        if get(scores, i) > -INFINITY:
+            gap, count = gap + (top - get(scores, i)), count + 1
+    for i in range(n if count < n else 0):
+        put(p, i, get(p, i) + HIDDEN * (get(scores, i) == -INFINITY))
+    if output.loss < INFINITY:
+        output.loss += output.smoothing * (gap / count - (top - get(scores, output.gold)))
+        output.n_visible = <Py_ssize_t>count
+
+
 cdef inline void finish_row(
     const Pack* scores, Py_ssize_t n, Py_ssize_t count, double order, Curve curve, const Scratch* scratch,
     Output* output,
@@ -110,7 +134,7 @@ cdef inline void finish_row(
     cdef double conjugate, expected = 0
     if not isfinite(curve.top):
         output.loss = 0 if curve.top == -INFINITY else NAN
-        put_all(out, n, output.loss)
+        put_all(out, n, HIDDEN if output.gold >= 0 and output.loss == 0 else output.loss)
         return
     if order > 1:
         expected = emit_steep(scores, n, order, scratch, &curve, out)
@@ -123,6 +147,8 @@ cdef inline void finish_row(
     if output.gold >= 0:
         conjugate = (order * expected + (curve.level + (0 if near_softmax(order) else 1 / order))) / (1 + order)
         output.loss = max(conjugate + (curve.top - get(scores, output.gold)), 0.0)
+        if output.smoothing or output.loss == INFINITY:
+            add_smoothing(scores, n, curve.top, output)
 
 
 cdef vectorised solve_row(
@@ -168,14 +194,19 @@ cdef bint keep_best(Pack* scores, const Pack* p, Py_ssize_t n, Py_ssize_t k, con
 @cython.final
 cdef class EntmaxJob(RowJob):
     cdef Strided alphas, gold
-    cdef View losses
-    cdef double alpha
+    cdef View losses, counts
+    cdef double alpha, smoothing
     cdef Py_ssize_t k
 
-    def __init__(self, scores, mask, out, double alpha, alphas=None, gold=None, losses=None, Py_ssize_t k=0):
+    def __init__(self, scores, mask, out, double alpha, alphas=None, Py_ssize_t k=0):
         RowJob.__init__(self, scores, mask, out, 4 if alphas is None and has_closed_form(alpha - 1) else 20)
         self.alpha, self.alphas, self.k = alpha, strided(alphas, self.shape), k
-        self.gold, self.losses = strided(gold, self.shape), rows_of(losses, self.n_rows)
+        self.gold = strided(None, self.shape)
+
+    def add_loss(self, gold, double smoothing, losses, counts):
+        """Rows whose gold is negative are ignored. The results must start as zeros."""
+        self.gold, self.smoothing = strided(gold, self.shape), smoothing
+        self.losses, self.counts = rows_of(losses, self.n_rows), rows_of(counts, self.n_rows)
 
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
         cdef Scratch scratch
@@ -189,13 +220,15 @@ cdef class EntmaxJob(RowJob):
         return map_each(self, space, first, end, <Doubles*>self.new_row(space), &scratch)
 
     cdef inline Output output_for(self, Py_ssize_t row) noexcept nogil:
-        return Output(self.out.at(row, 0), (<long long*>self.gold.start(row))[0] if self.gold.data else -1, 0)
+        cdef Py_ssize_t gold = (<long long*>self.gold.start(row))[0] if self.gold.data else -1
+        return Output(self.out.at(row, 0), gold, self.smoothing, 0, 0)
 
     cdef inline void record_loss(self, Py_ssize_t row, const Output* output) noexcept nogil:
         if self.gold.data and output.gold < 0:
-            self.out.zero(row)
+            self.fill_output(row, HIDDEN)
         elif self.gold.data:
             write(self.losses.numbers(row), 0, output.loss)
+            write(self.counts.numbers(row), 0, output.n_visible)
 
 
 cdef int map_each(
@@ -205,11 +238,12 @@ cdef int map_each(
     cdef Output output
     cdef double order = job.alpha - 1
     if has_closed_form(order) and not (job.k or job.alphas.data) and width(scores) <= job.n <= LONGEST_COLUMNS:
-        return map_columns(job, space, first, end, <Pack*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Pack)), scratch)
+        scores = <Pack*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Pack))
+        return map_columns(job, space, first, end, scores, scratch)
     for row in range(first, end):
         output = job.output_for(row)
         if job.alphas.data:
-            order = (<double*>job.alphas.start(row))[0] - 1
+            order = job.alphas.first(row) - 1
         if output.gold >= 0 or not job.gold.data:
             job.stage(row, scores)
             solve_row(scores, job.n, order, scratch, &output)

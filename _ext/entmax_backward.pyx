@@ -185,7 +185,7 @@ cdef class EntmaxBackwardJob(RowJob):
         cdef char* out
         for row in range(first, end):
             p, vector = self.source.contiguous(row, spare_p), self.vector.contiguous(row, spare_vector)
-            order = ((<double*>self.alphas.start(row))[0] if self.alphas.data else self.alpha) - 1
+            order = (self.alphas.first(row) if self.alphas.data else self.alpha) - 1
             out = self.out.at(row, 0)
             if self.groups.data:
                 groups = <const int*>self.groups.contiguous(row, spare_groups)

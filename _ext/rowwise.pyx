@@ -6,7 +6,7 @@ from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.string cimport memcpy
 
-from sparsemap._ext.arrays cimport rows_of
+from sparsemap._ext.arrays cimport Numbers, read, rows_of
 from sparsemap._ext.jobs cimport Worker
 from sparsemap._ext.packed_rows cimport PADDING, put_all
 from sparsemap._ext.packs cimport Doubles, Floats
@@ -80,6 +80,9 @@ cdef class Strided:
             return self.start(row)
         self.copy(row, scratch)
         return scratch
+
+    cdef double first(self, Py_ssize_t row) noexcept nogil:
+        return read(Numbers(self.start(row), self.buffer.itemsize == 4), 0)
 
     cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil:
         if self.buffer.itemsize == 4:

@@ -9,7 +9,6 @@ class EntmaxJob(RowJob):
         out: Numbers,
         alpha: float,
         alphas: Numbers | None = None,
-        gold: Numbers | None = None,
-        losses: Numbers | None = None,
         k: int = 0,
     ) -> None: ...
+    def add_loss(self, gold: Numbers, smoothing: float, losses: Numbers, counts: Numbers) -> None: ...

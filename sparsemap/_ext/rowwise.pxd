@@ -19,7 +19,9 @@ cdef class Strided:
     cdef char* start(self, Py_ssize_t row) noexcept nogil
     cdef void copy(self, Py_ssize_t row, void* target) noexcept nogil
     cdef const void* contiguous(self, Py_ssize_t row, void* scratch) noexcept nogil
-    cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil  # from floats or doubles
+    # These two read floats or doubles.
+    cdef double first(self, Py_ssize_t row) noexcept nogil
+    cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil
 
 
 cdef Strided strided(array, tuple shape)

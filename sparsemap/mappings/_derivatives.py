@@ -1,14 +1,13 @@
 """Jacobian products of each kind of mapping, in torch operations that can be differentiated again on any device.
 
 `pull` takes gradients of the outputs to gradients of (scores, first, second), and `push` takes tangents the other
-way. Either may be given None for zeros.
+way. None stands for zeros. `wanted` says which of first and second need a gradient.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,15 +18,14 @@ from sparsemap.mappings._entropy import alpha_shift, log_on_support, regulariser
 from sparsemap.mappings._kernels import BOUNDED, POOLED
 
 Tensors = Sequence[Tensor | None]
-Kernel = Callable[..., Sequence[Tensor]]  # `_kernels.multiply` for tensors
 
 
 def _row_sum(x: Tensor) -> Tensor:
     return x.sum(-1, keepdim=True)
 
 
-def _added(terms: list[Tensor]) -> Tensor | None:
-    return reduce(torch.add, terms) if terms else None
+def _added(total: Tensor | None, term: Tensor) -> Tensor:
+    return term if total is None else total + term
 
 
 def _indicator(p: Tensor) -> Tensor:
@@ -63,98 +61,91 @@ def _entmax_product(p: Tensor, order: Any, vector: Tensor) -> Tensor:
 
 
 class Entmax:
-    def __init__(self, alpha: float, p: Tensor, losses: Any, alphas: Any, gold: Any) -> None:
-        self.alpha, self.p, self.losses, self.alphas, self.gold = alpha, p, losses, alphas, gold
+    def __init__(self, alpha: float, p: Tensor, alphas: Tensor | None) -> None:
+        self.p = p
+        self.order: Any = alpha - 1 if alphas is None else (alphas - 1).to(p.dtype)
 
-    def _order(self) -> Any:
-        return self.alpha - 1 if self.alphas is None else (self.alphas - 1).to(self.p.dtype)
+    def pull(self, grads: Tensors, wanted: Sequence[bool]) -> Tensors:
+        if grads[0] is None:
+            return None, None, None
+        product = _entmax_product(self.p, self.order, grads[0])
+        return product, -_row_sum(alpha_shift(self.p, self.order) * product) if wanted[0] else None, None
 
-    def _loss_gradient(self, scale: Tensor) -> Tensor:
-        """scale * (p - the gold's one-hot vector). Rows that are ignored or fully masked have zero p and zero loss."""
-        if not self.p.shape[-1]:
-            return self.p * scale
-        gold = self.gold.clamp(min=0).expand(self.losses.shape)
-        scale = torch.where((self.losses == 0) & (self.p.gather(-1, gold) == 0), 0, scale)
-        return (self.p * scale).scatter_add_(-1, gold, -scale)
+    def push(self, scores: Tensor, alpha: Tensor | None, _: Tensor | None) -> Tensors:
+        shifted = scores if alpha is None else scores - alpha * alpha_shift(self.p, self.order)
+        return (_entmax_product(self.p, self.order, shifted),)
 
-    def pull(self, grads: Tensors, needed: Sequence[bool], kernel: Kernel | None) -> Tensors:
-        for_scores, for_alpha = [], []
-        if grads[0] is not None and kernel:
-            product, *for_alpha = kernel(self.alpha, needed[1], self.p, grads[0], self.alphas, None)
-            for_scores.append(product)
-        elif grads[0] is not None:
-            for_scores.append(_entmax_product(self.p, self._order(), grads[0]))
-            if needed[1]:
-                for_alpha.append(-_row_sum(alpha_shift(self.p, self._order()) * for_scores[0]))
-        if self.losses is not None and grads[1] is not None:
-            for_scores.append(self._loss_gradient(grads[1]))
-            if needed[1]:
-                for_alpha.append(-grads[1] * regulariser_slope(self.p, self._order()))
-        return _added(for_scores), _added(for_alpha), None
 
-    def push(self, tangents: Tensors) -> Tensors:
-        scores = torch.zeros_like(self.p) if tangents[0] is None else tangents[0]
-        alpha = None if tangents[1] is None else tangents[1].to(self.p.dtype)
-        shifted = scores if alpha is None else scores - alpha * alpha_shift(self.p, self._order())
-        product = _entmax_product(self.p, self._order(), shifted)
-        if self.losses is None:
-            return (product,)
-        gradient = self._loss_gradient(torch.ones_like(self.losses))
-        losses = _row_sum(gradient * torch.where((gradient == 0) & (self.p == 0), 0, scores))
-        return product, losses if alpha is None else losses - alpha * regulariser_slope(self.p, self._order())
+class Loss(Entmax):
+    def __init__(self, settings: Sequence[float], marked: Tensor, counts: Tensor, alphas: Any, gold: Tensor) -> None:
+        self.hidden = marked < 0
+        super().__init__(settings[0], marked.masked_fill(self.hidden, 0), alphas)
+        is_gold = torch.arange(marked.shape[-1], device=marked.device) == gold
+        share = settings[1] / counts.clamp(min=1)
+        self.gradient = self.p - torch.where(is_gold, share + (1 - settings[1]), share)
+
+    def pull(self, grads: Tensors, wanted: Sequence[bool]) -> Tensors:
+        scores, alpha, _ = super().pull(grads, wanted)
+        if grads[1] is not None:
+            scores = _added(scores, (grads[1] * self.gradient).masked_fill(self.hidden, 0))
+            alpha = _added(alpha, -grads[1] * regulariser_slope(self.p, self.order)) if wanted[0] else None
+        return scores, alpha, None
+
+    def push(self, scores: Tensor, alpha: Tensor | None, _: Tensor | None) -> Tensors:
+        idle = self.hidden | ((self.gradient == 0) & (self.p == 0))
+        losses = _row_sum(self.gradient * torch.where(idle, 0, scores))
+        if alpha is not None:
+            losses = losses - alpha * regulariser_slope(self.p, self.order)
+        return *super().push(scores, alpha, None), losses, None
 
 
 class Pooled:
     def __init__(self, p: Tensor, groups: Tensor) -> None:
-        self.p, self.groups = p, groups
+        self.inside, self.groups = _indicator(p), groups.long()
 
-    def _product(self, vector: Tensor) -> Tensor:
-        inside, groups = _indicator(self.p), self.groups.long()
-        product = _centred_product(inside, vector)
-        sums, sizes = (torch.zeros_like(x).scatter_add(-1, groups, x).gather(-1, groups) for x in (product, inside))
-        return inside * sums / sizes.clamp(min=1)
+    def _group_sums(self, x: Tensor) -> Tensor:
+        return torch.zeros_like(x).scatter_add(-1, self.groups, x).gather(-1, self.groups)
 
-    def pull(self, grads: Tensors, needed: Sequence[bool], kernel: Kernel | None) -> Tensors:
-        grad: Any = grads[0]
-        return kernel(2.0, False, self.p, grad, None, self.groups)[0] if kernel else self._product(grad), None, None
+    def pull(self, grads: Sequence[Any], wanted: Sequence[bool]) -> Tensors:
+        return *self.push(grads[0], None, None), None
 
-    def push(self, tangents: Tensors) -> Tensors:
-        return torch.zeros_like(self.p) if tangents[0] is None else self._product(tangents[0]), None
+    def push(self, scores: Tensor, *_: Tensor | None) -> Tensors:
+        sums = self._group_sums(_centred_product(self.inside, scores))
+        return self.inside * sums / self._group_sums(self.inside).clamp(min=1), None
 
 
 class Bounded:
     def __init__(self, softmax: bool, p: Tensor, states: Tensor) -> None:
         self.softmax, self.states = softmax, states
-        self.weights = (p if softmax else _indicator(p)) * (states == FREE)
+        self.weights = (p if softmax else 1 + 0 * p) * (states == FREE)  # 0 * p keeps NaN
 
     def _at(self, state: int, vector: Tensor) -> Tensor:
         """With no entry free the bounds' derivatives are one-sided, and those of sparsemax count as zero."""
-        vector = torch.where(self.states == state, vector, 0)
-        return vector if self.softmax else vector * _row_sum(self.weights).clamp(max=1)
+        moving = self.states == state
+        return torch.where(moving if self.softmax else moving & (_row_sum(self.weights) > 0), vector, 0)
 
-    def pull(self, grads: Tensors, needed: Sequence[bool], kernel: Kernel | None) -> Tensors:
-        grad: Any = grads[0]
-        if kernel and not any(needed[1:]):
-            return kernel(1.0, False, self.weights, grad, None, None)[0], None, None
-        free = torch.where(self.weights == 0, 0, grad)
+    def pull(self, grads: Sequence[Any], wanted: Sequence[bool]) -> Tensors:
+        free = torch.where(self.weights == 0, 0, grads[0])
         mean = _weighted_mean(self.weights, free)
-        lower = self._at(AT_LOWER, grad - mean) if needed[1] else None
-        upper = self._at(AT_UPPER, grad - mean) if needed[2] else None
+        lower = self._at(AT_LOWER, grads[0] - mean) if wanted[0] else None
+        upper = self._at(AT_UPPER, grads[0] - mean) if wanted[1] else None
         return self.weights * (free - mean), lower, upper
 
-    def push(self, tangents: Tensors) -> Tensors:
-        moved = torch.zeros_like(self.weights)
-        for state, tangent in ((AT_LOWER, tangents[1]), (AT_UPPER, tangents[2])):
+    def push(self, scores: Tensor, lower: Tensor | None, upper: Tensor | None) -> Tensors:
+        product, total = _centred_product(self.weights, scores), _row_sum(self.weights)
+        for state, tangent in ((AT_LOWER, lower), (AT_UPPER, upper)):
             if tangent is not None:
-                moved = moved + self._at(state, tangent.to(moved.dtype))
-        total = _row_sum(self.weights)
-        moved = moved - self.weights * (_row_sum(moved) / torch.where(total == 0, 1, total))
-        return moved if tangents[0] is None else moved + _centred_product(self.weights, tangents[0]), None
+                moved = self._at(state, tangent)
+                product = product + moved - self.weights * (_row_sum(moved) / torch.where(total == 0, 1, total))
+        return product, None
 
 
-def derivatives(kind: str, number: float, p: Any, extra: Any, first: Any, second: Any) -> Entmax | Pooled | Bounded:
+def derivatives(kind: str, settings: Sequence[float], saved: Sequence[Any]) -> Entmax | Pooled | Bounded:
+    p, extra, alphas, gold = saved
     if kind in POOLED:
         return Pooled(p, extra)
     if kind in BOUNDED:
         return Bounded(kind == "constrained_softmax", p, extra)
-    return Entmax(2.0 if kind == "topk" else number, p, extra, first, second)
+    if kind == "loss":
+        return Loss(settings, p, extra, alphas, gold)
+    return Entmax(2.0 if kind == "topk" else settings[0], p, alphas)

@@ -7,14 +7,16 @@ the rows and their precision. For the same reason a bad alpha or class gives NaN
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sparsemap.mappings._entropy import regulariser
+from sparsemap.mappings._kernels import IGNORED
 
-KINDS = ("entmax", "topk")
+KINDS = ("entmax", "loss", "topk")
 NEAR_SOFTMAX = 0.125  # below this order the threshold is too far away to measure from
 LEAST_ORDER = 1e-18  # as good as 0 in either precision
 
@@ -87,32 +89,40 @@ def _keep_best(scores: Tensor, k: int) -> Tensor:
     return scores.masked_fill((scores < least) | surplus, -math.inf)
 
 
-def _losses(p: Tensor, gaps: Tensor, order: Any, gold: Tensor) -> Tensor:
-    n = p.shape[-1]
+def _loss_results(
+    p: Tensor, gaps: Tensor, order: Any, gold: Tensor, smoothing: float, empty: Tensor
+) -> tuple[Tensor, ...]:
+    n, hidden = p.shape[-1], gaps == -math.inf
     gold_gaps = gaps.gather(-1, gold.clamp(0, n - 1).expand(*p.shape[:-1], 1))
-    losses: Tensor = _row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps
-    return losses.clamp(min=0).masked_fill(gold >= n, math.nan)
+    losses = (_row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps).clamp(min=0)
+    losses = losses.masked_fill((gold < 0) | (gold >= n), math.nan)
+    idle, counts = empty | (gold == IGNORED), torch.zeros_like(losses)
+    if smoothing:
+        live = (losses < math.inf) & ~idle
+        counts = torch.where(live, n - _row_sum(hidden), counts)
+        losses = losses + torch.where(live, smoothing * (gold_gaps - _row_sum(gaps.masked_fill(hidden, 0)) / counts), 0)
+    return p.masked_fill(hidden | idle, -1), losses.masked_fill(idle, 0), counts
 
 
-def forward(kind: str, number: float, scores: Tensor, mask: Any, alphas: Any, gold: Any) -> tuple[Tensor, ...]:
+def forward(
+    kind: str, settings: Sequence[float], scores: Tensor, mask: Any, alphas: Any, gold: Any
+) -> tuple[Tensor, ...]:
     """Like `_kernels.forward`."""
     if not scores.shape[-1]:
-        return (scores.clone(),) if gold is None else (scores.clone(), _row_sum(scores))
+        return (scores.clone(), _row_sum(scores), _row_sum(scores)) if kind == "loss" else (scores.clone(),)
     if mask is not None:
         scores = torch.where(mask, scores, -math.inf)
     if kind == "topk":
-        scores, number = _keep_best(scores, int(number)), 2.0
+        scores, settings = _keep_best(scores, int(settings[0])), (2.0,)
     top = scores.amax(-1, keepdim=True)
     gaps, empty = scores - top, top == -math.inf
     invalid = ~(top < math.inf)
     if alphas is None:
-        order: Any = number - 1
+        order: Any = settings[0] - 1
         p = _steep(scores, order) if order > 1 else _gentle(gaps, order) if order else gaps.exp()
     else:
         order = (alphas - 1).to(scores.dtype)
         invalid = invalid | ~((order >= 0) & (order < math.inf))
         p = torch.where(order > 1, _steep(scores, order.clamp(min=1)), _gentle(gaps, order.clamp(LEAST_ORDER, 1)))
-    if gold is not None:
-        empty = empty | (gold < 0)
-    p = (p / _row_sum(p).masked_fill(invalid, math.nan)).masked_fill(empty, 0)
-    return (p,) if gold is None else (p, _losses(p, gaps, order, gold).masked_fill(empty, 0))
+    p = p / _row_sum(p).masked_fill(invalid, math.nan)
+    return _loss_results(p, gaps, order, gold, settings[1], empty) if kind == "loss" else (p.masked_fill(empty, 0),)

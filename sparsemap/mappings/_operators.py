@@ -2,47 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sparsemap.mappings import _kernels, _torch
+from sparsemap.mappings._kernels import BOUNDED, POOLED
 
 
 @torch.library.custom_op(
     "sparsemap::map_rows",
     mutates_args=(),
-    schema="(str kind, float number, Tensor scores, Tensor? mask, Tensor? first, Tensor? second) -> Tensor[]",
+    schema="(str kind, float[] settings, Tensor scores, Tensor? mask, Tensor? first, Tensor? second) -> Tensor[]",
 )
-def forward(kind: str, number: float, *tensors: Any) -> list[Tensor]:
-    return _torch.call_kernel(_kernels.forward, (kind, number), tensors)
+def forward(kind: str, settings: Sequence[float], *tensors: Any) -> list[Tensor]:
+    return _torch.call_kernel(_kernels.forward, (kind, settings), tensors)
+
+
+def _one_per_row(rows: Tensor) -> Tensor:
+    return rows.new_empty((*rows.shape[:-1], 1))
 
 
 @forward.register_fake
-def _forward_shapes(kind: str, number: float, scores: Tensor, mask: Any, first: Any, second: Any) -> list[Tensor]:
+def _forward_shapes(kind: str, settings: Sequence[float], scores: Tensor, *others: Any) -> list[Tensor]:
     p = scores.new_empty(scores.shape)
-    if kind in _kernels.POOLED + _kernels.BOUNDED:
-        return [p, scores.new_empty(scores.shape, dtype=torch.int32 if kind in _kernels.POOLED else torch.int8)]
-    return [p] if second is None else [p, scores.new_empty((*scores.shape[:-1], 1))]
+    if kind in POOLED + BOUNDED:
+        return [p, scores.new_empty(scores.shape, dtype=torch.int32 if kind in POOLED else torch.int8)]
+    return [p, _one_per_row(p), _one_per_row(p)] if kind == "loss" else [p]
 
 
 @torch.library.custom_op(
-    "sparsemap::multiply_rows",
+    "sparsemap::map_rows_backward",
     mutates_args=(),
-    schema="(float alpha, bool for_alpha, Tensor p, Tensor vector, Tensor? alphas, Tensor? groups) -> Tensor[]",
+    schema="(str kind, float[] settings, bool[] wanted, Tensor p, Tensor grad, Tensor? extra, Tensor? parameter)"
+    " -> Tensor[]",
 )
-def multiply(alpha: float, for_alpha: bool, *tensors: Any) -> list[Tensor]:
-    return _torch.call_kernel(_kernels.multiply, (alpha, for_alpha), tensors)
+def backward(kind: str, settings: Sequence[float], wanted: Sequence[bool], *tensors: Any) -> list[Tensor]:
+    return _torch.call_kernel(_kernels.backward, (kind, settings, wanted), tensors)
 
 
-@multiply.register_fake
-def _multiply_shapes(alpha: float, for_alpha: bool, p: Tensor, *others: Any) -> list[Tensor]:
-    return [p.new_empty(p.shape), p.new_empty((*p.shape[:-1], 1))][: 1 + for_alpha]
+@backward.register_fake
+def _backward_shapes(kind: str, settings: Any, wanted: Sequence[bool], p: Tensor, *others: Any) -> list[Tensor]:
+    parameters = [p.new_empty(p.shape) if kind in BOUNDED else _one_per_row(p) for flag in wanted if flag]
+    return [p.new_empty(p.shape), *parameters]
 
 
-def traced(kind: str, number: float, scores: Tensor, mask: Any, first: Any, second: Any) -> tuple[Tensor, ...]:
-    return _torch.apply(kind, float(number), scores, mask, first, second)
+def traced(kind: str, settings: Sequence[float], *tensors: Any) -> tuple[Tensor, ...]:
+    return _torch.apply(kind, tuple(map(float, settings)), *tensors)
 
 
 # Dynamo cannot trace a Function that has a jvp, but the stages after it can.

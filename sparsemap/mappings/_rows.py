@@ -49,6 +49,10 @@ def move_axis(array: Array, source: int, target: int) -> Array:
     return array.movedim(source, target) if is_tensor(array) else np.moveaxis(array, source, target)
 
 
+def take_along_rows(array: Array, indices: Array) -> Array:
+    return array.gather(-1, indices) if is_tensor(array) else np.take_along_axis(array, indices, -1)
+
+
 def in_working_precision(array: Array) -> Array:
     xp = library(array)
     return cast(array, xp.float32 if array.dtype.itemsize <= 4 else xp.float64)
@@ -106,17 +110,19 @@ class Rows:
     def masked(self) -> Array:
         return self.scores if self.mask is None else self.xp.where(self.mask, self.scores, -math.inf)
 
-    def solve(self, kind: str, number: float, first: Array = None, second: Array = None) -> Sequence[Array]:
+    def solve(
+        self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None
+    ) -> Sequence[Array]:
         """See `_kernels.forward` for the arguments."""
         if self.xp is np:
-            return _kernels.forward(kind, number, self.scores, self.mask, first, second, thread_count())
+            return _kernels.forward(kind, settings, self.scores, self.mask, first, second, thread_count())
         if self.xp.compiler.is_compiling():
             from sparsemap.mappings import _operators
 
-            return _operators.traced(kind, number, self.scores, self.mask, first, second)
-        from sparsemap.mappings import _torch
+            return _operators.traced(kind, settings, self.scores, self.mask, first, second)
+        import sparsemap.mappings._torch as bridge  # the quickest form of import
 
-        return _torch.apply(kind, number, self.scores, self.mask, first, second)
+        return bridge.apply(kind, settings, self.scores, self.mask, first, second)
 
     def arrange(self, array: Array) -> Array:
         """The reverse of `align`, for an array shaped like the rows."""
@@ -125,9 +131,9 @@ class Rows:
             return array if self.xp is np else array.contiguous()
         return array if self.shape else array.reshape(())
 
-    def map(self, kind: str, number: float, first: Array = None, second: Array = None) -> Array:
+    def map(self, kind: str, setting: float, first: Array = None, second: Array = None) -> Array:
         """The probabilities, laid out and typed like the caller's scores."""
-        return self.arrange(cast(self.solve(kind, number, first, second)[0], self.dtype))
+        return self.arrange(cast(self.solve(kind, (setting,), first, second)[0], self.dtype))
 
     def reduce(self, losses: Array, reduction: str, counted: Array = None) -> Array:
         """From a loss for each row, on a last axis of length 1. The mean is over the counted rows, and 0 if none."""

@@ -1,7 +1,7 @@
 """Multilabel hinge losses, which are zero exactly when their mapping is uniform on the gold labels.
 
 Each is a sum over pairs of labels. Once the gold scores are lowered by their margin, every term is the distance
-from a gold label up to some other label, so one sort gives the sum.
+from a gold label up to some other label, so only the gold scores need sorting.
 """
 
 from __future__ import annotations
@@ -12,30 +12,42 @@ from typing import Any
 import numpy as np
 
 from sparsemap._arrays import Array, as_scores
-from sparsemap.mappings._rows import Rows, cast, detached
+from sparsemap.mappings._rows import Rows, cast, take_along_rows
 from sparsemap.mappings.scaled import below_top, hourglass_temperature, quietly, temperature_of
 
 
-def _sum_of_gaps(ranked: Array, gold_below: Array) -> Array:
-    """Each gap between neighbours counts once for each pair that spans it, so no term is negative."""
-    others_above = gold_below.shape[-1] - (gold_below[..., 1:] >= 0).cumsum(-1)
-    return ((ranked[..., 1:] - ranked[..., :-1]) * gold_below[..., :-1] * others_above).sum(-1)[..., None]
-
-
-def _distances_up(xp: Any, values: Array, gold: Array) -> Array:
-    """The sum of max(values[j] - values[i], 0) over gold i and all j."""
+def _lowest_first(xp: Any, values: Array, counts: Array) -> Array:
+    """At least the lowest `counts` values of each row, in order."""
     if xp is np:
-        order = np.argsort(values, -1)
-        gold_below = np.take_along_axis(gold, order, -1).cumsum(-1)
-        return _sum_of_gaps(np.take_along_axis(values, order, -1), gold_below)
-    ranked, order = values.detach().contiguous().sort(-1)
-    gold = gold.gather(-1, order)
-    gold_below = gold.cumsum(-1)
-    # Differentiating the gaps would push tied labels apart, in whatever order the sort left them.
-    n_below = xp.searchsorted(ranked, ranked).clamp(max=ranked.shape[-1] - 1)  # NaN is placed past the end
-    n_above = ranked.shape[-1] - xp.searchsorted(ranked, ranked, right=True)
-    slopes = (gold_below - gold.long()).gather(-1, n_below) - gold * n_above
-    return _sum_of_gaps(ranked, gold_below) + (slopes * (values.gather(-1, order) - ranked)).sum(-1, keepdim=True)
+        return np.sort(values, -1)[..., : max(counts.max(initial=0), 1)]
+    if xp.compiler.is_compiling():
+        return values.sort(-1).values
+    import sparsemap.mappings._torch as bridge
+
+    return values.topk(max(bridge.upper_bound(counts, values.shape[-1]), 1), largest=False).values
+
+
+def _count_below(xp: Any, ranked: Array, values: Array) -> Array:
+    if xp is not np:
+        return xp.searchsorted(ranked.detach().contiguous(), values.detach().contiguous())
+    counts = np.empty(values.shape, np.intp)
+    for row in np.ndindex(values.shape[:-1]):
+        counts[row] = ranked[row].searchsorted(values[row])
+    return counts
+
+
+def _distances_up(xp: Any, values: Array, gold: Array, n_gold: Array) -> Array:
+    """The sum of max(values[j] - values[i], 0) over gold i and all j, from terms that are never negative."""
+    ranked = _lowest_first(xp, xp.where(gold, values, math.inf), n_gold)
+    below = xp.minimum(_count_below(xp, ranked, values), n_gold)  # NaN is placed past the end
+    ranked = xp.where(ranked == math.inf, 0, ranked)
+    gaps = xp.concatenate([ranked[..., :1] * 0, ranked[..., 1:] - ranked[..., :-1]], -1)
+    up_to_gold = (gaps * (xp.ones_like(gaps).cumsum(-1) - 1)).cumsum(-1)
+    nearest = (below - 1).clip(min=0)
+    distances = take_along_rows(up_to_gold, nearest) + cast(below, values.dtype) * (
+        values - take_along_rows(ranked, nearest)
+    )
+    return distances.sum(-1)[..., None]
 
 
 def _hinge_losses(rows: Rows, target: Any, margin: Any) -> Array:
@@ -50,12 +62,10 @@ def _hinge_losses(rows: Rows, target: Any, margin: Any) -> Array:
     if rows.mask is not None:
         wanted = wanted & rows.mask
     gold = wanted & visible
-    count = cast(gold.sum(-1)[..., None], scores.dtype)
-    values = xp.where(gold, scores - margin / count.clip(min=1), scores)
-    # Labels below all the gold ones add nothing, so they can all be moved to one finite value.
-    lowest = xp.amin(xp.where(gold, detached(values), 0), -1)[..., None]
-    values = xp.where(~gold & (values <= lowest), lowest - 1, values)
-    losses = _distances_up(xp, values, gold)
+    n_gold = gold.sum(-1)[..., None]
+    values = scores - gold * (margin / cast(n_gold.clip(min=1), scores.dtype))
+    # A hidden label adds nothing so long as it stays below the gold ones, but it must be finite.
+    losses = _distances_up(xp, values.clip(min=xp.finfo(values.dtype).min), gold, n_gold)
     forbidden = (wanted & ~visible).any(-1) & visible.any(-1)
     return xp.where(forbidden[..., None], losses + math.inf, losses)
 

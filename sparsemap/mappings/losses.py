@@ -9,7 +9,8 @@ import numpy as np
 
 from sparsemap._arrays import Array, as_scores
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
-from sparsemap.mappings._rows import Rows, cast, detached, finite_number, integer
+from sparsemap.mappings._kernels import IGNORED
+from sparsemap.mappings._rows import Rows, cast, detached, finite_number, integer, take_along_rows
 from sparsemap.mappings.scaled import quietly
 from sparsemap.mappings.tsallis import split_alpha
 
@@ -20,30 +21,21 @@ def _holds_classes(rows: Rows, target: Array) -> bool:
     return not (target.is_floating_point() or target.is_complex() or target.dtype == rows.xp.bool)
 
 
-def _scores_at(rows: Rows, scores: Array, classes: Array) -> Array:
-    return np.take_along_axis(scores, classes, -1) if rows.xp is np else scores.gather(-1, classes)
+def _order(rows: Rows, alpha: float, alphas: Array) -> Any:
+    return alpha - 1 if alphas is None else cast(alphas - 1, rows.scores.dtype)
 
 
-def _smoothing_term(rows: Rows, gold: Array, losses: Array, order: Any, smoothing: float) -> Array:
-    """What smoothing adds to the loss of a class. The smoothed target has two values, so it is never built."""
-    xp, visible = rows.xp, rows.visible()
-    count = cast(visible.sum(-1)[..., None], losses.dtype)
-    leads = _scores_at(rows, rows.scores, gold.clip(0, visible.shape[-1] - 1)) - rows.scores
-    live = (gold >= 0) & (count > 0) & (losses != math.inf)
-    count = count.clip(min=1)
-    share = smoothing / count
-    entropy = regulariser_terms(1 - smoothing + share, order) + (count - 1) * regulariser_terms(share, order)
-    return xp.where(live, share * xp.where(visible, leads, 0).sum(-1)[..., None] + entropy, 0)
-
-
-def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, order: Any, smoothing: float) -> Array:
-    losses = rows.solve("entmax", alpha, alphas, gold)[1]
-    if smoothing == 0 or not rows.scores.shape[-1]:
+def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothing: float) -> Array:
+    _, losses, counts = rows.solve("loss", (alpha, smoothing), alphas, gold)
+    if smoothing == 0:
         return losses
-    return _not_negative(losses + _smoothing_term(rows, gold, losses, order, smoothing))
+    # The smoothed target has only two values, so its regulariser needs no sum over the classes.
+    order, share = _order(rows, alpha, alphas), smoothing / counts.clip(min=1)
+    terms = regulariser_terms(share + (1 - smoothing), order) + (counts - 1) * regulariser_terms(share, order)
+    return _not_negative(losses + rows.xp.where(counts > 0, terms, 0))
 
 
-def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, order: Any, smoothing: float) -> Array:
+def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, smoothing: float) -> Array:
     """The loss of the best class, which is always finite, plus the difference that the target makes."""
     xp, scores, visible = rows.xp, rows.masked(), rows.visible()
     if not scores.shape[-1]:
@@ -54,10 +46,10 @@ def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, 
     if smoothing:
         target = (1 - smoothing) * target + visible * (smoothing / count.clip(min=1))
     best = detached(scores).argmax(-1)[..., None]
-    gaps = xp.where(visible, _scores_at(rows, scores, best) - scores, 0)
-    losses = rows.solve("entmax", alpha, alphas, best)[1] + (target * gaps).sum(-1)[..., None]
+    gaps = xp.where(visible, take_along_rows(scores, best) - scores, 0)
+    losses = rows.solve("loss", (alpha, 0.0), alphas, best)[1] + (target * gaps).sum(-1)[..., None]
     forbidden = ((target > 0) & ~visible).any(-1)[..., None]
-    losses = _not_negative(losses + regulariser(target, order))
+    losses = _not_negative(losses + regulariser(target, _order(rows, alpha, alphas)))
     return xp.where(count == 0, 0, xp.where(forbidden, losses + math.inf, losses))
 
 
@@ -91,7 +83,6 @@ def entmax_loss(
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
     alpha, alphas = split_alpha(rows, alpha)
-    order = alpha - 1 if alphas is None else cast(alphas - 1, rows.scores.dtype)
     target = rows.adopt(target, "target")
     classes = _holds_classes(rows, target)
     expected = tuple(rows.scores.shape[:-1]) if classes else rows.shape
@@ -101,12 +92,12 @@ def entmax_loss(
     with quietly(rows):
         if not classes:
             target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
-            return rows.reduce(_probability_losses(rows, target, alpha, alphas, order, smoothing), reduction)
-        target = cast(target, rows.xp.int64)[..., None]
-        counted = target != integer(ignore_index, "ignore_index")
-        # A negative class must not pass for an ignored one, so it goes out of range at the other end.
-        gold = rows.xp.where(counted, rows.xp.where(target < 0, rows.scores.shape[-1], target), -1)
-        return rows.reduce(_class_losses(rows, gold, alpha, alphas, order, smoothing), reduction, counted)
+            return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing), reduction)
+        gold = cast(target, rows.xp.int64)[..., None]
+        counted = gold != integer(ignore_index, "ignore_index")
+        if ignore_index != IGNORED:
+            gold = rows.xp.where(counted, rows.xp.where(gold == IGNORED, -1, gold), IGNORED)
+        return rows.reduce(_class_losses(rows, gold, alpha, alphas, smoothing), reduction, counted)
 
 
 def sparsemax_loss(

@@ -1,0 +1,122 @@
+"""The gradients of the losses and of the bounded mappings, which need no search."""
+
+from libc.math cimport NAN, isnan
+
+from sparsemap._ext.arrays cimport View, rows_of
+from sparsemap._ext.bounded cimport AT_LOWER, AT_UPPER, FREE
+from sparsemap._ext.rowwise cimport RowJob, Strided, strided
+from sparsemap._ext.vectors cimport dot, vectorised
+from sparsemap._ext.workspace cimport Workspace, doubles
+
+ctypedef fused real:
+    float
+    double
+
+
+cdef vectorised loss_gradient(
+    const real* p, Py_ssize_t n, Py_ssize_t gold, double smoothing, double share, double scale, real* out
+) noexcept nogil:
+    cdef real factor = scale, uniform = share, zero = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = zero if p[i] < zero else (p[i] - uniform) * factor
+    if not p[gold] < 0:
+        out[gold] = (p[gold] - share - (1 - smoothing)) * scale
+
+
+cdef class LossGradientJob(RowJob):
+    cdef Strided scales, gold, counts
+    cdef double smoothing
+
+    def __init__(self, p, out, scales, gold, counts, double smoothing):
+        RowJob.__init__(self, p, None, out, 2)
+        self.scales, self.gold = strided(scales, self.shape), strided(gold, self.shape)
+        self.counts, self.smoothing = strided(counts, self.shape), smoothing
+
+    cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
+        cdef void* spare = self.new_row(space)
+        cdef const void* p
+        cdef char* out
+        cdef Py_ssize_t row, gold
+        cdef double scale, share
+        for row in range(first, end):
+            p, out = self.source.contiguous(row, spare), self.out.at(row, 0)
+            gold = min(max((<long long*>self.gold.start(row))[0], 0), self.n - 1)
+            scale, share = self.scales.first(row), self.smoothing / max(self.counts.first(row), 1.0)
+            if self.single:
+                loss_gradient(<float*>p, self.n, gold, self.smoothing, share, scale, <float*>out)
+            else:
+                loss_gradient(<double*>p, self.n, gold, self.smoothing, share, scale, <double*>out)
+        return 0
+
+
+cdef vectorised bounded_gradients(
+    const real* p, const real* vector, const signed char* states, Py_ssize_t n, bint softmax, double* scratch,
+    real* for_scores, real* for_lower, real* for_upper,
+) noexcept nogil:
+    """`scratch` holds 3 n doubles. The gradients of the bounds may be NULL."""
+    cdef double* weights = scratch
+    cdef double* free = scratch + n
+    cdef double* ones = scratch + 2 * n
+    cdef real value, entry, mean, zero = 0, one = 1
+    cdef double total
+    cdef Py_ssize_t i
+    for i in range(n):
+        value, entry = p[i] if softmax else one, vector[i]
+        weights[i], free[i], ones[i] = value if states[i] == FREE else zero, entry if states[i] == FREE else zero, 1
+    total = dot(weights, ones, n)
+    mean = NAN if isnan(p[0]) else dot(weights, free, n) / total if total > 0 else 0
+    for i in range(n):
+        for_scores[i] = weights[i] * (free[i] - mean)
+    if for_lower:
+        bound_gradient(vector, states, n, AT_LOWER if softmax or total > 0 else -1, mean, for_lower)
+    if for_upper:
+        bound_gradient(vector, states, n, AT_UPPER if softmax or total > 0 else -1, mean, for_upper)
+
+
+cdef inline void bound_gradient(
+    const real* vector, const signed char* states, Py_ssize_t n, signed char state, real mean, real* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real centred, zero = 0
+    for i in range(n):
+        centred = vector[i] - mean
+        out[i] = centred if states[i] == state else zero
+
+
+cdef class BoundedGradientJob(RowJob):
+    cdef Strided vector
+    cdef View states, for_lower, for_upper
+    cdef bint softmax
+
+    def __init__(self, p, out, vector, states, for_lower, for_upper, bint softmax):
+        RowJob.__init__(self, p, None, out, 8)
+        self.vector, self.states, self.softmax = strided(vector, self.shape), rows_of(states, self.n_rows), softmax
+        self.for_lower, self.for_upper = rows_of(for_lower, self.n_rows), rows_of(for_upper, self.n_rows)
+
+    cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
+        cdef void* spare_p = self.new_row(space)
+        cdef void* spare_vector = self.new_row(space)
+        cdef double* scratch = doubles(&space.item, 3 * self.n)
+        cdef const void* p
+        cdef const void* vector
+        cdef signed char* states
+        cdef char* out
+        cdef char* lower
+        cdef char* upper
+        cdef Py_ssize_t row
+        for row in range(first, end):
+            p, vector = self.source.contiguous(row, spare_p), self.vector.contiguous(row, spare_vector)
+            states, out = <signed char*>self.states.at(row, 0), self.out.at(row, 0)
+            lower, upper = self.for_lower.at(row, 0), self.for_upper.at(row, 0)
+            if self.single:
+                bounded_gradients(
+                    <float*>p, <float*>vector, states, self.n, self.softmax, scratch,
+                    <float*>out, <float*>lower, <float*>upper,
+                )
+            else:
+                bounded_gradients(
+                    <double*>p, <double*>vector, states, self.n, self.softmax, scratch,
+                    <double*>out, <double*>lower, <double*>upper,
+                )
+        return 0
