@@ -3,12 +3,13 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.face cimport HULL, Cell, Face, Hull, add_variable, close_cell
+from sparsemap._ext.face cimport HULL, Face, Hull, add_variable, close_cell
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
 from sparsemap._ext.spanning cimport span
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
-from sparsemap._ext.vectors cimport add_at, dot, fill, vectorised
+from sparsemap._ext.valued cimport add_values_to_face, check_maximal, mix_extra_values, mix_values
+from sparsemap._ext.vectors cimport add_at, dot, fill, noise, vectorised
 from sparsemap._ext.vertices cimport (
     MAX_VERTICES,
     call_oracle,
@@ -27,6 +28,7 @@ from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
 cdef double STALE = 0.12  # the full oracle runs again once the shortlist's gains fall to this share of its last
+cdef int RANDOM_STARTS = 4
 cdef int LISTABLE = 4  # dimensions of the face for each place in a vertex, past which no shortlist holds it
 
 
@@ -47,10 +49,10 @@ cdef void admit_candidate(ActiveSet* self) noexcept nogil:
         solve_upper(&self.hull.factor, self.target)
         step, leaving = INFINITY, 0
         for j in range(self.hull.factor.size):
-            if self.target[j] > 1e-7 and self.mixture[j] < step * self.target[j]:
-                step, leaving = self.mixture[j] / self.target[j], j
+            if self.target[j] > 1e-7 and self.hull.mixture[j] < step * self.target[j]:
+                step, leaving = self.hull.mixture[j] / self.target[j], j
         for j in range(self.hull.factor.size):
-            self.mixture[j] = max(0.0, self.mixture[j] - step * self.target[j])
+            self.hull.mixture[j] = max(0.0, self.hull.mixture[j] - step * self.target[j])
         probability += step
         remove(self, leaving, True)
         distance = distance_from_hull(self)
@@ -75,16 +77,16 @@ cdef vectorised optimise_mixture(ActiveSet* self) noexcept nogil:
         solve_upper(&self.hull.factor, target)
         step, leaving = 1, -1
         for j in range(count):
-            if target[j] < 0 and self.mixture[j] <= step * (self.mixture[j] - target[j]):
-                step, leaving = self.mixture[j] / (self.mixture[j] - target[j]), j
+            if target[j] < 0 and self.hull.mixture[j] <= step * (self.hull.mixture[j] - target[j]):
+                step, leaving = self.hull.mixture[j] / (self.hull.mixture[j] - target[j]), j
         if leaving < 0:
-            memcpy(self.mixture, target, count * sizeof(double))
+            memcpy(self.hull.mixture, target, count * sizeof(double))
             return
         for j in range(count):
-            self.mixture[j] = max(0.0, self.mixture[j] + step * (target[j] - self.mixture[j]))
+            self.hull.mixture[j] = max(0.0, self.hull.mixture[j] + step * (target[j] - self.hull.mixture[j]))
         remove(self, leaving, False)
         rebased = False
-    self.mixture[0] = 1
+    self.hull.mixture[0] = 1
     rebase(self, 0)
 
 
@@ -96,7 +98,9 @@ cdef vectorised update_marginals(ActiveSet* self) noexcept nogil:
     cdef const double* weights = self.base.weights
     fill(marginals - 1, size + 1, 0)
     for j in range(self.hull.factor.size):
-        add_at(marginals, parts_of(self, j), self.hull.width, self.mixture[j])
+        add_at(marginals, parts_of(self, j), self.hull.width, self.hull.mixture[j])
+    if self.hull.length:
+        mix_values(self)
     for i in range(size):
         shifted[i] = scores[i] - weights[i] * marginals[i]
 
@@ -113,12 +117,32 @@ cdef int find_candidate(ActiveSet* self, bint may_shortlist) except -1 nogil:
     if not call_oracle(self, False):
         return 0
     self.full_gain = candidate_gain(self)
+    if self.hull.length and self.full_gain < -ROUNDING:
+        check_maximal(self)
     if self.hull.factor.size > LISTABLE * self.hull.width:
         self.has_shortlist = False
     elif self.full_gain > ROUNDING + 1.2 * listed_gain:
         self.has_shortlist = (<Oracle>scope.oracle).shortlist(
             &scope.shape, self.scratch.shifted, parts_of(self, self.hull.factor.size), self.scratch.oracle
         )
+    return 1
+
+
+cdef int start(ActiveSet* self) except -1 nogil:
+    """From the best vertex, or with a seed from random ones. Returns 0 if there is none."""
+    cdef bint seeded = self.base.listing > 1 and self.base.tolerance < INFINITY
+    cdef unsigned int seed = self.base.listing
+    cdef double distance
+    cdef int i, draw
+    for draw in range(RANDOM_STARTS if seeded else 1):
+        memcpy(self.scratch.shifted, self.scores, size_of(self) * sizeof(double))
+        for i in range(size_of(self) if seeded else 0):
+            self.scratch.shifted[i] += 2 * self.hull.scale * noise(i, seed * RANDOM_STARTS + draw)
+        if not call_oracle(self, False):
+            return 0
+        self.reference, distance = self.high[0], distance_from_hull(self)
+        if distance > 0:
+            insert(self, distance, draw == 0)
     return 1
 
 
@@ -129,11 +153,8 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
     cdef double smallest_gap = INFINITY
     self.scores, base.iterations = scores, 0
     if self.hull.factor.size == 0:
-        memcpy(self.scratch.shifted, scores, size_of(self) * sizeof(double))
-        if not call_oracle(self, False):
+        if not start(self):
             return INFEASIBLE
-        self.reference = self.high[0]
-        admit_candidate(self)
     else:
         for j in range(self.hull.factor.size):
             score_vertex(self, j)
@@ -171,34 +192,35 @@ cdef inline void renumber(
         out[k] = slots[part] if part >= 0 else -1
 
 
-cdef int add_hull(ActiveSet* self, Face* face, const int* positions, int* slots, int extra_width) except -1 nogil:
+cdef int add_hull(ActiveSet* self, Face* face, const int* positions, int* slots, bint with_extra) except -1 nogil:
     """The renumbered vertices are taken from the temporary arena, and last as long as the caller keeps it."""
     cdef const Scope* scope = self.base.scope
     cdef Arena* arena = &self.base.space.temp
-    cdef int start = face.size, width = self.hull.width + extra_width
+    cdef int first = face.size, extra_width = scope.shape.extra_width if with_extra else 0
     cdef size_t j, count = self.hull.factor.size
-    cdef int* vertices
+    cdef Hull hull = self.hull
+    cdef int* vertex
     cdef int* extra_slots = NULL
-    cdef Cell* cell
     memset(slots, -1, size_of(self) * sizeof(int))
-    if count == 1:
+    if count == 1 and not self.base.listing:
         return 0
-    vertices = ints(arena, count * width)
+    hull.width += extra_width
+    hull.vertices = ints(arena, count * hull.width)
     if extra_width:
         extra_slots = <int*>memset(ints(arena, scope.extra_size), -1, scope.extra_size * sizeof(int))
     for j in range(count):
-        renumber(face, parts_of(self, j), self.hull.width, self.base.weights, positions, slots, vertices + j * width)
-        renumber(
-            face, extras_of(self, j), extra_width, NULL, scope.extra_positions, extra_slots,
-            vertices + j * width + self.hull.width,
-        )
-    cell = close_cell(face, HULL, start)
-    cell.hull = Hull(self.hull.factor, self.hull.ones, vertices, width)
+        vertex = hull.vertices + j * hull.width
+        renumber(face, parts_of(self, j), self.hull.width, self.base.weights, positions, slots, vertex)
+        vertex += self.hull.width
+        renumber(face, extras_of(self, j), extra_width, NULL, scope.extra_positions, extra_slots, vertex)
+    if hull.length:
+        add_values_to_face(self, face, &hull, positions, slots, with_extra)
+    close_cell(face, HULL, first).hull = hull
     return 0
 
 
 cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:
-    return add_hull(<ActiveSet*>base, face, positions, slots, 0)
+    return add_hull(<ActiveSet*>base, face, positions, slots, False)
 
 
 cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
@@ -207,10 +229,12 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
     for j in range(self.hull.factor.size):
         for part in extras_of(self, j)[:base.scope.shape.extra_width]:
             if part >= 0:
-                base.scope.extra_marginals[part] += self.mixture[j]
+                base.scope.extra_marginals[part] += self.hull.mixture[j]
+    if self.hull.length:
+        mix_extra_values(self, 1)
     if base.gap <= ROUNDING and base.tolerance < INFINITY and span(self, face, positions, tie):
         return 0
-    return add_hull(self, face, positions, slots, base.scope.shape.extra_width)
+    return add_hull(self, face, positions, slots, True)
 
 
 cdef ActiveSet* new_active_set(
@@ -218,8 +242,9 @@ cdef ActiveSet* new_active_set(
 ) except NULL nogil:
     cdef ActiveSet* self = <ActiveSet*>memset(take(&space.item, sizeof(ActiveSet)), 0, sizeof(ActiveSet))
     cdef int size = scope.shape.rows * scope.shape.cols
-    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0)
-    self.hull.width = scope.shape.width
+    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0)
+    self.hull.width, self.hull.scale = scope.shape.width, 1
+    self.hull.length = size if (<Oracle>scope.oracle).valued else 0
     if shared != NULL:
         self.scratch = shared[0]
     else:

@@ -6,9 +6,10 @@ needs no large constant and so costs no accuracy.
 """
 
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.vectors cimport largest, position_of, vectorised
+from sparsemap._ext.workspace cimport doubles, ints
 
 
 cdef struct Node:
@@ -87,14 +88,16 @@ cdef vectorised choose_arcs(Search* search, bint single_root, int* n_roots) noex
             node.head = head
 
 
+cdef inline Search search_in(void* scratch, int n) noexcept nogil:
+    cdef Node* nodes = <Node*>(<double*>scratch + 2 * <size_t>n * n)
+    cdef int* depth = <int*>(nodes + 2 * n)
+    return Search(n, n, nodes, <double*>scratch, depth, depth + n, depth + 2 * n, 0)
+
+
 cdef bint best_arborescence(const double* scores, int n, bint single_root, int* heads, void* scratch) noexcept nogil:
-    cdef Search search
+    cdef Search search = search_in(scratch, n)
     cdef int word, index, member, entered, head, n_roots = 0
     cdef double gain, best
-    search.n, search.n_nodes, search.n_members, search.rows = n, n, 0, <double*>scratch
-    search.nodes = <Node*>(search.rows + 2 * search.n * n)
-    search.depth = <int*>(search.nodes + 2 * n)
-    search.path, search.members = search.depth + n, search.depth + 2 * n
     memcpy(search.rows, scores, search.n * n * sizeof(double))
     for word in range(n):
         search.nodes[word].from_root, search.depth[word] = scores[word * (search.n + 1)], -1
@@ -112,4 +115,62 @@ cdef bint best_arborescence(const double* scores, int n, bint single_root, int* 
         search.nodes[entered].head = head
     for word in range(n):
         heads[word] = word if search.nodes[word].head < 0 else search.nodes[word].head
+    search.depth[0] = search.n_nodes  # for bound_head_regrets
     return True
+
+
+cdef void reduce_scores(const Search* search, const double* scores, double* reduced, int* parent) noexcept nogil:
+    """An arc's score less the chosen arcs of all nodes that it enters. A tree loses at least that by using it."""
+    cdef Py_ssize_t word, head, n = search.n
+    cdef int node, member, top, n_nodes = search.depth[0]
+    cdef double* row
+    cdef double outer, from_root
+    memset(parent, -1, n_nodes * sizeof(int))
+    for node in range(n, n_nodes):
+        for member in search.members[search.nodes[node].first_member:search.nodes[node].last_member]:
+            parent[member] = node
+    # From the top down, each row becomes the sum of the chosen arcs of the nodes that an arc from each word enters.
+    for node in range(n_nodes - 1, -1, -1):
+        top, row = parent[node], search.rows + node * n
+        for head in range(n):
+            outer = search.rows[top * n + head] if top >= 0 else 0
+            row[head] = search.nodes[node].best + outer if row[head] > -INFINITY else 0
+        from_root = search.nodes[top].from_root if top >= 0 else 0
+        search.nodes[node].from_root = search.nodes[node].best + from_root
+    for word in range(n):
+        for head in range(n):
+            reduced[word * n + head] = scores[word * n + head] - search.rows[word * n + head]
+        reduced[word * (n + 1)] = scores[word * (n + 1)] - search.nodes[word].from_root
+
+
+cdef int bound_head_regrets(
+    const double* scores, int n, const int* heads, void* scratch, double* regrets, Arena* arena
+) except -1 nogil:
+    """Without its arc, a word needs another, and so does its whole subtree."""
+    cdef Search search = search_in(scratch, n)
+    cdef double* reduced = doubles(arena, <size_t>n * n)  # each row comes to cover the arcs into a subtree
+    cdef double* from_root = doubles(arena, n)
+    cdef int* waiting = <int*>memset(ints(arena, n), 0, n * sizeof(int))  # children
+    cdef double* row
+    cdef double* above
+    cdef double own
+    cdef Py_ssize_t i, word, leaf, head
+    reduce_scores(&search, scores, reduced, ints(arena, 2 * n))
+    for word in range(n):
+        row = reduced + word * n
+        row[heads[word]] = -INFINITY
+        regrets[word], from_root[word], row[word] = -largest(row, n), row[word], INFINITY  # marks the subtree's words
+        waiting[heads[word]] += heads[word] != word
+    for leaf in range(n):
+        word = leaf
+        while waiting[word] == 0:
+            row, head, own, waiting[word] = reduced + word * n, heads[word], from_root[word], -1
+            for i in range(n):
+                own = max(own, row[i] if row[i] < INFINITY else -INFINITY)
+            regrets[word] = max(regrets[word], -own)
+            if head != word:
+                above, from_root[head] = reduced + head * n, max(from_root[head], from_root[word])
+                for i in range(n):
+                    above[i] = max(above[i], row[i])
+                word, waiting[head] = head, waiting[head] - 1
+    return 0

@@ -1,66 +1,74 @@
-"""The best structure of a lone factor that picks at most one column in each row."""
+"""The best structure of a lone factor, straight from its oracle."""
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.arrays cimport Numbers, View, read, rows_of
+from sparsemap._ext.arrays cimport Numbers, read, rows_of
 from sparsemap._ext.fills cimport soften_fills
-from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.problem cimport Problem
-from sparsemap._ext.program cimport Softening
-from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.program cimport PADDING, Softening
 from sparsemap._ext.screening cimport load_extra, screen
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
 
-cdef class ArgmaxJob(Job):
-    """For each chosen score, writes labels[its position] to its row of `choices`. Other rows are left alone."""
-
-    cdef Problem problem
-    cdef View scores, extra, labels, choices
-    cdef readonly list failures  # items with bad scores or no structure
-
-    def __init__(self, Problem problem not None, count, inputs, labels, choices):
-        self.problem, self.failures = problem, []
-        self.scores, self.extra = rows_of(inputs[0], count), rows_of(inputs[1], count)
-        self.labels, self.choices = rows_of(labels, 1), rows_of(choices, count)
+cdef class OracleJob(Job):
+    def __init__(self, Problem problem not None, count, inputs):
+        self.problem, self.scores, self.extra = problem, rows_of(inputs[0], count), rows_of(inputs[1], count)
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         return self.problem.length_of(item)
 
-    cdef int decode(self, Worker worker, Py_ssize_t item) except -1 nogil:
+    cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
+        return 1
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Arena* arena = &worker.space.item
         cdef Numbers source = self.scores.numbers(item)
-        cdef long long* choices = <long long*>self.choices.at(item, 0)
         cdef Softening unchanged = Softening(-INFINITY, 0)
         cdef Scope scope
         cdef double* scores
-        cdef int* vertex
-        cdef int i, size, cols
+        cdef int i, size
         cdef bint fills = False
         if not self.problem.open_scope(&scope, self.problem.members, item, 0, NULL, arena):
-            return True
-        size, cols = scope.shape.rows * scope.shape.cols, self.scores.length // self.choices.length
-        scores, vertex = doubles(arena, size), ints(arena, scope.shape.width + scope.shape.extra_width)
-        spend(&worker.space, size * (10.0 + scope.shape.cols / 4.0))
+            return 0
+        size = scope.shape.rows * scope.shape.cols
+        scores = doubles(arena, size)
+        spend(&worker.space, size * (10.0 + scope.shape.width / 4.0))
         for i in range(size):
-            scores[i] = read(source, scope.literals[i])
-        if screen(scores, size, &fills) >= 0:
-            return False
-        if load_extra(&scope, self.extra.numbers(item), self.problem.size, unchanged, 1, arena, &fills) >= 0:
-            return False
+            scores[i] = read(source, scope.literals[i]) if scope.literals[i] != PADDING else -INFINITY
+        if (
+            screen(scores, size, &fills) >= 0
+            or load_extra(&scope, self.extra.numbers(item), self.problem.size, unchanged, 1, arena, &fills) >= 0
+        ):
+            self.failed = True
+            return 0
         if fills:
             soften_fills(&scope, scores, size)
-        if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, take(arena, scope.shape.scratch)):
-            return False
-        for i in vertex[:scope.shape.width]:
-            if i >= 0:
-                choices[scope.literals[i] // cols] = (<int*>self.labels.data)[scope.literals[i]]
-        return True
-
-    cdef int record_failure(self, Py_ssize_t item) except -1 with gil:
-        self.failures.append(item)
+        if not self.decode(worker, item, &scope, scores):
+            self.failed = True
         return 0
 
-    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
-        return 0 if self.decode(worker, item) else self.record_failure(item)
+
+cdef class ArgmaxJob(OracleJob):
+    """For each chosen score, writes labels[its position] to its row of `choices`. Other rows are left alone.
+
+    Without labels, each score is a row, and its label is 1.
+    """
+
+    cdef View labels, choices
+
+    def __init__(self, problem, count, inputs, labels, choices):
+        OracleJob.__init__(self, problem, count, inputs)
+        self.labels, self.choices = rows_of(labels, 1), rows_of(choices, count)
+
+    cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
+        cdef Arena* arena = &worker.space.item
+        cdef long long* choices = <long long*>self.choices.at(item, 0)
+        cdef const int* labels = <int*>self.labels.data
+        cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
+        cdef int i, cols = self.scores.length // self.choices.length
+        if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, take(arena, scope.shape.scratch)):
+            return 0
+        for i in vertex[:scope.shape.width]:
+            if i >= 0:
+                choices[scope.literals[i] // cols] = 1 if labels == NULL else labels[scope.literals[i]]
+        return 1

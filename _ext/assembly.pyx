@@ -4,13 +4,14 @@ from libc.math cimport INFINITY
 
 from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.fills cimport soften_fills
+from sparsemap._ext.gold cimport accepts_gold, gold_is_binary, hull_holds_gold, rows_accept_gold
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport EMPTY_LINES, Group, Member
 from sparsemap._ext.program cimport (
     PADDING,
     Block,
-    Constraint,
     add_free,
+    add_row,
     add_solver_block,
     blame,
     open_program,
@@ -18,70 +19,24 @@ from sparsemap._ext.program cimport (
     share_with_copies,
 )
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, INFEASIBLE, SOLVED, Scope
-from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.screening cimport load_extra, screen
 from sparsemap._ext.vectors cimport fill
-from sparsemap._ext.workspace cimport Arena, doubles, ints, take
-
-
-cdef int accepts_gold(Program* program, Scope* scope, int expected) except -1 nogil:
-    """Gold is a structure exactly when the oracle returns it, given a reward on its parts and no others allowed.
-
-    If `expected` is not negative, that many parts must be on.
-    """
-    cdef Arena* arena = &program.space.temp
-    cdef Arena mark = arena[0]
-    cdef int i, literal, missing = 0, size = scope.shape.rows * scope.shape.cols
-    cdef double* scores = doubles(arena, size)
-    cdef double* extra = doubles(arena, scope.extra_size)
-    cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
-    cdef bint on
-    fill(extra, scope.extra_size, 0)
-    for i in range(size):
-        literal = scope.literals[i]
-        on = literal != PADDING and (program.input.gold[position_of_literal(literal)] != 0) == (literal >= 0)
-        scores[i] = 1 if on else -INFINITY
-        missing += on
-    if expected >= 0 and missing != expected:
-        return 0
-    if not (<Oracle>scope.oracle).best(&scope.shape, scores, extra, vertex, take(arena, scope.shape.scratch)):
-        return 0
-    for i in vertex[:scope.shape.width]:
-        missing -= i >= 0
-    for i in vertex[scope.shape.width:scope.shape.width + scope.shape.extra_width]:
-        if i >= 0:
-            scope.extra_marginals[i] -= 1
-    arena[0] = mark
-    return missing == 0
-
-
-cdef bint rows_accept_gold(const Program* program, int first_row) noexcept nogil:
-    cdef const Constraint* constraint
-    cdef const Entry* entry
-    cdef double excess
-    cdef int row
-    for row in range(first_row, program.rows.count):
-        constraint = program.constraints + row
-        excess = -constraint.bound
-        for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
-            excess += entry.coefficient if program.input.gold[program.positions[entry.index]] else 0
-        # Bounds and costs often come in single precision.
-        if (excess > 1e-6 and constraint.highest > 0) or (excess < -1e-6 and constraint.lowest < 0):
-            return False
-    return True
-
-
-cdef bint gold_is_binary(const Program* program) noexcept nogil:
-    cdef int position, bits = 0
-    for position in program.positions[:0 if program.input.gold == NULL else program.size]:
-        bits |= program.input.gold[position] if position >= 0 else 0
-    return bits <= 1
+from sparsemap._ext.workspace cimport Arena, doubles
 
 
 cdef int bad_score(Program* program, int position) noexcept nogil:
     program.n_culprits = 0
     blame(program, position)
     return BAD_SCORE
+
+
+cdef int confine(Program* program, const Scope* scope) except -1 nogil:
+    """The rows of a 0/1 factor take for granted that its variables lie in [0, 1]."""
+    cdef int literal
+    for literal in scope.literals[:scope.shape.rows * scope.shape.cols]:
+        if literal != PADDING and program.homes[position_of_literal(literal)] < program.n_valued:
+            add_row(program, &literal, NULL, 1, 0, 1, INFINITY)
+    return 0
 
 
 cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int expected) except -1 nogil:
@@ -95,6 +50,11 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int expecte
         block = add_solver_block(program, scope)
         scope.projector = &new_active_set(scope, program.space, program.weights + block.start, NULL).base
         block.projector = scope.projector
+    if (<Oracle>scope.oracle).valued:
+        program.n_valued = program.size
+        return program.input.gold == NULL or hull_holds_gold(program, scope)
+    if program.n_valued and scope.projector == NULL and (<Oracle>scope.oracle).has_map:
+        confine(program, scope)
     if program.input.gold == NULL:
         return 1
     if (<Oracle>scope.oracle).has_map:
@@ -127,7 +87,7 @@ cdef int assemble(
                     return bad_score(program, position)
             # Where a row may stay empty, gold that points into the padding would otherwise pass for that.
             expected = -1
-            if program.input.gold != NULL and (<Group>member.group).trim == EMPTY_LINES:
+            if program.input.gold != NULL and (<Group>member.group).trim == EMPTY_LINES and scope.shape.width:
                 expected = problem.count_gold(scope, member, program.input.gold)
             if not add_factor(program, scope, oracles_only or member.use_oracle, expected):
                 rejecting = scope.factor
@@ -144,7 +104,7 @@ cdef int assemble(
     if rejecting >= 0 or not gold_is_binary(program):
         blame(program, rejecting)
         return BAD_GOLD
-    if program.has_fills and problem.alone and (<Oracle>program.scopes.oracle).has_map:
+    if program.has_fills and problem.alone and (<Oracle>program.scopes.oracle).has_map and not program.n_valued:
         soften_fills(program.scopes, program.scores, program.size)
     share_with_copies(program)
     return SOLVED

@@ -308,13 +308,13 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
     for window in self.windows[self.turn][:self.n_windows[self.turn]]:
         for j in range(window.solver.hull.factor.size):
             for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
-                extra[2 * k + window.first * self.lattice.step + part] += window.solver.mixture[j]
+                extra[2 * k + window.first * self.lattice.step + part] += window.solver.hull.mixture[j]
     return describe_chain(&self.lattice, face, positions, slots, tie, True)
 
 
 cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t step) except NULL nogil:
     cdef Chain* self = <Chain*>memset(take(&space.item, sizeof(Chain)), 0, sizeof(Chain))
-    self.base, self.step = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0), step
+    self.base, self.step = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0), step
     self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL)
     if scope.shape.rows <= SHORT:
         self.whole = &new_active_set(scope, space, weights, NULL).base

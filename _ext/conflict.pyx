@@ -16,6 +16,7 @@ cdef double block_maximum(Program* program, const Block* block, const double* ga
     cdef int i, width, n = block.end - block.start
     cdef int* vertex
     cdef double* extra
+    cdef double* values
     cdef const Scope* scope
     cdef double total = 0
     if block.kind == BOX:
@@ -32,7 +33,10 @@ cdef double block_maximum(Program* program, const Block* block, const double* ga
         vertex = ints(arena, width + scope.shape.extra_width)
         for i in range(scope.extra_size):
             extra[i] = 0 if scope.extra[i] > -INFINITY else -INFINITY
-        (<Oracle>scope.oracle).best(&scope.shape, gains, extra, vertex, take(arena, scope.shape.scratch))
+        values = <double*>take(arena, scope.shape.scratch)
+        (<Oracle>scope.oracle).best(&scope.shape, gains, extra, vertex, values)
+        for i in range(n if (<Oracle>scope.oracle).valued else 0):
+            total += gains[i] * values[i] if values[i] != 0 else 0
     for i in vertex[:width]:
         total += gains[i] if i >= 0 else 0
     return total

@@ -126,12 +126,12 @@ cdef void join_source(Network* network, Py_ssize_t sink) noexcept nogil:
                 network.n_ready += 1
 
 
-cdef int add_set(Program* program, const Network* network, const int* literals) except -1 nogil:
+cdef int add_set(Program* program, const Network* network, const int* literals, int n_labels) except -1 nogil:
     """Either the arcs inside the set sum to at most its size less one, or those into it to at least one."""
-    cdef int word, head, count = 0, n_others = 0, n = network.n, size = network.n_reached
+    cdef int word, head, label, count = 0, n_others = 0, n = network.n, size = network.n_reached
     cdef bint inside = size - 1 <= n - size + 1
     cdef int* others = ints(&program.space.temp, n)
-    cdef int* row = ints(&program.space.temp, <size_t>size * (size if inside else n - size + 1))
+    cdef int* row = ints(&program.space.temp, <size_t>size * n_labels * (size if inside else n - size + 1))
     for head in range(0 if inside else n):
         if not (network.outside[head >> 6] & ~network.unseen[head >> 6]) >> (head & 63) & 1:
             others[n_others] = head
@@ -139,8 +139,8 @@ cdef int add_set(Program* program, const Network* network, const int* literals) 
     for word in network.queue[:size]:
         others[n_others] = word  # its arc from the root
         for head in (network.queue if inside else others)[:size if inside else n_others + 1]:
-            if head != word or not inside:
-                row[count] = literals[word * n + head]
+            for label in range(n_labels if head != word or not inside else 0):
+                row[count] = literals[(word * n + head) * n_labels + label]
                 count += 1
     if inside:
         return add_row(program, row, NULL, count, -INFINITY, size - 1, INFINITY)
@@ -155,12 +155,16 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
     cdef Arena* arena = &program.space.temp
     cdef Arena mark = arena[0]
     cdef Py_ssize_t part, n = scope.shape.rows, span = (n + 63) // 64
-    cdef double* arcs = program.marginals + scope.start if scope.start >= 0 else doubles(arena, n * n)
+    cdef Py_ssize_t arc, n_labels = scope.shape.cols // n
+    cdef bint in_place = scope.start >= 0 and n_labels == 1
+    cdef double* arcs = program.marginals + scope.start if in_place else doubles(arena, n * n)
     cdef Network network
     cdef int sink, _word
     cdef double missing, drawn
-    for part in range(n * n if scope.start < 0 else 0):
-        arcs[part] = literal_value(program, scope.literals[part])
+    for arc in range(0 if in_place else n * n):
+        arcs[arc] = 0
+        for part in range(arc * n_labels, (arc + 1) * n_labels):
+            arcs[arc] += literal_value(program, scope.literals[part])
     network.n, network.span, network.enough = n, span, 1 - slack
     network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
     network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
@@ -178,7 +182,7 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
             drawn = draw(&network, sink, missing)
             spend(program.space, 100.0 * network.n_reached)
             if drawn == 0:
-                add_set(program, &network, scope.literals)
+                add_set(program, &network, scope.literals, n_labels)
                 break
             missing -= drawn
         join_source(&network, sink)

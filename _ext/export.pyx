@@ -53,7 +53,7 @@ cdef class ExportJob(Job):
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Program program
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
-        program.input = Input(self.inputs.numbers(item), NULL, 0, 1, Softening(-INFINITY, 0), False)
+        program.input = Input(self.inputs.numbers(item), NULL, NULL, 0, 1, Softening(-INFINITY, 0), False)
         assemble(&program, self.problem, item, self.extra.numbers(item), False)
         self.write(&program)
         close_program(&program)

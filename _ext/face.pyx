@@ -26,23 +26,34 @@ cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil:
 
 cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil:
     cdef Py_ssize_t j, count = hull.factor.size
-    cdef double total
     for j in range(count):
         coordinates[j] = sum_at(x, hull.vertices + j * hull.width, hull.width)
+    for j in range(count if hull.length else 0):
+        coordinates[j] = dot(x + hull.first, hull.values + j * hull.length, hull.length) / hull.scale
     # Only differences between vertices matter, and what they share would cost accuracy.
     for j in range(count - 1, -1, -1):
         coordinates[j] -= coordinates[0]
     solve_lower(&hull.factor, coordinates)
-    total = dot(coordinates, hull.ones, count) / dot(hull.ones, hull.ones, count)
+    centre(hull, coordinates)
+
+
+cdef void centre(const Hull* hull, double* coordinates) noexcept nogil:
+    cdef Py_ssize_t j, count = hull.factor.size
+    cdef double total = dot(coordinates, hull.ones, count) / dot(hull.ones, hull.ones, count)
     for j in range(count):
         coordinates[j] -= total * hull.ones[j]
 
 
 cdef void from_coordinates(const Hull* hull, double* coordinates, double* x) noexcept nogil:
-    cdef Py_ssize_t j
+    cdef Py_ssize_t i, j
+    cdef double amount
     solve_upper(&hull.factor, coordinates)
     for j in range(hull.factor.size):
         add_at(x, hull.vertices + j * hull.width, hull.width, coordinates[j])
+    for j in range(hull.factor.size if hull.length else 0):
+        amount = coordinates[j] / hull.scale
+        for i in range(hull.length):
+            x[hull.first + i] += amount * hull.values[j * hull.length + i]
     (x - 1)[0] = 0
 
 
@@ -112,7 +123,11 @@ cdef void transfer_rows(Cursor* cursor, Rows* rows) noexcept nogil:
 cdef void transfer_hull(Cursor* cursor, Hull* hull) noexcept nogil:
     cdef size_t j, count
     transfer_numbers(cursor, &hull.factor.size, &hull.width)
+    transfer_numbers(cursor, &hull.first, &hull.length)
     count = hull.factor.size
+    hull.scale = (<double*>transfer(cursor, &hull.scale, sizeof(double)))[0]
+    hull.mixture = <double*>transfer(cursor, hull.mixture, count * sizeof(double))
+    hull.values = <double*>transfer(cursor, hull.values, count * hull.length * sizeof(double))
     hull.ones = <double*>transfer(cursor, hull.ones, count * sizeof(double))
     hull.vertices = <int*>transfer(cursor, hull.vertices, count * hull.width * sizeof(int))
     if cursor.mode == READ:

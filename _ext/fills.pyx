@@ -65,7 +65,7 @@ cdef double mass_on_fills(const Program* program, Numbers extra) noexcept nogil:
     cdef int i
     for i in range(program.size):
         if program.positions[i] >= 0 and read(program.input.scores, program.positions[i]) < level:
-            mass += program.marginals[i]
+            mass += fabs(program.marginals[i])
     for scope in program.scopes[:program.n_scopes]:
         for i in range(scope.extra_size):
             if read(extra, scope.extra_positions[i] - program.n_positions) < level:

@@ -24,6 +24,10 @@ cdef size_t KEPT_BYTES = 1 << 27  # a worker with more than this is not kept for
 cdef list idle_workers = []
 
 
+class Cancelled(Exception):
+    """Ends a thread's work once another thread has failed."""
+
+
 cdef void* resized(void* data, size_t size) except NULL nogil:
     data = realloc(data, size or 1)
     if data == NULL:
@@ -37,7 +41,7 @@ cdef int checkpoint(Workspace* space) except -1 with gil:
     space.budget = BETWEEN_CHECKPOINTS
     PyErr_CheckSignals()
     if job.cancelled:
-        raise InterruptedError
+        raise Cancelled
     return job.start_helpers()
 
 
@@ -115,7 +119,7 @@ cdef class Job:
         try:
             with nogil:
                 self.drain(worker)
-        except InterruptedError:
+        except Cancelled:
             return  # the thread that failed first reports why
         except BaseException:
             self.cancelled = True

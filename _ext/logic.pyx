@@ -7,7 +7,7 @@ from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, add_count, add_free, add_row
 from sparsemap._ext.projector cimport Scope, Shape
 from sparsemap._ext.vectors cimport fill
-from sparsemap._ext.workspace cimport doubles
+from sparsemap._ext.workspace cimport Arena, doubles
 
 
 cdef inline int bound(const Shape* shape, int which) noexcept nogil:
@@ -25,6 +25,25 @@ cdef class CountOracle(Oracle):
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
         return choose(scores, shape.cols, bound(shape, 0), shape.width, vertex, <double*>scratch)
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        cdef int i, count = 0
+        cdef double substitute = -INFINITY
+        for i in range(shape.cols):
+            regrets[i] = -scores[i]
+        for i in vertex[:shape.width]:
+            if i >= 0:
+                regrets[i], count = INFINITY, count + 1
+        for i in range(shape.cols):
+            substitute = max(substitute, -regrets[i])
+        substitute = max(substitute, 0.0) if count > bound(shape, 0) else substitute
+        for i in vertex[:shape.width]:
+            if i >= 0:
+                regrets[i] = scores[i] - substitute
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         add_count(program, scope.literals, scope.shape.cols, bound(&scope.shape, 0), scope.shape.width)

@@ -1,159 +1,108 @@
-"""Bipartite matchings, by shortest augmenting paths from the shorter side."""
+"""Bipartite matchings. Their one optional setting is a budget of pairs."""
 
 from libc.math cimport INFINITY
-from libc.string cimport memset
 
+from sparsemap._ext.assignment cimport Assignment, match_count, match_rows, open_assignment
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, add_count
 from sparsemap._ext.projector cimport Scope, Shape
 from sparsemap._ext.rows cimport reserve
-from sparsemap._ext.vectors cimport Bits, bits_of_maximum, fill, largest, lowest_bit, position_of, vectorised
-from sparsemap._ext.workspace cimport ints
+from sparsemap._ext.vectors cimport fill
+from sparsemap._ext.workspace cimport Arena, doubles, ints
 
 
-# Rows are the shorter side. Each matched row is at a column that maximises score - price.
-cdef struct Assignment:
-    Py_ssize_t n_rows
-    Py_ssize_t n_cols
-    const double* scores
-    bint partial
-    double* prices
-    double* open_prices  # the same, but +inf for columns that this search has settled
-    double* reach  # the best gain of a path to each unsettled column
-    double* settled_gain
-    long long* via  # the row before each column on that path
-    int* settled
-    int* row_of
-    int* column_of
-    int* waiting
+cdef inline int budget_of(const Shape* shape) noexcept nogil:
+    """Cut down to one more than the shorter side."""
+    return <int>min(shape.settings[0], min(shape.rows, shape.cols) + 1.0)
 
 
-cdef inline bint augment(Assignment* state, int start) noexcept nogil:
-    """Dijkstra's search from one unmatched row. In a partial matching the path may end with a row left out."""
-    cdef Py_ssize_t j, n = state.n_cols
-    cdef double* reach = state.reach
-    cdef double* open_prices = state.open_prices
-    cdef long long* via = state.via
-    cdef const double* line
-    cdef double gain, candidate, offset = 0, exit_gain = -INFINITY
-    cdef int i, column, row = start, exit_row = start, n_settled = 0
-    for j in range(n):
-        reach[j], open_prices[j] = -INFINITY, state.prices[j]
-    while True:
-        line = state.scores + row * n
-        for j in range(n):
-            candidate = (line[j] - open_prices[j]) + offset
-            via[j] = row if candidate > reach[j] else via[j]
-            reach[j] = max(reach[j], candidate)
-        if state.partial and offset > exit_gain:
-            exit_gain, exit_row = offset, row
-        gain = largest(reach, n)
-        if gain <= exit_gain:
-            if exit_gain == -INFINITY:
-                return False
-            gain, column = exit_gain, state.column_of[exit_row]
-            state.column_of[exit_row] = -1
-            break
-        column = best_column(reach, state.row_of, n, gain)
-        if state.row_of[column] < 0:
-            break
-        state.settled[n_settled], state.settled_gain[n_settled] = column, gain
-        n_settled += 1
-        reach[column], open_prices[column], row = -INFINITY, INFINITY, state.row_of[column]
-        offset = gain - (state.scores[row * n + column] - state.prices[column])
-    for i in range(n_settled):
-        state.prices[state.settled[i]] += state.settled_gain[i] - gain
-    while column >= 0:
-        row = state.row_of[column] = via[column]
-        column, state.column_of[row] = state.column_of[row], column
-    return True
-
-
-cdef inline int best_column(const double* reach, const int* row_of, int n, double gain) noexcept nogil:
-    """Among ties a free column comes first, since it ends the search."""
-    cdef int base, column = 0
-    cdef Bits bits
-    for base in range(0, n, 64):
-        bits = bits_of_maximum(reach + base, n - base, gain)
-        while bits:
-            column = base + lowest_bit(bits)
-            if row_of[column] < 0:
-                return column
-            bits &= bits - 1
-    return column
-
-
-cdef vectorised assign(Assignment* state, bint* feasible) noexcept nogil:
-    cdef int row, column, n_waiting = 0
-    cdef const double* line
-    cdef double best
-    fill(state.prices, state.n_cols, 0)
-    memset(state.row_of, -1, (state.n_cols + state.n_rows) * sizeof(int))
-    for row in range(state.n_rows):
-        line = state.scores + row * state.n_cols
-        best = largest(line, state.n_cols)
-        if state.partial and best <= 0:
-            continue
-        column = position_of(line, state.n_cols, best)
-        if state.row_of[column] < 0 and best > -INFINITY:
-            state.row_of[column], state.column_of[row] = row, column
-        else:
-            state.waiting[n_waiting] = row
-            n_waiting += 1
-    feasible[0] = True
-    for row in state.waiting[:n_waiting]:
-        if not augment(state, row):
-            feasible[0] = False
-            return
+cdef inline int part_of(const Shape* shape, int fewer, int more) noexcept nogil:
+    return more * shape.cols + fewer if shape.rows > shape.cols else fewer * shape.cols + more
 
 
 cdef class MatchingOracle(Oracle):
-    cdef bint partial
+    cdef bint partial  # with a budget, whether fewer pairs are allowed
 
     def __init__(self, bint partial):
         self.partial = partial
 
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.width = min(shape.rows, shape.cols)
+        if shape.settings != NULL:
+            shape.width = min(shape.width, budget_of(shape))
         shape.scratch = (<size_t>shape.rows * shape.cols + 7 * <size_t>max(shape.rows, shape.cols)) * sizeof(double)
+
+    cdef inline Assignment state_in(self, const Shape* shape, const double* scores, void* scratch) noexcept nogil:
+        if shape.rows > shape.cols:
+            return open_assignment(<double*>scratch + 7 * shape.rows, shape.cols, shape.rows, self.partial, scratch)
+        return open_assignment(scores, shape.rows, shape.cols, self.partial, scratch)
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef Assignment state
-        cdef Py_ssize_t i, j, few = shape.width, many = max(shape.rows, shape.cols)
-        cdef bint feasible, tall = shape.rows > shape.cols
-        cdef double* transposed = <double*>scratch + 7 * many
-        state.n_rows, state.n_cols, state.scores, state.partial = few, many, scores, self.partial
-        state.prices = <double*>scratch
-        state.open_prices, state.reach = state.prices + many, state.prices + 2 * many
-        state.settled_gain, state.via = state.prices + 3 * many, <long long*>(state.prices + 4 * many)
-        state.settled = <int*>(state.via + many)
-        state.waiting, state.row_of = state.settled + many, state.settled + 2 * many
-        state.column_of = state.row_of + many
-        if tall:
-            state.scores = transposed
-            for j in range(many):
-                for i in range(few):
-                    transposed[i * many + j] = scores[j * few + i]
-        assign(&state, &feasible)
+        cdef Assignment state = self.state_in(shape, scores, scratch)
+        cdef Py_ssize_t i, j, count = 0, few = state.n_rows, many = state.n_cols
+        for j in range(many if shape.rows > shape.cols else 0):
+            for i in range(few):
+                (<double*>state.scores)[i * many + j] = scores[j * few + i]
+        if not (match_rows(&state) if shape.settings == NULL else match_count(&state, budget_of(shape))):
+            return 0
         for i in range(few):
-            j = state.column_of[i]
-            vertex[i] = -1 if j < 0 else j * few + i if tall else i * many + j
-        return feasible
+            if state.column_of[i] >= 0:
+                vertex[count] = part_of(shape, i, state.column_of[i])
+                count += 1
+        for i in range(count, shape.width):
+            vertex[i] = -1
+        return 1
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        """A row that gives up its column loses the slack of its next choice, and so does the column."""
+        cdef Assignment state = self.state_in(shape, scores, scratch)
+        cdef double* column_loss = doubles(arena, state.n_cols)
+        cdef const double* line
+        cdef double value, slack, row_loss
+        cdef bint may_be_free = self.partial or state.n_rows < state.n_cols
+        cdef int i, j, own
+        fill(column_loss, state.n_cols, INFINITY)
+        for i in range(state.n_rows):
+            line, own = state.scores + i * state.n_cols, state.column_of[i]
+            for j in range(state.n_cols if self.partial else 0):
+                slack = -line[j] if own < 0 and state.row_of[j] < 0 else INFINITY
+                regrets[part_of(shape, i, j)] = 0 if j == own else slack
+            if shape.settings != NULL:
+                continue
+            value = 0 if own < 0 else line[own] - state.prices[own]
+            row_loss = value if self.partial else INFINITY
+            for j in range(state.n_cols):
+                slack = value + state.prices[j] - line[j] if j != own else INFINITY
+                row_loss, column_loss[j] = min(row_loss, slack), min(column_loss[j], slack)
+            if own >= 0:
+                regrets[part_of(shape, i, own)] = row_loss
+        for j in range(state.n_cols if shape.settings == NULL else 0):
+            if state.row_of[j] >= 0:
+                slack = min(column_loss[j], state.prices[j]) if may_be_free else column_loss[j]
+                regrets[part_of(shape, state.row_of[j], j)] += slack
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int i, j, side, rows = scope.shape.rows, cols = scope.shape.cols
         cdef int* line = ints(&program.space.item, rows)
+        cdef bint full = not self.partial and scope.shape.settings == NULL
         reserve(&program.rows, rows * cols)
         # The shorter side goes first, so that it gets the blocks.
         for side in range(2):
             if (side == 0) == (rows <= cols):
                 for i in range(rows):
-                    add_count(program, scope.literals + i * cols, cols, rows <= cols and not self.partial, 1)
+                    add_count(program, scope.literals + i * cols, cols, rows <= cols and full, 1)
                 continue
             for j in range(cols):
                 for i in range(rows):
                     line[i] = scope.literals[i * cols + j]
-                add_count(program, line, rows, cols <= rows and not self.partial, 1)
+                add_count(program, line, rows, cols <= rows and full, 1)
+        if scope.shape.settings != NULL:
+            i = budget_of(&scope.shape)
+            add_count(program, scope.literals, rows * cols, 0 if self.partial else i, i)
         return 1

@@ -246,7 +246,7 @@ cdef double product_cost(const Face* face) noexcept nogil:
     cdef const Cell* cell
     for cell in face.cells[:face.n_cells]:
         if cell.kind == HULL:
-            cost += cell.hull.factor.size * (2.0 * cell.hull.factor.size + 8.0 * cell.hull.width)
+            cost += cell.hull.factor.size * (2.0 * cell.hull.factor.size + 8.0 * cell.hull.width + cell.hull.length)
     return cost
 
 

@@ -8,7 +8,8 @@ cdef class Oracle:
         self.has_map = True
 
     cdef void measure(self, Shape* shape) noexcept nogil:
-        shape.width = shape.rows * shape.cols
+        shape.width = 0 if self.valued else shape.rows * shape.cols
+        shape.scratch = shape.rows * shape.cols * sizeof(double) if self.valued else 0
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
@@ -23,6 +24,12 @@ cdef class Oracle:
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
         return self.best(shape, scores, extra, vertex, scratch)
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         return 0

@@ -74,7 +74,7 @@ cdef vectorised descend(const Chart* chart, const Chart* out, const double* scor
 cdef void score_arcs(
     const Chart* chart, const double* scores, int n, bint single_root, double* best, double* spare
 ) noexcept nogil:
-    cdef Py_ssize_t size = n * n
+    cdef Py_ssize_t word, size = n * n
     cdef Chart out = Chart(
         Table(spare, 1 - n, n), Table(spare + size, 1 - n, n), Table(spare + 2 * size, 1 - n, n),
         Table(spare + 3 * size, 1 - n, n), NULL, NULL,
@@ -82,4 +82,7 @@ cdef void score_arcs(
     fill(spare, 4 * size, -INFINITY)
     fill(best, size, -INFINITY)
     start_at_root(chart, &out, scores, n, single_root, spare + 4 * size)
+    for word in range(n):
+        if scores[word * (n + 1)] > -INFINITY:  # both halves count the root arc
+            best[word * (n + 1)] = chart.opened[word] - scores[word * (n + 1)] + spare[4 * size + n + 1 + word]
     descend(chart, &out, scores, n, best)

@@ -2,10 +2,9 @@
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.face cimport Face
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport PADDING, Program, add_free, add_row, literal_value, position_of_literal
-from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.program cimport PADDING, add_free, add_row, literal_value, position_of_literal
+from sparsemap._ext.projector cimport Shape
 from sparsemap._ext.rows cimport append, close_row, reserve
 
 cdef double[2] DIFFERENCE = [1, -1]
@@ -15,6 +14,42 @@ cdef inline void add_term(const Program* program, Face* face, const int* slots, 
     cdef int slot = -1 if literal == PADDING else slots[program.homes[position_of_literal(literal)]]
     if slot >= 0:
         append(&face.lifts, slot, 1 if literal >= 0 else -1)
+
+
+cdef int describe_pairs(Program* program, Scope* scope, int stride) except -1 nogil:
+    cdef const int* pair
+    cdef double weight
+    cdef int i
+    add_free(program, scope.literals, scope.shape.rows * scope.shape.cols)
+    for i in range(scope.extra_size):
+        pair, weight = scope.literals + stride * i, scope.extra[i]
+        if weight < 0:
+            add_row(program, pair, NULL, 2, -INFINITY, 1, -weight)
+        elif weight > 0 and pair[0] != PADDING:
+            # min(left, right) = left - max(0, left - right)
+            program.scores[program.homes[position_of_literal(pair[0])]] += weight if pair[0] >= 0 else -weight
+            add_row(program, pair, DIFFERENCE, 2, -INFINITY, 0, weight)
+    return 1
+
+
+cdef int finish_pairs(Program* program, Scope* scope, int stride, Face* face, const int* slots) except -1 nogil:
+    cdef const int* pair
+    cdef double left, right
+    cdef int i
+    reserve(&face.lifts, 2 * scope.extra_size)
+    for i in range(scope.extra_size):
+        pair = scope.literals + stride * i
+        left, right = literal_value(program, pair[0]), literal_value(program, pair[1])
+        if scope.extra[i] >= 0:
+            scope.extra_marginals[i] += min(left, right)
+            add_term(program, face, slots, pair[right < left])
+        elif left + right > 1 + 1e-9 and scope.extra[i] > -INFINITY:  # rounding times a fill is not small
+            scope.extra_marginals[i] += left + right - 1
+            add_term(program, face, slots, pair[0])
+            add_term(program, face, slots, pair[1])
+        if face.lifts.size > face.lifts.starts[face.lifts.count]:
+            close_row(&face.lifts, scope.extra_positions[i])
+    return 0
 
 
 cdef class PairOracle(Oracle):
@@ -34,35 +69,7 @@ cdef class PairOracle(Oracle):
         return 1
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        cdef const int* pair
-        cdef double weight
-        cdef int i
-        add_free(program, scope.literals, 2 * scope.shape.rows)
-        for i in range(scope.shape.rows):
-            pair, weight = scope.literals + 2 * i, scope.extra[i]
-            if weight < 0:
-                add_row(program, pair, NULL, 2, -INFINITY, 1, -weight)
-            elif weight > 0 and pair[0] != PADDING:
-                # min(left, right) = left - max(0, left - right)
-                program.scores[program.homes[position_of_literal(pair[0])]] += weight if pair[0] >= 0 else -weight
-                add_row(program, pair, DIFFERENCE, 2, -INFINITY, 0, weight)
-        return 1
+        return describe_pairs(program, scope, 2)
 
     cdef int finish_extra(self, Program* program, Scope* scope, Face* face, const int* slots) except -1 nogil:
-        cdef const int* pair
-        cdef double left, right
-        cdef int i
-        reserve(&face.lifts, 2 * scope.shape.rows)
-        for i in range(scope.shape.rows):
-            pair = scope.literals + 2 * i
-            left, right = literal_value(program, pair[0]), literal_value(program, pair[1])
-            if scope.extra[i] >= 0:
-                scope.extra_marginals[i] += min(left, right)
-                add_term(program, face, slots, pair[right < left])
-            elif left + right > 1 + 1e-9 and scope.extra[i] > -INFINITY:  # rounding times a fill is not small
-                scope.extra_marginals[i] += left + right - 1
-                add_term(program, face, slots, pair[0])
-                add_term(program, face, slots, pair[1])
-            if face.lifts.size > face.lifts.starts[face.lifts.count]:
-                close_row(&face.lifts, scope.extra_positions[i])
-        return 0
+        return finish_pairs(program, scope, 2, face, slots)

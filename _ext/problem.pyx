@@ -4,8 +4,8 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.arrays cimport rows_of, view_of
-from sparsemap._ext.program cimport PADDING, position_of_literal
-from sparsemap._ext.workspace cimport close_arena, ints, open_arena, take
+from sparsemap._ext.program cimport PADDING, all_padding, position_of_literal
+from sparsemap._ext.workspace cimport close_arena, ints, open_arena, reset_arena, take
 
 
 cdef class Group:
@@ -40,6 +40,7 @@ cdef class Problem:
             member[0] = Member(<void*>group, extra_start, self.n_factors, use_oracle[index] and group.oracle.has_map)
             extra_start += group.count * (group.extra_fixed + per_row_size(group))
             self.n_factors += group.count
+            self.serial |= group.oracle.serial
             self.n_parts += <size_t>group.count * group.rows * group.cols
 
     def __dealloc__(self):
@@ -78,6 +79,23 @@ cdef class Problem:
             for literal in literals[row * cols:(row + 1) * cols]:
                 count += (gold[position_of_literal(literal)] != 0) == (literal >= 0)
         return count
+
+    def widest(self, Py_ssize_t count):
+        """The most places that a vertex of the lone factor has, in any of the items."""
+        cdef Arena arena
+        cdef Scope scope
+        cdef Py_ssize_t item
+        cdef int width = 0
+        open_arena(&arena, 4096)
+        try:
+            for item in range(count):
+                reset_arena(&arena)
+                memset(&scope, 0, sizeof(Scope))
+                if select_parts(<Group>self.members.group, &scope, item, 0, NULL, &arena):
+                    width = max(width, scope.shape.width + scope.shape.extra_width)
+            return width
+        finally:
+            close_arena(&arena)
 
     def literals_of(self, Py_ssize_t item, int factor):
         """A factor's literals without padding, keyed by their row, for error messages."""
@@ -129,6 +147,7 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
                 if (row_mask != NULL and not row_mask[i]) or (col_mask != NULL and not col_mask[j]):
                     real[position_of_literal(line[j])] = False
             line += group.cols
+            col_mask += group.cols if group.trim == NOTHING and col_mask != NULL else 0
 
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
@@ -155,6 +174,19 @@ cdef int drop_padded(
     return count
 
 
+cdef int list_real_spans(const int* literals, int n, const char* real, int* kept) noexcept nogil:
+    """A word is real if the span of that word alone is."""
+    cdef int span, first = 0, last = 0, count = 0
+    for span in range(n):
+        kept[count] = span
+        count += (
+            real[position_of_literal(literals[first * (first + 3) // 2])]
+            and real[position_of_literal(literals[last * (last + 3) // 2])]
+        )
+        first, last = 0 if first == last else first + 1, last + (first == last)
+    return count
+
+
 cdef void mark_padding(Scope* scope, const char* real) noexcept nogil:
     cdef int i
     for i in range(scope.shape.rows * scope.shape.cols):
@@ -171,11 +203,11 @@ cdef int select_parts(
     cdef int* cols = rows + group.rows
     cdef const char* col_mask = group.col_mask.at(item, index)
     cdef int n_rows = list_unmasked(group.row_mask.at(item, index), group.rows, rows)
-    cdef int n_cols = list_unmasked(col_mask, group.cols, cols)
+    cdef int n_cols = list_unmasked(NULL if group.trim == NOTHING else col_mask, group.cols, cols)
     cdef const int* line
     cdef int* out
     cdef const int* literals = <int*>group.literals.at(index, 0)
-    cdef int j, row
+    cdef int j, row, run
     if real != NULL and group.trim > MASKED:
         n_rows = drop_padded(
             rows, n_rows, literals, group.cols, group.cols, 1, real, group.cols if group.trim == PARTIAL_ROWS else 1
@@ -183,7 +215,12 @@ cdef int select_parts(
         if group.trim == EMPTY_LINES:
             n_cols = drop_padded(cols, n_cols, literals, 1, group.rows, group.cols, real, 1)
         elif group.trim == EMPTY_WORDS:
-            cols, n_cols = rows, n_rows
+            run = group.cols // group.rows
+            n_cols = n_rows * run
+            for j in range(n_cols):
+                cols[j] = rows[j // run] * run + j % run
+        elif group.trim == EMPTY_SPANS:
+            n_cols = list_real_spans(literals, group.cols, real, cols)
     if n_rows == 0 or n_cols == 0:
         return 0
     n_cols = group.cols if group.trim == NOTHING else n_cols
@@ -192,13 +229,15 @@ cdef int select_parts(
         line = literals + <Py_ssize_t>row * group.cols
         if group.trim == NOTHING:
             for j in range(n_cols):
-                out[j] = line[j] if col_mask == NULL or col_mask[j] else PADDING
+                out[j] = line[j] if col_mask == NULL or col_mask[row * n_cols + j] else PADDING
         elif cols[n_cols - 1] == n_cols - 1:
             memcpy(out, line, n_cols * sizeof(int))
         else:
             for j in range(n_cols):
                 out[j] = line[cols[j]]
         out += n_cols
+    if group.trim == NOTHING and col_mask != NULL and all_padding(scope.literals, n_rows * n_cols):
+        return 0
     scope.oracle, scope.shape.rows, scope.shape.cols = <void*>group.oracle, n_rows, n_cols
     scope.shape.settings = <double*>group.settings.at(item, index)
     scope.rows = rows

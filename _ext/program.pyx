@@ -11,7 +11,7 @@ from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
 cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil:
     cdef Arena* arena = &program.space.item
     variables += 8  # see claim_run
-    program.size = program.n_blocks = program.n_copies = program.n_scopes = program.n_culprits = 0
+    program.size = program.n_valued = program.n_blocks = program.n_copies = program.n_scopes = program.n_culprits = 0
     program.scores, program.weights = doubles(arena, variables), doubles(arena, variables)
     program.marginals = doubles(arena, variables)
     program.positions, program.block_of = ints(arena, variables), ints(arena, variables)
@@ -194,6 +194,8 @@ cdef int add_row(
             least += min(coefficient, 0.0)
             most += max(coefficient, 0.0)
             scale = max(scale, fabs(coefficient))
+            if variable < program.n_valued:
+                least, most = -INFINITY, INFINITY
     program.rows.size = entry - program.rows.entries
     lower, upper, length = lower - constant, upper - constant, program.rows.size - start
     if real and penalty == INFINITY and max(least - upper, lower - most) > 1e-11 * (scale if length else 1):

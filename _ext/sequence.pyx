@@ -4,7 +4,9 @@ from sparsemap._ext.chain cimport new_chain
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Block, Program, add_solver_block
 from sparsemap._ext.projector cimport Scope, Shape
-from sparsemap._ext.viterbi cimport viterbi, write_path
+from sparsemap._ext.vectors cimport best_other
+from sparsemap._ext.viterbi cimport add_futures, viterbi, write_path
+from sparsemap._ext.workspace cimport Arena, doubles
 
 
 cdef class SequenceOracle(Oracle):
@@ -29,6 +31,17 @@ cdef class SequenceOracle(Oracle):
         vertex[2 * n - 1], vertex[2 * n] = vertex[0], k + vertex[n - 1]
         write_path(vertex, n, k, self.step(shape), 2 * k)
         return 1
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        cdef int part, k = shape.cols
+        cdef double* table = <double*>scratch
+        add_futures(scores, extra, extra + 2 * k, self.step(shape), shape.rows, k, table, doubles(arena, 3 * k))
+        for part in vertex[:shape.rows]:
+            regrets[part] = table[part] - best_other(table + part - part % k, k, part % k)
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         if scope.shape.rows < 2:

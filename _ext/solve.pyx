@@ -14,11 +14,11 @@ from sparsemap._ext.fills cimport guess_softening, mass_on_fills
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Limits, Outcome, optimise
 from sparsemap._ext.problem cimport Group, Problem
-from sparsemap._ext.program cimport Input, Program, Softening, close_program
+from sparsemap._ext.program cimport Input, Program, Softening, close_program, gold_at
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
 from sparsemap._ext.vectors cimport list_above
-from sparsemap._ext.workspace cimport ints, spend
+from sparsemap._ext.workspace cimport ints, spend, take
 
 
 class Status(enum.IntEnum):
@@ -50,7 +50,9 @@ cdef class SolveJob(Job):
     cdef View scores, extra, gold, marginals, extra_marginals, values, report
     cdef double temperature, margin, tolerance
     cdef long long limit
+    cdef long long listing  # see Projector
     cdef bint has_oracle  # for the whole problem
+    cdef bint has_bits  # and its vertices are 0/1
     cdef readonly bytearray faces
     cdef readonly dict culprits  # for each item that failed, the factors to blame
     cdef readonly bint stopped
@@ -67,6 +69,8 @@ cdef class SolveJob(Job):
         self.tolerance = -1 if tolerance is None else tolerance
         self.limit = -1 if limit is None else min(limit, 1 << 62)
         self.has_oracle = problem.alone and (<Group>problem.groups[0]).oracle.has_map
+        self.has_bits = self.has_oracle and not (<Group>problem.groups[0]).oracle.valued
+        self.listing = options.listing
         self.faces, self.culprits = bytearray(), {}
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
@@ -84,7 +88,7 @@ cdef class SolveJob(Job):
         )
         cdef Projector* lone = NULL
         cdef const Scope* scope
-        if status == SOLVED and program.has_fills and not self.has_oracle and program.input.softening.stand_in == 0:
+        if status == SOLVED and program.has_fills and not self.has_bits and program.input.softening.stand_in == 0:
             guess_softening(program, self.extra.numbers(item))
             close_program(program)
             status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
@@ -94,10 +98,10 @@ cdef class SolveJob(Job):
         for scope in program.scopes[:program.n_scopes]:
             if scope.projector != NULL:
                 variables += scope.extra_size
-                cells += scope.shape.rows
+                cells += scope.shape.rows + scope.shape.cols
                 lone = scope.projector if self.problem.alone else NULL
         if lone != NULL:
-            lone.limit, lone.alone = self.limit, True
+            lone.limit, lone.alone, lone.listing = self.limit, True, self.listing
             if self.temperature == 0 or self.tolerance >= 0:
                 lone.tolerance = self.tolerance if self.temperature else INFINITY
         open_face(face, &program.space.item, variables, cells)
@@ -108,7 +112,8 @@ cdef class SolveJob(Job):
         return status
 
     cdef int solve(self, Program* program, Face* face, Py_ssize_t item, Outcome* outcome) except -1 nogil:
-        cdef int status = self.attempt(program, face, item, self.has_oracle and self.temperature == 0, outcome)
+        cdef bint oracles_only = self.has_oracle and self.temperature == 0
+        cdef int status = self.attempt(program, face, item, oracles_only, outcome)
         cdef Softening* softening = &program.input.softening
         cdef double mass, last_mass = 0
         if status == STOPPED and self.limit < 0 and self.has_oracle and program.scopes.projector == NULL:
@@ -124,12 +129,12 @@ cdef class SolveJob(Job):
                 break
             last_mass, softening.stand_in = mass, max(32 * softening.stand_in, softening.fill)
             close_program(program)
-            status = self.attempt(program, face, item, False, outcome)
+            status = self.attempt(program, face, item, oracles_only, outcome)
         return status
 
     cdef inline double tidy(self, double marginal) noexcept nogil:
         """A linear program's solution is made exactly integral where it is so up to rounding."""
-        if self.temperature == 0 and marginal != 0 and fabs(marginal - round(marginal)) < 1e-6:
+        if self.temperature == 0 and not self.has_oracle and fabs(marginal - round(marginal)) < 1e-6:
             return round(marginal)
         return marginal
 
@@ -137,19 +142,21 @@ cdef class SolveJob(Job):
         cdef Numbers source = program.input.scores, target = self.marginals.numbers(item)
         cdef const char* gold = program.input.gold
         cdef int* moved = ints(&program.space.temp, program.size + 1)
-        cdef double u, score, value = -overshoot * self.temperature
-        cdef int i, position, on, count
+        cdef double u, on, score, value = -overshoot * self.temperature
+        cdef int i, position, count = 0
         cdef const Scope* scope
-        count = list_above(program.marginals, 0, program.size, 0, moved)
-        for i in range(0 if gold == NULL else program.size):
+        for i in range(program.n_valued):
+            moved[i], count = i, i + 1
+        count += list_above(program.marginals, count, program.size, 0, moved + count)
+        for i in range(program.n_valued, 0 if gold == NULL else program.size):
             if program.positions[i] >= 0 and gold[program.positions[i]] and not program.marginals[i] > 0:
                 moved[count] = i
                 count += 1
         for i in moved[:count]:
             position, u = program.positions[i], self.tidy(program.marginals[i])
             if position >= 0:
-                on = gold != NULL and gold[position] != 0
-                score = read(source, position) + (self.margin if gold != NULL and not on else 0)
+                on = gold_at(&program.input, position)
+                score = read(source, position) + self.margin * (1 - on)
                 value += (score - self.temperature * (u + on) / 2) * (u - on) if u != on else 0
                 write(target, position, u - on)
         source, target = self.extra.numbers(item), self.extra_marginals.numbers(item)
@@ -161,10 +168,19 @@ cdef class SolveJob(Job):
                     value += read(source, position) * u
                     write(target, position, u)
         write(self.values.numbers(item), 0, value if gold == NULL else max(value, 0.0))
-        return gold == NULL or value < INFINITY
+        return gold == NULL or fabs(value) < INFINITY
 
     cdef int record_failure(self, const Program* program, Py_ssize_t item) except -1 with gil:
         self.culprits[item] = [program.culprits[i] for i in range(program.n_culprits)]
+        return 0
+
+    cdef int load_real_gold(self, Program* program) except -1 nogil:
+        cdef char* codes = <char*>take(&program.space.item, self.problem.size)
+        cdef const double* values = <const double*>program.input.gold
+        cdef int i
+        for i in range(self.problem.size):
+            codes[i] = 0 if values[i] == 0 else 1 if values[i] == 1 else 2
+        program.input.gold, program.input.gold_values = codes, values
         return 0
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
@@ -178,15 +194,17 @@ cdef class SolveJob(Job):
         cdef int status
         program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
         program.input = Input(
-            self.scores.numbers(item), self.gold.at(item, 0), self.margin, coldness, Softening(-INFINITY, 0),
+            self.scores.numbers(item), self.gold.at(item, 0), NULL, self.margin, coldness, Softening(-INFINITY, 0),
             self.temperature > 0,
         )
+        if self.gold.buffer.itemsize == sizeof(double):
+            self.load_real_gold(&program)
         self.marginals.zero(item)
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)
         status = self.solve(&program, &face, item, &outcome)
         report[<int>FACE] = -1
-        if status <= STOPPED and program.size and face.size and self.temperature:
+        if status <= STOPPED and program.size and (self.listing or (face.size and self.temperature)):
             # Each face follows its item's number and its own size, by which `collect` finds it.
             face.temperature, size = self.temperature, packed_size(&face)
             saved = worker.save(size + 2)

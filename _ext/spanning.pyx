@@ -40,7 +40,9 @@ cdef double nudge_size(const ActiveSet* self, double tie) noexcept nogil:
     for part in parts_of(self, 0)[:self.hull.width]:
         if part >= 0:
             nudge += 1e-14 * fabs(self.scores[part])
-    return nudge
+    for part in range(self.hull.length):
+        nudge += 1e-14 * fabs(self.scores[part]) / self.hull.scale if self.hull.values[part] != 0 else 0
+    return nudge * self.hull.scale
 
 
 cdef vectorised fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil:
@@ -82,6 +84,11 @@ cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -
             from_coordinates(&self.hull, self.target, along)
         shift_scores(self, nudge, random, along)
         distance = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0
+        # Under ties the solution can lie on the rim of the face, and any part of that gives a valid derivative.
+        # A list of structures must cover whichever part was chosen, so it looks both ways.
+        if distance == 0 and self.base.listing:
+            shift_scores(self, -nudge, random, along)
+            distance = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0
         if distance == 0:
             break
         insert(self, distance, 0)
@@ -164,7 +171,8 @@ cdef int span_by_neighbours(ActiveSet* self, Face* face, const int* positions, d
 
 
 cdef int span(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:
-    cdef bint may_switch = self.base.alone and self.base.scope.shape.extra_width == 0
+    cdef bint may_switch = self.base.alone and not self.base.listing
+    may_switch &= self.base.scope.shape.extra_width == 0 and self.hull.length == 0
     if span_by_vertices(self, tie, may_switch):
         return 0
     if may_switch and span_by_neighbours(self, face, positions, tie):

@@ -1,16 +1,21 @@
-"""Dependency trees over [dependent, head] scores with the root arc on the diagonal."""
+"""Dependency trees over [dependent, head] scores with the root arc on the diagonal.
+
+With labels, each arc is a run of columns, one for each label.
+"""
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.arborescence cimport arborescence_scratch, best_arborescence
+from sparsemap._ext.arborescence cimport arborescence_scratch, best_arborescence, bound_head_regrets
 from sparsemap._ext.chart cimport Chart
 from sparsemap._ext.cuts cimport add_violated_sets
 from sparsemap._ext.eisner cimport best_projective, eisner_scratch, full_chart
 from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.outside cimport score_arcs
 from sparsemap._ext.program cimport COUNT, Program, add_count, add_row
 from sparsemap._ext.projector cimport Scope, Shape
 from sparsemap._ext.shortlist cimport best_on_shortlist, make_shortlist, shortlist_memory
-from sparsemap._ext.workspace cimport ints
+from sparsemap._ext.vectors cimport best_other, largest, position_of, vectorised
+from sparsemap._ext.workspace cimport Arena, doubles, ints
 
 cdef int LONG = 56  # words from which a projective tree gains by a shortlist
 
@@ -22,11 +27,17 @@ cdef inline int heads_to_parts(int* vertex, int n) noexcept nogil:
     return 1
 
 
-cdef bint all_claimed(const Program* program, int n, int start) noexcept nogil:
+cdef vectorised best_labels(const double* scores, Py_ssize_t n, Py_ssize_t n_labels, double* arcs) noexcept nogil:
+    cdef Py_ssize_t arc
+    for arc in range(n * n):
+        arcs[arc] = largest(scores + arc * n_labels, n_labels)
+
+
+cdef bint all_claimed(const Program* program, int n, int cols, int start) noexcept nogil:
     """Whether the variables from `start` on are n counts of their own, so that none is negated or repeated."""
     cdef int word
     for word in range(n):
-        if program.blocks[program.block_of[start + word * n]].kind != COUNT:
+        if program.blocks[program.block_of[start + word * cols]].kind != COUNT:
             return False
     return True
 
@@ -38,22 +49,64 @@ cdef class TreeOracle(Oracle):
     def __init__(self, bint projective, bint single_root):
         self.projective, self.single_root = projective, single_root
 
+    cdef inline size_t search_scratch(self, size_t n) noexcept nogil:
+        return eisner_scratch(n) if self.projective else arborescence_scratch(n)
+
+    cdef inline double* arcs_in(self, const Shape* shape, const double* scores, void* scratch) noexcept nogil:
+        """The scores of the arcs, each with its best label."""
+        if shape.cols == shape.rows:
+            return <double*>scores
+        return <double*>(<char*>scratch + self.search_scratch(shape.rows))
+
     cdef void measure(self, Shape* shape) noexcept nogil:
-        shape.width = shape.rows
-        shape.scratch = eisner_scratch(shape.rows) if self.projective else arborescence_scratch(shape.rows)
-        if self.projective and shape.rows >= LONG:
+        shape.width, shape.scratch = shape.rows, self.search_scratch(shape.rows)
+        if shape.cols > shape.rows:
+            shape.scratch += <size_t>shape.rows * shape.rows * sizeof(double)
+        elif self.projective and shape.rows >= LONG:
             shape.scratch += shortlist_memory(shape.rows)
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int n = shape.rows
+        cdef int word, arc, n = shape.rows, n_labels = shape.cols // n
+        cdef double* arcs = self.arcs_in(shape, scores, scratch)
+        if n_labels > 1:
+            best_labels(scores, n, n_labels, arcs)
+        if not (best_projective if self.projective else best_arborescence)(arcs, n, self.single_root, vertex, scratch):
+            return 0
+        heads_to_parts(vertex, n)
+        for word in range(n if n_labels > 1 else 0):
+            arc = vertex[word]
+            vertex[word] = arc * n_labels + position_of(scores + arc * n_labels, n_labels, arcs[arc])
+        return 1
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        cdef int word, part, head, n = shape.rows, n_labels = shape.cols // n
+        cdef const double* arcs = self.arcs_in(shape, scores, scratch)
+        cdef double* of_heads = doubles(arena, n)
+        cdef double* totals = doubles(arena, <size_t>n * n)
+        cdef int* heads = ints(arena, n)
+        cdef Chart chart = full_chart(n, scratch)
+        for word in range(n):
+            heads[word] = vertex[word] // n_labels - word * n
         if self.projective:
-            return best_projective(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
-        return best_arborescence(scores, n, self.single_root, vertex, scratch) and heads_to_parts(vertex, n)
+            score_arcs(&chart, arcs, n, self.single_root, totals, doubles(arena, 4 * <size_t>n * n + 2 * n + 1))
+            for word in range(n):
+                head = heads[word]
+                of_heads[word] = totals[word * n + head] - best_other(totals + word * n, n, head)
+        else:
+            bound_head_regrets(arcs, n, heads, scratch, of_heads, arena)
+        for word in range(n):
+            part = vertex[word]
+            regrets[part] = scores[part] - best_other(scores + part - part % n_labels, n_labels, part % n_labels)
+            regrets[part] = min(regrets[part], of_heads[word])
+        return 0
 
     cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
-        if not self.projective or shape.rows < LONG:
+        if not self.projective or shape.rows < LONG or shape.cols > shape.rows:
             return False
         cdef Chart chart = full_chart(shape.rows, scratch)
         cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)
@@ -68,18 +121,19 @@ cdef class TreeOracle(Oracle):
         return best_on_shortlist(scores, n, self.single_root, vertex, memory) and heads_to_parts(vertex, n)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        cdef int word, n = scope.shape.rows, start = program.size
+        cdef int word, label, n = scope.shape.rows, cols = scope.shape.cols, n_labels = cols // n, start = program.size
         cdef int* roots
         if self.projective:
             return 0
         for word in range(n):
-            add_count(program, scope.literals + word * n, n, 1, 1)
-        scope.start = start if program.size == start + n * n and all_claimed(program, n, start) else -1
+            add_count(program, scope.literals + word * cols, cols, 1, 1)
+        scope.start = start if program.size == start + n * cols and all_claimed(program, n, cols, start) else -1
         if self.single_root:
-            roots = ints(&program.space.item, n)
+            roots = ints(&program.space.item, cols)
             for word in range(n):
-                roots[word] = scope.literals[word * (n + 1)]
-            add_row(program, roots, NULL, n, 1, 1, INFINITY)
+                for label in range(n_labels):
+                    roots[word * n_labels + label] = scope.literals[word * (cols + n_labels) + label]
+            add_row(program, roots, NULL, cols, 1, 1, INFINITY)
         scope.lazy = True
         return 1
 

@@ -6,7 +6,15 @@ from libc.string cimport memcpy, memmove
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.triangle cimport Triangle, column, remove_row, solve_lower
-from sparsemap._ext.vectors cimport dot, sum_at
+from sparsemap._ext.valued cimport (
+    grow_values,
+    keep_values,
+    overlap_values,
+    penalty_of_values,
+    remove_values,
+    score_values,
+)
+from sparsemap._ext.vectors cimport add_exactly, dot, sum_at
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, spend
 
 cdef double DEPENDENT = 1e-10  # squared distance from the hull, relative to the vertex's squared norm
@@ -19,7 +27,7 @@ cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil:
     cdef double* vectors = doubles(arena, 6 * capacity)
     cdef double** fields[6]
     cdef Triangle factor = Triangle(doubles(arena, capacity * capacity), count, capacity, False)
-    fields[:] = [&self.hull.ones, &self.mixture, &self.high, &self.low, &self.solved, &self.target]
+    fields[:] = [&self.hull.ones, &self.hull.mixture, &self.high, &self.low, &self.solved, &self.target]
     for j in range(6):
         if count:
             memcpy(vectors + j * capacity, fields[j][0], count * sizeof(double))
@@ -30,24 +38,22 @@ cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil:
     # The oracle writes parts and extras in one piece, so the last place has room for both.
     self.hull.vertices = <int*>enlarged(arena, self.hull.vertices, count * parts, capacity * parts + extras)
     self.extras = <int*>enlarged(arena, self.extras, count * extras, capacity * extras)
-    return 0
+    return grow_values(self) if self.hull.length else 0
 
 
 cdef inline void accumulate(const double* scores, const int* parts, int n, double* high, double* low) noexcept nogil:
-    cdef double term, total, virtual, upper = high[0], lower = low[0]
+    cdef double upper = high[0], lower = low[0]
     cdef int part
     for part in parts[:n]:
-        term = scores[part] if part >= 0 else 0
-        total = upper + term
-        virtual = total - upper
-        lower += (upper - (total - virtual)) + (term - virtual)
-        upper = total
+        add_exactly(scores[part] if part >= 0 else 0, &upper, &lower)
     high[0], low[0] = upper, lower
 
 
 cdef void score_vertex(ActiveSet* self, int j) noexcept nogil:
     cdef const Scope* scope = self.base.scope
     self.high[j] = self.low[j] = 0
+    if self.hull.length:
+        score_values(self, j)
     accumulate(self.scores, parts_of(self, j), self.hull.width, self.high + j, self.low + j)
     accumulate(scope.extra, extras_of(self, j), scope.shape.extra_width, self.high + j, self.low + j)
 
@@ -67,13 +73,15 @@ cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil:
     if not found:
         return 0
     memcpy(extras_of(self, count), vertex + self.hull.width, scope.shape.extra_width * sizeof(int))
+    if self.hull.length:
+        keep_values(self)
     score_vertex(self, count)
-    spend(self.base.space, <double>count * count + size_of(self) * (10.0 + scope.shape.cols))
+    spend(self.base.space, count * (1.0 * count + self.hull.length) + size_of(self) * (10.0 + scope.shape.width))
     return 1
 
 
 cdef double reduced_score(const ActiveSet* self, int j) noexcept nogil:
-    cdef double total = relative_score(self, j)
+    cdef double total = relative_score(self, j) - (penalty_of_values(self, j) if self.hull.length else 0)
     cdef int part
     for part in parts_of(self, j)[:self.hull.width]:
         if part >= 0:
@@ -99,6 +107,8 @@ cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
         self.target[j] = 1 + sum_at(marks, parts_of(self, j), width)
     for part in parts_of(self, count)[:width]:
         marks[part] = 0
+    if self.hull.length:
+        norm += overlap_values(self)
     solve_lower(&self.hull.factor, self.target)
     outside = norm - dot(self.target, self.target, count)
     return sqrt(outside) if outside > DEPENDENT * norm else 0
@@ -111,7 +121,7 @@ cdef void insert(ActiveSet* self, double distance, double probability) noexcept 
     column(&self.hull.factor, count)[count] = 1 / distance
     self.hull.ones[count] = (1 - dot(self.target, self.hull.ones, count)) / distance
     self.solved[count] = (relative_score(self, count) - dot(self.target, self.solved, count)) / distance
-    self.mixture[count] = probability
+    self.hull.mixture[count] = probability
     self.hull.factor.size += 1
 
 
@@ -119,7 +129,9 @@ cdef void remove(ActiveSet* self, int j, bint with_candidate) noexcept nogil:
     cdef size_t moved = self.hull.factor.size + with_candidate - j - 1
     memmove(parts_of(self, j), parts_of(self, j + 1), moved * self.hull.width * sizeof(int))
     memmove(extras_of(self, j), extras_of(self, j + 1), moved * self.base.scope.shape.extra_width * sizeof(int))
-    memmove(self.mixture + j, self.mixture + j + 1, moved * sizeof(double))
+    memmove(self.hull.mixture + j, self.hull.mixture + j + 1, moved * sizeof(double))
     memmove(self.high + j, self.high + j + 1, moved * sizeof(double))
     memmove(self.low + j, self.low + j + 1, moved * sizeof(double))
+    if self.hull.length:
+        remove_values(self, j, moved)
     remove_row(&self.hull.factor, j, self.hull.ones, self.solved)

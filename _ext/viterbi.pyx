@@ -83,3 +83,29 @@ cdef bint viterbi(
 ) noexcept nogil:
     decode(scores, ends, transitions, step, n, k, tags, table)
     return tags[n - 1] >= 0
+
+
+cdef vectorised pass_back(const double* ahead, const double* matrix, int k, double* sums, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(k):
+        for j in range(k):
+            sums[j] = matrix[i * k + j] + ahead[j]
+        out[i] = largest(sums, k)
+
+
+cdef void add_futures(
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, double* table,
+    double* spare,
+) noexcept nogil:
+    cdef double* future = spare + k
+    cdef Py_ssize_t t, j
+    cdef double top
+    for j in range(k):
+        future[j] = ends[k + j]  # which the table's last row has already
+    for t in range(n - 1, 0, -1):
+        top = largest(future, k)
+        for j in range(k):
+            spare[j] = (future[j] - top) + scores[t * k + j]
+        pass_back(spare, transitions + (t - 1) * step, k, spare + 2 * k, future)
+        for j in range(k):
+            table[(t - 1) * k + j] += future[j]

@@ -1,13 +1,19 @@
 """Exact, fast SparseMAP and LP-SparseMAP for NumPy and PyTorch."""
 
 from sparsemap._threads import set_num_threads
+from sparsemap.distribution import Distribution
 from sparsemap.errors import ConvergenceError, ConvergenceWarning, InfeasibleError
+from sparsemap.factors.alignment import Alignment
 from sparsemap.factors.base import Factor
+from sparsemap.factors.custom import Custom
+from sparsemap.factors.highlights import Highlights
 from sparsemap.factors.linear import Knapsack, Linear
-from sparsemap.factors.logic import AndOut, AtMostOne, Budget, Imply, Or, OrOut, Xor, XorOut
+from sparsemap.factors.logic import AndOut, AtMostOne, BitVector, Budget, Imply, Or, OrOut, Xor, XorOut
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.pair import Pair
+from sparsemap.factors.ranking import Ranking
 from sparsemap.factors.sequence import Sequence
+from sparsemap.factors.spans import SpanTree
 from sparsemap.factors.table import Table
 from sparsemap.factors.tree import DepTree
 from sparsemap.graph import FactorGraph, TorchFactorGraph
@@ -29,18 +35,24 @@ from sparsemap.mappings import (
     sparsemax_hinge_loss,
     sparsemax_loss,
 )
+from sparsemap.oracles import check_oracle, get_include
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
 __all__ = [
+    "Alignment",
     "AndOut",
     "AtMostOne",
+    "BitVector",
     "Budget",
     "ConvergenceError",
     "ConvergenceWarning",
+    "Custom",
     "DepTree",
+    "Distribution",
     "Factor",
     "FactorGraph",
+    "Highlights",
     "Imply",
     "InfeasibleError",
     "Knapsack",
@@ -49,13 +61,16 @@ __all__ = [
     "Or",
     "OrOut",
     "Pair",
+    "Ranking",
     "Sequence",
     "Solution",
+    "SpanTree",
     "Table",
     "TorchFactorGraph",
     "Variables",
     "Xor",
     "XorOut",
+    "check_oracle",
     "constrained_softmax",
     "constrained_sparsemax",
     "entmax",
@@ -63,6 +78,7 @@ __all__ = [
     "entmax15_loss",
     "entmax_loss",
     "fusedmax",
+    "get_include",
     "oscarmax",
     "set_num_threads",
     "sparsegen",

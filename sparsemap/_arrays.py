@@ -24,6 +24,14 @@ def library(array: Array) -> Any:
     return sys.modules["torch"] if is_tensor(array) else np
 
 
+def like(model: Array, array: Array) -> Array:
+    """The array in the model's library and on its device, and if it is floating-point, in its precision."""
+    if not is_tensor(model):
+        return array.astype(model.dtype, copy=False) if array.dtype.kind == "f" else array
+    tensor = array if is_tensor(array) else library(model).from_numpy(np.require(array, requirements=["C", "W"]))
+    return tensor.to(model.device, model.dtype if tensor.is_floating_point() else tensor.dtype)
+
+
 def as_scores(value: Any, name: str) -> Array:
     """The value as a floating-point array or tensor."""
     if is_tensor(value):

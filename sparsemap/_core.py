@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsemap._arrays import Numbers, Shape, item_name
-from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
@@ -26,6 +25,8 @@ METHODS = ("auto", "active-set")
 N_COLUMNS = int(Column.N_COLUMNS)
 
 Results = tuple[Halves, Numbers, Numbers, SolveJob]  # marginals, values, report
+# Goes straight to the oracle, given the problem, the inputs, the batch and the threads. None stands for a failure.
+Decoder = Callable[[Problem, Halves, Shape, int], list[Numbers] | None]
 
 
 class Options(NamedTuple):
@@ -35,13 +36,14 @@ class Options(NamedTuple):
     max_iter: int | None = None
     margin: float = 0.0
     integral: bool = False
+    listing: int = 0  # see Projector.listing
 
 
 DEFAULTS, LINEAR = Options(), Options(temperature=0.0)
 
 
 def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
-    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin, False) == DEFAULTS:
+    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin) == DEFAULTS[:5]:
         return DEFAULTS
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
@@ -60,14 +62,14 @@ def checked_options(temperature: float, method: str, tol: float | None, max_iter
 
 
 class Task:
-    """What to compute. With `labels`, that is each row's best choice; otherwise marginals, or with gold a loss."""
+    """What to compute. With a decoder, that is structures; otherwise marginals, or with gold a loss."""
 
-    __slots__ = ("batch", "gold", "labels", "model", "options", "settings")
+    __slots__ = ("batch", "decoder", "gold", "model", "options", "settings")
 
     def __init__(
-        self, model: Model, batch: Shape, options: Options, gold: Sequence[Gold] = (), labels: Numbers | None = None
+        self, model: Model, batch: Shape, options: Options, gold: Sequence[Gold] = (), decoder: Decoder | None = None
     ) -> None:
-        self.model, self.batch, self.options, self.gold, self.labels = model, batch, options, gold, labels
+        self.model, self.batch, self.options, self.gold, self.decoder = model, batch, options, gold, decoder
         self.settings = model.settings + [piece.setting for piece in gold] if gold else model.settings
 
 
@@ -79,25 +81,22 @@ def solve_items(
     count = values.size
     marginals = task.model.layout.empty(task.batch, count, inputs)
     job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
-    job.run(count if items is None else items, threads, pool)
+    job.run(count if items is None else items, 1 if problem.serial else threads, pool)
     return marginals, values, report, job
 
 
 def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
     """`arrays` are the scores, the extra scores and then the task's settings.
 
-    Returns marginals for each array of scores, then the values, the report and the faces' bytes; or the choices alone.
+    Returns marginals for each array of scores, then the values, the report and the faces' bytes; or what is decoded.
     """
     model, batch, layout = task.model, task.batch, task.model.layout
     inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
     problem = model.problem(batch, settings, task.options.method == "active-set")
-    if task.labels is not None:
-        choices = np.empty((*batch, len(task.labels)), np.int64)
-        choices.fill(model.factors[0]._no_choice)
-        decoder = ArgmaxJob(problem, math.prod(batch), inputs, task.labels, choices)
-        decoder.run(math.prod(batch), threads, pool)
-        if not decoder.failures:
-            return [choices]
+    if task.decoder is not None:
+        decoded = task.decoder(problem, inputs, batch, threads)
+        if decoded is not None:
+            return decoded
         # The general route fails in the same way, and says why.
     gold = _encode_gold(task, batch, list(settings)) if task.gold else None
     marginals, values, report, job = solve_items(problem, task, inputs, gold, threads)
@@ -129,11 +128,13 @@ def backward(
 def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
     if task.gold[0].literals is None:
         return task.gold[0].encode(values[0], batch)
-    joined = np.zeros((math.prod(batch), task.model.layout.size), np.int8)
+    real = any(factor._valued for factor in task.model.factors)
+    joined = np.zeros((math.prod(batch), task.model.layout.size), np.float64 if real else np.int8)
     for gold, value in zip(task.gold, values, strict=True):
         assert gold.literals is not None
-        negated = gold.literals < 0
-        joined[:, np.where(negated, ~gold.literals, gold.literals)] = gold.encode(value, batch) ^ negated
+        codes, negated = gold.encode(value, batch), gold.literals < 0
+        flipped = 1 - codes if real else codes ^ 1
+        joined[:, np.where(negated, ~gold.literals, gold.literals)] = np.where(negated, flipped, codes)
     return joined
 
 

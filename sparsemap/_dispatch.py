@@ -25,7 +25,7 @@ def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
     shapes = task.model.layout.shapes
     inputs = [None if a is None else expand(a, task.batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
     outputs = _core.forward(task, inputs + [to_numpy(setting.array) for setting in task.settings], thread_count())
-    if task.labels is not None:
+    if task.decoder is not None:
         return outputs
     first = next(array for array in arrays if array is not None)
     for i, array in enumerate([*arrays, first]):

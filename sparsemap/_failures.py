@@ -7,6 +7,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, item_name
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
+from sparsemap._gold import as_codes
 from sparsemap._layout import Halves
 from sparsemap._model import Model
 from sparsemap.errors import InfeasibleError
@@ -38,7 +39,8 @@ def explain(
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
     literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
-    codes = np.append(gold[item], 1).take(np.where(literals < 0, ~literals, literals), mode="clip") ^ (literals < 0)
+    positions = np.where(literals < 0, ~literals, literals)
+    codes = np.append(as_codes(gold[item]), 1).take(positions, mode="clip") ^ (literals < 0)
     fault = factor._gold_fault(codes, list(rows))
     return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
 

@@ -34,12 +34,32 @@ def compact_gold(gold: Array, slices: Shape, labels: Numbers, may_be_empty: bool
     return Gold(Setting(gold, len(slices) + 1), None, encode)
 
 
-def dense_gold(gold: Array, shape: Shape) -> Gold:
+def labelled_gold(gold: Array, slices: Shape, heads: Numbers, n_labels: int) -> Gold:
+    """A head and a label for each row of `heads`."""
+    encode_heads = compact_gold(gold, slices, heads, False).encode
+
     def encode(values: Numbers, batch: Shape) -> Numbers:
-        rows = _gold_rows(values, batch, shape, values.dtype)
-        return np.where(rows == 0, np.int8(0), np.where(rows == 1, np.int8(1), np.int8(INVALID)))
+        labels = _gold_rows(values, batch, (*slices, len(heads), 2), np.float64)[:, 1::2, None, None]
+        chosen = labels == np.arange(n_labels)
+        codes = encode_heads(values[..., 0], batch).reshape(*labels.shape[:2], heads.shape[1], 1)
+        codes = np.where(chosen.any(-1, keepdims=True) & (codes != INVALID), codes & chosen, np.int8(INVALID))
+        return codes.reshape(len(codes), labels.shape[1] * heads.shape[1] * n_labels)
+
+    return Gold(Setting(gold, len(slices) + 2), None, encode)
+
+
+def dense_gold(gold: Array, shape: Shape, real: bool) -> Gold:
+    """With `real`, the numbers stand for themselves."""
+
+    def encode(values: Numbers, batch: Shape) -> Numbers:
+        rows = _gold_rows(values, batch, shape, np.float64 if real else values.dtype)
+        return rows if real else as_codes(rows)
 
     return Gold(Setting(gold, len(shape)), None, encode)
+
+
+def as_codes(values: Numbers) -> Numbers:
+    return np.where(values == 0, np.int8(0), np.where(values == 1, np.int8(1), np.int8(INVALID)))
 
 
 def _gold_rows(gold: Numbers, batch: Shape, shape: Shape, dtype: Any) -> Numbers:

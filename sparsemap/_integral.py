@@ -26,6 +26,8 @@ def make_integral(task: Task, settings: Sequence[Numbers], inputs: Halves, relax
     assert relaxed[0] is not None
     model, batch, count, size = task.model, task.batch, math.prod(task.batch), task.model.layout.size
     marginals = relaxed[0].reshape(count, size)
+    if not ((marginals >= 0) & (marginals <= 1)).all():
+        raise ValueError("solve_map(exact=True) searches 0/1 assignments, but some variables lie outside [0, 1]")
     fractional = np.flatnonzero((marginals != np.round(marginals)).any(axis=1)).tolist()
     # One count for each variable holds its bounds, which the core reads afresh at every solve.
     bounds = np.repeat(np.round(marginals)[..., None].astype(np.float64), 2, axis=2)

@@ -33,6 +33,14 @@ class Layout:
             return self._scores.join(arrays, batch), None
         return self._scores.join(arrays, batch), self._extras.join(arrays[self.n_scores :], batch)
 
+    def join_scores(self, arrays: Sequence[Numbers | None], batch: Shape) -> Numbers:
+        joined = self._scores.join(arrays, batch)
+        assert joined is not None
+        return joined
+
+    def split_scores(self, joined: Numbers, batch: Shape) -> list[Numbers]:
+        return self._scores.split(joined.reshape(batch + self._scores.shape), batch)
+
     def empty(self, batch: Shape, count: int, like: Halves) -> Halves:
         """For `count` items, in the higher precision of the two halves."""
         scores, extra = like
@@ -74,7 +82,7 @@ class _Half:
             self._pieces.append((self.size, self.size + math.prod(shape), shape))
             self.size += math.prod(shape)
         self._single = len(shapes) == 1
-        self._shape = shapes[0] if self._single else (self.size,)
+        self.shape = shapes[0] if self._single else (self.size,)
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Numbers | None:
         if self._single:
@@ -94,8 +102,8 @@ class _Half:
 
     def empty(self, batch: Shape, count: int, dtype: np.dtype[Any]) -> Numbers:
         if count * self.size < 2**15:
-            return np.empty(batch + self._shape, dtype)
-        return np.frombuffer(Memory(count * self.size * dtype.itemsize), dtype).reshape(batch + self._shape)
+            return np.empty(batch + self.shape, dtype)
+        return np.frombuffer(Memory(count * self.size * dtype.itemsize), dtype).reshape(batch + self.shape)
 
     def split(self, joined: Numbers | None, batch: Shape) -> list[Numbers]:
         assert joined is not None

@@ -57,9 +57,15 @@ class Model:
             return Problem(groups, (0,), (oracle_only,), self.layout.size, mask, True)
         use_oracle = [oracle_only and factor._is_structure for factor in self.factors]
         # Whoever asks first gets the variables as a block, so factors that need one go first.
-        priorities = [0 if only else factor._priority for factor, only in zip(self.factors, use_oracle, strict=True)]
+        priorities = [min(f._priority, 0 if only else 9) for f, only in zip(self.factors, use_oracle, strict=True)]
         order = sorted(range(len(groups) + len(more)), key=[*priorities, math.inf].__getitem__)
         return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
+
+    def problem_of(self, factor: Factor, batch: Shape, values: Iterator[Numbers]) -> Problem:
+        """For the active set on the one factor, which a graph without factors does not list."""
+        return Model((factor,), self.layout.shapes[: self.layout.n_scores], self.masks, True).problem(
+            batch, values, True
+        )
 
     def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers:
         pieces = []

@@ -41,8 +41,8 @@ def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[A
         inputs[i] = array if array.shape == task.batch + shape else array.expand(task.batch + shape)
     for setting in task.settings:
         inputs.append(setting.array)
-    if task.labels is not None:
-        return [(Argmax.apply if _transforming() else Argmax.forward)(task, *inputs)]
+    if task.decoder is not None:
+        return (Decode.apply if _transforming() else Decode.forward)(task, *inputs)
     if _transforming():
         return TransformedSolve.apply(task, *inputs)  # type: ignore[no-any-return]
     outputs = _apply_solve(task, *inputs)
@@ -206,21 +206,24 @@ class Jacobian(torch.autograd.Function):
         return Jacobian.apply(args[0], report, args[2], *vectors), (0,) * len(vectors)
 
 
-class Argmax(torch.autograd.Function):
+class Decode(torch.autograd.Function):
     """A Function only so that torch.func unwraps its inputs."""
 
     @staticmethod
-    def forward(task: Task, *inputs: Any) -> Tensor:
-        return torch.from_numpy(_forward(task, inputs)[0]).to(inputs[0].device)
+    def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
+        device = next(filter(torch.is_tensor, inputs)).device
+        return tuple([torch.from_numpy(array).to(device) for array in _forward(task, inputs)])
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        ctx.mark_non_differentiable(output)
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
+        ctx.mark_non_differentiable(*output)
+        ctx.n_outputs = len(output)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> None:
-        return None
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
+        return (None,) * int(ctx.n_outputs)
 
     @staticmethod
-    def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Tensor, int]:
-        return Argmax.apply(*_mapped_task(info.batch_size, dims, args)), 0
+    def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int, ...]]:
+        outputs = Decode.apply(*_mapped_task(info.batch_size, dims, args))
+        return outputs, (0,) * len(outputs)

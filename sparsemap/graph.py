@@ -187,16 +187,17 @@ class FactorGraph:
     def _solve(self, options: Options) -> Solution:
         self._values = ()
         model, (batch, arrays) = self._model(), self._inputs()
-        outputs = _dispatch.run(Task(model, batch, options), arrays)
+        task = Task(model, batch, options)
+        outputs = _dispatch.run(task, arrays)
         self._values = outputs[: len(self._variables)]
-        return Solution(model, outputs, arrays)
+        return Solution(task, outputs, arrays)
 
     def _gold_for(self, variables: Variables, values: Array) -> Gold:
-        if values.ndim == self.batch_dims + variables.ndim - 1:
-            for factor in self._factors:
-                if factor._labels is not None and np.array_equal(factor._given, variables._literals):
-                    return factor._gold(values)._replace(literals=variables._literals.ravel())
-        return dense_gold(values, variables.shape)._replace(literals=variables._literals.ravel())
+        for factor in self._factors if values.ndim == self.batch_dims + variables.ndim - 1 else ():
+            if factor._labels is not None and np.array_equal(factor._given, variables._literals):
+                return factor._gold(values)._replace(literals=variables._literals.ravel())
+        real = any(factor._valued for factor in self._factors)
+        return dense_gold(values, variables.shape, real)._replace(literals=variables._literals.ravel())
 
     def _value_of(self, variables: Variables) -> Array:
         if len(self._values) != len(self._variables):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, as_scores, check_shape, is_tensor, library
+from sparsemap._arrays import Array, Numbers, as_scores, check_shape, is_tensor, library, like
+from sparsemap._core import Task
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.solve import Column, Status
-from sparsemap._model import Model
+from sparsemap._mixtures import Mixtures, Saved
 from sparsemap._threads import thread_count
+from sparsemap.distribution import Distribution
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
@@ -24,8 +27,9 @@ class Solution:
     With tensors, `marginals`, `extra_marginals` and `value` are differentiable.
     """
 
-    def __init__(self, model: Model, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
-        self._layout, self._factors = model.layout, model.factors
+    def __init__(self, task: Task, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
+        model = task.model
+        self._task, self._layout, self._factors = task, model.layout, model.factors
         *self._marginals, self._value, self._report, self._faces = outputs
         self._inputs = inputs
         self._lone = model.factors[0] if model.alone and model.factors[0]._graph is None else None
@@ -76,6 +80,34 @@ class Solution:
             result = whole & result
         return result
 
+    def distribution(self, seed: int | None = None) -> Distribution:
+        """The few structures whose mixture is the marginals, with differentiable probabilities.
+
+        The mixture is not unique. The same scores give the same one, and a `seed` chooses another at random. It
+        spans the whole face of the optimum, if need be with structures of probability zero, so the gradient of a
+        linear expectation is the one through the marginals.
+        """
+        if seed is not None and operator.index(seed) < 0:
+            raise ValueError(f"seed must not be negative, but is {seed}")
+        task, factor, marginals = self._task, self._only_factor(), self._marginals[: self._layout.n_scores]
+        first, settings = marginals[0], [setting.array for setting in task.settings]
+        precision = float(library(first).finfo(first.dtype).eps)
+
+        def find(arrays: Sequence[Any], threads: int) -> Mixtures:
+            report, faces, *inputs = arrays[len(marginals) :]
+            saved = Saved(report, np.frombuffer(faces), arrays[: len(marginals)], inputs, precision)
+            return Mixtures(task, factor, None if seed is None else hash(seed) % 2**29, saved, threads)
+
+        arrays = [*marginals, self._report, self._faces, *self._inputs, *settings]
+        if is_tensor(first):
+            from sparsemap._torch_mixtures import decompose
+
+            probabilities, mixtures = decompose(find, len(marginals), *arrays)
+        else:
+            mixtures = find([to_numpy(array) if is_tensor(array) else array for array in arrays], thread_count())
+            probabilities = like(first, mixtures.probabilities)
+        return Distribution(factor, task.batch, mixtures.choices, probabilities, like(first, mixtures.batch_index))
+
     def vjp(self, grad: Any, extra_grad: Any = None) -> Any:
         """The gradient for the scores, given one for `marginals` and perhaps one for `extra_marginals`.
 
@@ -90,6 +122,20 @@ class Solution:
     def __repr__(self) -> str:
         shapes = ", ".join(str(tuple(marginals.shape)) for marginals in self._marginals[: self._layout.n_scores])
         return f"Solution(marginals of shape {shapes})"
+
+    def _only_factor(self) -> Factor:
+        if not self._factors:
+            from sparsemap.factors.logic import BitVector  # which imports this module
+
+            return BitVector(np.empty(self._layout.size))
+        if not self._task.model.alone:
+            raise ValueError(
+                "only a graph with no factor, or one factor over all its variables, has a distribution: the marginals "
+                "of several factors need not be a mixture of whole structures"
+            )
+        if not self._factors[0]._has_map:
+            raise ValueError(f"{type(self._factors[0]).__name__} has fractional vertices, and so no distribution")
+        return self._factors[0]
 
     def _column(self, column: int) -> Array:
         values = self._report[..., column]
@@ -140,13 +186,9 @@ class Solution:
             self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count()
         )
         return [
-            library(like).asarray(_sum_to(product, given), dtype=like.dtype, **_device_of(like))
-            for product, given, like in zip(products, self._inputs, self._marginals, strict=True)
+            like(marginals, _sum_to(product, given))
+            for product, given, marginals in zip(products, self._inputs, self._marginals, strict=True)
         ]
-
-
-def _device_of(array: Array) -> dict[str, Any]:
-    return {"device": array.device} if is_tensor(array) else {}
 
 
 def _sum_to(array: Numbers, given: Array | None) -> Numbers:

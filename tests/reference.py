@@ -51,6 +51,32 @@ def matchings(n, m, partial):
     return found
 
 
+@cache
+def span_trees(first, last):
+    if first == last:
+        return [((first, last),)]
+    return [
+        ((first, last), *left, *right)
+        for split in range(first, last)
+        for left in span_trees(first, split)
+        for right in span_trees(split + 1, last)
+    ]
+
+
+@cache
+def warping_paths(i, j):
+    if min(i, j) < 0:
+        return []
+    before = [()] if i == j == 0 else warping_paths(i - 1, j) + warping_paths(i, j - 1) + warping_paths(i - 1, j - 1)
+    return [(*path, (i, j)) for path in before]
+
+
+def indicator(cells, shape):
+    matrix = np.zeros(shape, int)
+    matrix[tuple(zip(*cells, strict=True))] = 1
+    return matrix
+
+
 def one_hot(choices, size):
     return (np.array(choices)[:, None] == np.arange(size)).astype(float)
 

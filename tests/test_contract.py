@@ -23,6 +23,11 @@ def assert_optimal(case, arrays, solution):
     assert solution.gap <= 1e-9 * max(1, np.abs(scores[scores > -np.inf]).max())
 
 
+def best_among(case, arrays, allowed):
+    polytope = case.polytope(arrays)
+    return solve_qp(arrays[0].ravel(), [polytope._replace(scores=np.where(allowed, polytope.scores, -np.inf))])[0]
+
+
 def forbid(rng, arrays, fill, share=0.25):
     return [np.where(rng.random(array.shape) < share, fill, array) for array in arrays]
 
@@ -81,9 +86,9 @@ def test_forbidden_parts(case, rng, method):
 def test_fills_cost_no_accuracy(case, rng, method, fill):
     """Even where some fills cannot be avoided, the result is as with any other overwhelming penalty."""
     for _ in range(10):
-        arrays = forbid(rng, case.draw(rng), -100.0, 0.4)
-        filled = [np.where(array == -100, fill, array) for array in arrays]
-        expected, _ = solve_qp(arrays[0].ravel(), [case.polytope(arrays)])
+        filled = forbid(rng, case.draw(rng), fill, 0.4)
+        counts = case.structure_scores([array == fill for array in filled])
+        expected = best_among(case, [np.where(array == fill, 0, array) for array in filled], counts == counts.min())
         assert_allclose(case.build(*filled).solve(method=method).marginals.ravel(), expected, atol=1e-6)
 
 
@@ -92,9 +97,7 @@ def test_huge_bonus_acts_as_a_constraint(case, rng, method):
         arrays = case.draw(rng)
         bonuses = [rng.random(array.shape) < 0.3 for array in arrays]
         counts = case.structure_scores(bonuses)
-        best = counts == counts.max()
-        polytope = case.polytope(arrays)
-        expected, _ = solve_qp(arrays[0].ravel(), [polytope._replace(scores=np.where(best, polytope.scores, -np.inf))])
+        expected = best_among(case, arrays, counts == counts.max())
         solution = case.build(*(a + 1e8 * bonus for a, bonus in zip(arrays, bonuses, strict=True))).solve(method=method)
         assert_allclose(solution.marginals.ravel(), expected, atol=1e-6)
 
@@ -142,7 +145,8 @@ def test_loss_matches_its_definition(case, rng, margin, temperature):
     for item, pick in enumerate(picks):
         own, target = [array[item] for array in arrays], case.vertices[pick]
         _, best = solve_qp(own[0].ravel() + margin * (1 - target), [case.polytope(own)], temperature=temperature)
-        expected = best - case.structure_scores(own)[pick] + temperature / 2 * target.sum()
+        expected = best - case.structure_scores(own)[pick] - margin * (1 - target) @ target
+        expected += temperature / 2 * target @ target
         assert_allclose(losses[item], expected, atol=1e-8)
 
     def loss(*inputs):
@@ -157,8 +161,9 @@ def test_gold_is_accepted_exactly_when_it_is_a_structure(case, rng):
     factor, structures = case.build(*case.draw(rng)), np.array(case.compact)
     for _ in range(60):
         gold = structures[rng.integers(len(structures))].copy()
-        gold.flat[rng.integers(gold.size)] = rng.integers(structures.min() - 1, structures.max() + 2)
-        if any(np.array_equal(gold, structure) for structure in structures):
+        gold.flat[rng.integers(gold.size)] = rng.integers(int(structures.min()) - 1, int(structures.max()) + 2)
+        read = np.triu(gold) if case.name == "span-tree" else gold
+        if any(np.array_equal(read, structure) for structure in structures):
             assert factor.loss(gold) >= 0
         else:
             with pytest.raises(ValueError, match="gold"):

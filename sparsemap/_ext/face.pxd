@@ -19,6 +19,11 @@ cdef struct Hull:
     double* ones  # factor^-1 (1, ..., 1)
     int* vertices  # factor.size lists of `width` indices; -1 is an unused place, and reads or writes x[-1]
     int width
+    double* mixture  # the vertices' probabilities
+    # Real-valued vertices have a width of zero. Each is `length` numbers, for the variables from `first` on.
+    double* values
+    int first, length
+    double scale  # their Gram matrix is that of values / scale
 
 
 cdef struct Cell:
@@ -48,6 +53,9 @@ cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil
 # The two halves of a hull's Jacobian: J x = from_coordinates(to_coordinates(x)). The second adds to x.
 cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil
 cdef void from_coordinates(const Hull* hull, double* coordinates, double* x) noexcept nogil
+
+# The last step of to_coordinates, which keeps the probabilities' sum fixed.
+cdef void centre(const Hull* hull, double* coordinates) noexcept nogil
 
 # x = J x. `scratch` holds a number for each vertex of the largest hull.
 cdef void apply_cells(const Face* face, double* x, double* scratch) noexcept nogil

@@ -6,10 +6,13 @@
 from sparsemap._ext.face cimport Face
 from sparsemap._ext.program cimport Program
 from sparsemap._ext.projector cimport Scope, Shape
+from sparsemap._ext.workspace cimport Arena
 
 
 cdef class Oracle:
-    cdef bint has_map  # False for linear constraints, whose vertices can be fractional
+    cdef readonly bint has_map  # False for linear constraints, whose vertices can be fractional
+    cdef readonly bint valued  # vertices hold any real numbers, not just 0 and 1
+    cdef bint serial  # only the caller's thread may use it
 
     # Set shape.width, and if they are not zero, shape.extra_width and shape.scratch.
     cdef void measure(self, Shape* shape) noexcept nogil
@@ -17,6 +20,9 @@ cdef class Oracle:
     # Write a structure that maximises <scores, parts> + <extra, extra parts> to `vertex`: `width` distinct
     # indices of parts, then `extra_width` indices of extra parts, which may repeat. Unused places hold -1.
     # Scores are finite or -inf. Returns 0 if every structure scores -inf, and 1 otherwise.
+    #
+    # A `valued` oracle has widths of zero. It writes one double for each part, and then for each extra part,
+    # to the start of `scratch`. A part that is scored -inf must be zero.
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil
@@ -28,6 +34,13 @@ cdef class Oracle:
     # As `best`, but faster, because it looks at the shortlist only.
     cdef int best_shortlisted(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil
+
+    # Right after `best`, to speed up the search for the k best: raise `regrets`, which start at zero, to lower bounds
+    # on the score that is lost by doing without each part of the vertex, or by adding each other part to them all.
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
     ) except -1 nogil
 
     # Add the factor to the program without the oracle. Returning 0 leaves it to the active set.

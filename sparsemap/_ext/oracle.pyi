@@ -1,1 +1,3 @@
-class Oracle: ...
+class Oracle:
+    has_map: bool
+    valued: bool

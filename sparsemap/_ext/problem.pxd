@@ -8,12 +8,13 @@ from sparsemap._ext.workspace cimport Arena
 
 # How a factor sheds padding. What it keeps becomes PADDING, and its own masks always apply.
 cpdef enum Trim:
-    NOTHING  # not even masked columns
+    NOTHING  # not even masked columns; the column mask has an entry for each part
     MASKED  # nothing more
     EMPTY_ROWS
     PARTIAL_ROWS  # rows with any padding
     EMPTY_LINES  # rows and columns
-    EMPTY_WORDS  # rows, and the columns with the same numbers
+    EMPTY_WORDS  # rows, and the columns (or equal runs of columns) with the same numbers
+    EMPTY_SPANS  # of one row that lists spans by their last word and then their first: those that end on padding
 
 
 # Factors of one kind and shape.
@@ -46,6 +47,7 @@ cdef class Problem:
     cdef int size  # scores in an item
     cdef View mask  # bool (batch, size), or None
     cdef bint alone  # one factor; scores outside it are ignored, where a graph would leave them in [0, 1]
+    cdef readonly bint serial  # some oracle is
     cdef size_t n_factors, n_parts
 
     # Which scores are real, by all the masks. Sets NULL if only a factor's own masks matter to it.

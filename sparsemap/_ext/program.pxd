@@ -57,7 +57,8 @@ cdef struct Softening:
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
 cdef struct Input:
     Numbers scores
-    const char* gold  # may be NULL
+    const char* gold  # 0, 1, or 2 for anything else; may be NULL
+    const double* gold_values  # the same as numbers, if some variables are real-valued; or NULL
     double margin
     double coldness  # 1 / temperature, or 1 at temperature 0
     Softening softening  # applied first, to extra scores too
@@ -77,6 +78,7 @@ cdef struct Program:
     size_t n_positions
 
     int size
+    int n_valued  # the first variables belong to real-valued factors, and need not lie in [0, 1]
     double* scores  # less A' multipliers, once the solve starts
     double* weights
     double* marginals
@@ -129,11 +131,19 @@ cdef inline double softened(double score, Softening softening) noexcept nogil:
     return (score - multiple * softening.fill) + multiple * softening.stand_in
 
 
+cdef inline double gold_at(const Input* source, Py_ssize_t position) noexcept nogil:
+    if source.gold_values != NULL:
+        return source.gold_values[position]
+    return source.gold != NULL and source.gold[position] != 0
+
+
 cdef inline double input_score(const Input* source, Py_ssize_t position) noexcept nogil:
     cdef double score = read(source.scores, position)
     if source.softening.fill > -INFINITY:
         score = softened(score, source.softening)
-    if source.gold != NULL:
+    if source.gold_values != NULL:
+        score += source.margin * (1 - source.gold_values[position])
+    elif source.gold != NULL:
         score += 0 if source.gold[position] else source.margin
     return score * source.coldness
 

@@ -60,3 +60,4 @@ cdef struct Projector:
     long long limit  # on the iterations of one call; -1 for the solver's own
     long long iterations  # of the last call
     double gap
+    long long listing  # 0, or the face must list its vertices; above 1 this also seeds their choice

@@ -30,6 +30,13 @@ cdef inline double clip(double x, double lower, double upper) noexcept nogil:
     return min(max(x, lower), upper)
 
 
+cdef inline void add_exactly(double term, double* high, double* low) noexcept nogil:
+    """Add to the sum high + low, where low collects the rounding errors."""
+    cdef double total = high[0] + term, virtual = total - high[0]
+    low[0] += (high[0] - (total - virtual)) + (term - virtual)
+    high[0] = total
+
+
 cdef inline double noise(unsigned int index, unsigned int seed) noexcept nogil:
     """A fixed pseudo-random number in [-1, 1)."""
     cdef unsigned int bits = (index + seed * 0x632BE5ABU) * 0x9E3779B1U
@@ -73,6 +80,10 @@ cdef inline double largest(const double* x, Py_ssize_t n) noexcept nogil:
         lanes = larger(lanes, load(x + i))
         i += 4
     return lane_max(lanes)
+
+
+cdef inline double best_other(const double* x, Py_ssize_t n, Py_ssize_t skipped) noexcept nogil:
+    return max(largest(x, skipped), largest(x + skipped + 1, n - skipped - 1))
 
 
 cdef inline Bits bits_above(const double* x, Py_ssize_t n, double threshold) noexcept nogil:

@@ -23,7 +23,10 @@ cdef struct ActiveSet:
     int capacity  # of the arrays below; the place after the last vertex holds the candidate
     Hull hull  # the active vertices, which are affinely independent; width counts the penalised parts only
     int* extras  # their extra parts
-    double* mixture  # their probabilities
+    # Only for real-valued vertices, which are measured from the first one found, in units of hull.scale:
+    double* extra_values
+    double* origin  # its parts and then its extra parts
+    bint has_scale  # a second vertex has set the unit
     double* high  # their scores, each the sum high + low, so that huge terms cancel exactly
     double* low
     double reference  # subtracted from every score

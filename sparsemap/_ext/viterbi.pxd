@@ -11,6 +11,13 @@ cdef bint viterbi(
     double* table,
 ) noexcept nogil
 
+# After that: turn the table into the best score of a path through each tag, up to a constant for each position.
+# `spare` holds 3 k numbers.
+cdef void add_futures(
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, double* table,
+    double* spare,
+) noexcept nogil
+
 
 cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step, int first_transition) noexcept nogil:
     """Turn n tags into their parts, followed by their n - 1 transitions."""

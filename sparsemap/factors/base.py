@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsemap import _dispatch
+from sparsemap import _dispatch, _structures
 from sparsemap._arrays import (
     Array,
     Numbers,
@@ -23,11 +23,14 @@ from sparsemap._arrays import (
     library,
 )
 from sparsemap._core import LINEAR, Task, checked_options
+from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.encoding import first_invalid_count, mask_lengths
-from sparsemap._ext.problem import Group
+from sparsemap._ext.problem import Group, Problem
 from sparsemap._gold import Gold, compact_gold, dense_gold
-from sparsemap._layout import check_size
+from sparsemap._layout import Halves, check_size
 from sparsemap._model import Model, Setting, as_mask
+from sparsemap._threads import pool
+from sparsemap.distribution import Distribution
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -50,8 +53,10 @@ class Factor:
 
     # Set by each kind of factor.
     _rule: str  # what a valid structure is, for messages
-    _priority = 3  # lower numbers join the program earlier; 0 for factors that are solved as one block
+    _priority = 3  # lower numbers join the program earlier; 0 for one block, and -1 for real values
     _is_structure = False  # whether method="active-set" applies to it within a graph
+    _has_map = True  # False if there is no MAP oracle
+    _valued = False  # whether vertices hold other numbers than 0 and 1
     _no_choice = 0  # the compact form of a row that has no part on
     _labels: Numbers | None = None  # the compact form of each score of an item, or -1; None if compact is 0/1
 
@@ -78,13 +83,33 @@ class Factor:
         """
         model, arrays = self._alone()
         task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0))
-        return Solution(model, _dispatch.run(task, arrays), arrays)
+        return Solution(task, _dispatch.run(task, arrays), arrays)
 
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        best = _dispatch.run(Task(model, self._batch, LINEAR, (), self._labels), arrays)[0]
-        return self._move_axis(best.long() if is_tensor(best) else best.astype(np.int64, copy=False), back=True)
+        choices = _dispatch.run(Task(model, self._batch, LINEAR, (), self._decode_best), arrays)[0]
+        return self._move_axis(self._compact(choices), back=True)
+
+    def topk(self, k: int) -> tuple[Array, Array]:
+        """The `k` best structures, best first, as ``(..., k, *compact form)``, and their scores ``(..., k)``.
+
+        The scores are differentiable. Where an item has fewer structures, the rest hold -1 and score ``-inf``.
+        """
+        choices, scores = _structures.k_best(self, k)
+        structures = self._compact(choices if self._no_choice < 0 else choices.clip(0))
+        missing = (scores == -math.inf).reshape(tuple(scores.shape) + (1,) * (structures.ndim - scores.ndim))
+        return library(scores).where(missing, -1, structures), scores
+
+    def topk_sparsemax(self, k: int, *, temperature: float = 1.0) -> Distribution:
+        """Sparsemax over the scores of the `k` best structures, which is the best distribution with that support size.
+
+        The penalty is on the probabilities, where `solve` has it on the marginals. An item that gets fewer than
+        `k` structures has the sparsemax over all of them.
+        """
+        if not 0 < temperature < math.inf:
+            raise ValueError(f"temperature must be positive and finite, not {temperature}")
+        return _structures.k_best_sparsemax(self, k, temperature)
 
     def loss(
         self,
@@ -104,7 +129,7 @@ class Factor:
         """
         model, arrays = self._alone()
         options = checked_options(temperature, method, tol, max_iter, margin)
-        return _dispatch.loss(Task(model, self._batch, options, [self._gold(as_setting(gold))]), arrays, reduction)
+        return _dispatch.loss(Task(model, self._batch, options, [self._gold(gold)]), arrays, reduction)
 
     def __repr__(self) -> str:
         if self._graph is None:
@@ -115,6 +140,23 @@ class Factor:
         """Describe the factor to the core, given the values of its settings."""
         raise NotImplementedError
 
+    def _compact(self, choices: Array) -> Array:
+        """The compact form, from each row's entry of `_labels`."""
+        return choices
+
+    def _decode_best(self, problem: Problem, inputs: Halves, batch: Shape, threads: int) -> list[Numbers] | None:
+        labels, count = self._labels, math.prod(batch)
+        choices = np.empty(batch + (self._given.shape if labels is None else labels.shape[:1]), np.int64)
+        choices.fill(self._no_choice)
+        job = ArgmaxJob(problem, count, inputs, labels, choices)
+        job.run(count, threads, pool)
+        return None if job.failed else [choices]
+
+    def _best_marginals(self) -> Array:
+        """`argmax` for factors whose best point is no list of parts."""
+        best = self.solve(temperature=0.0).marginals
+        return best.detach() if is_tensor(best) else best
+
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         """Why the core rejected this encoded gold, which holds the real `rows` of one slice of `_literals`."""
         return f"it must hold 0 and 1 such that {self._rule}"
@@ -124,6 +166,10 @@ class Factor:
         self._settings = {}
         if isinstance(scope, Variables):
             self._graph, self._batch, shape = scope._graph, scope._graph._batch, scope.shape
+            if self._valued and (scope._literals < 0).any():
+                raise ValueError(
+                    f"{type(self).__name__} takes no negated variables, since it is not limited to 0 and 1"
+                )
         else:
             self._scores = as_scores(scope, "scores")
             shape = tuple(self._scores.shape)
@@ -132,7 +178,9 @@ class Factor:
         leading, item = shape[:-rank], shape[-rank:]
         if isinstance(scope, Variables):
             self._slices, self._given = leading, scope._literals
-            self._literals = np.ascontiguousarray(self._given).reshape(math.prod(leading), *(1, *item)[-2:])
+            self._literals = np.ascontiguousarray(self._given).reshape(
+                math.prod(leading), math.prod(item[:-1]), item[-1]
+            )
         else:
             self._batch, (self._given, self._literals) = leading, _positions(item)
         return item
@@ -154,6 +202,9 @@ class Factor:
             array = as_scores(array, name)
             check_shape(array, self._batch + self._slices + shape, name)
         self._extras += (Extra(name, array, self._slices + shape),)
+
+    def _ignore(self, literals: Numbers) -> None:
+        self._ignored = np.where(literals < 0, ~literals, literals).ravel()
 
     def _replace_extra(self, array: Array) -> None:
         if not self._extras:
@@ -214,10 +265,11 @@ class Factor:
             return array
         return library(array).moveaxis(array, *((-1, self._axis) if back else (self._axis, -1)))
 
-    def _gold(self, gold: Array) -> Gold:
-        labels = self._labels
+    def _gold(self, gold: Any) -> Gold:
+        gold, labels = as_setting(gold), self._labels
         if labels is None:
-            return dense_gold(self._move_axis(gold) if gold.ndim >= -self._axis else gold, self._given.shape)
+            gold = self._move_axis(gold) if gold.ndim >= -self._axis else gold
+            return dense_gold(gold, self._given.shape, self._valued)
         return compact_gold(gold, self._slices, labels, self._no_choice < 0)
 
 
@@ -243,4 +295,4 @@ def _positions(shape: Shape) -> tuple[Numbers, Numbers]:
     """The `_given` and `_literals` of a lone factor."""
     check_size(math.prod(shape))
     positions = np.arange(math.prod(shape), dtype=np.int32)
-    return positions.reshape(shape), positions.reshape((1, 1, *shape)[-3:])
+    return positions.reshape(shape), positions.reshape(1, math.prod(shape[:-1]), shape[-1])

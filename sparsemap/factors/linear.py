@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_setting, is_tensor
+from sparsemap._arrays import Array, Numbers, Shape, as_setting
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.linear import KnapsackOracle, LinearOracle
 from sparsemap._ext.problem import Group, Trim
@@ -15,11 +15,11 @@ from sparsemap.factors.vector import VectorFactor
 
 class _Rows(VectorFactor):
     _priority = 5
+    _has_map = False
 
     def argmax(self) -> Array:
         """A maximiser of the score, which may be fractional. A graph's ``solve_map(exact=True)`` finds 0/1 ones."""
-        best = self.solve(temperature=0.0).marginals
-        return best.detach() if is_tensor(best) else best
+        return self._best_marginals()
 
     def _join(self, parts: list[Numbers]) -> Numbers:
         """Put settings side by side."""

@@ -32,6 +32,13 @@ class _Count(VectorFactor):
         return _fixed_bounds(*self._bounds)
 
 
+class BitVector(_Count):
+    """Each variable is on or off, freely."""
+
+    _rule = "each variable is on or off"
+    _bounds = (0, np.inf)
+
+
 class Xor(_Count):
     """Exactly one variable is on. Alone, this is sparsemax."""
 

@@ -7,12 +7,13 @@ from typing import Any
 from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.matching import MatchingOracle
 from sparsemap._ext.problem import Group, Trim
-from sparsemap.factors.base import Factor, column_labels
+from sparsemap.factors.base import column_labels
+from sparsemap.factors.grid import GridFactor
 
 MAX_SIDE = 4096  # the shorter one
 
 
-class Matching(Factor):
+class Matching(GridFactor):
     """One-to-one matchings of rows to columns.
 
     Args:
@@ -20,6 +21,8 @@ class Matching(Factor):
         lengths: a tuple ``(rows, cols)`` of each item's real rows and columns; either may be None.
         mask: a tuple of ``(..., n)`` and ``(..., m)`` masks, False for padding; either may be None.
         partial: any row or column may stay unmatched. Otherwise each item's shorter side is fully matched.
+        budget: at most this many pairs, whatever `partial` says; a whole number, or one for each item.
+        exact: exactly `budget` pairs.
 
     The compact form is the column of each row, or -1.
     """
@@ -28,26 +31,38 @@ class Matching(Factor):
     _is_structure = True
     _no_choice = -1
 
-    def __init__(self, scores: Any, lengths: Any = None, *, mask: Any = None, partial: bool = False) -> None:
+    def __init__(
+        self,
+        scores: Any,
+        lengths: Any = None,
+        *,
+        mask: Any = None,
+        partial: bool = False,
+        budget: Any = None,
+        exact: bool = False,
+    ) -> None:
         shape = self._attach(scores, 2)
         if min(shape) > MAX_SIDE:
             raise ValueError(f"the shorter side of a Matching may have at most {MAX_SIDE} entries, not {min(shape)}")
-        self.partial = bool(partial)
-        self._rule = "no row or column is used twice" + ("" if partial else ", and the shorter side is fully matched")
-        for name, pair in (("lengths", lengths), ("mask", mask)):
-            if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
-                raise ValueError(f"Matching's {name} must be a tuple of two: one for the rows and one for the columns")
-            for side, value, size in zip(("row", "column"), pair or (), shape, strict=False):
-                self._set(f"{side} {name}", value, (size,) if name == "mask" else ())
+        if exact and budget is None:
+            raise ValueError("exact=True needs a budget")
+        self.partial = bool(partial) if budget is None else not exact
+        self._rule = "no row or column is used twice"
+        if budget is not None:
+            self._rule += f", and the number of pairs {'equals' if exact else 'is within'} the budget"
+        elif not partial:
+            self._rule += ", and the shorter side is fully matched"
+        self._set("budget", budget)
+        self._set_sides(shape, lengths, mask)
 
     @property
     def _labels(self) -> Numbers:  # type: ignore[override]
         return column_labels(self._literals.shape[1:])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        _, n, m = self._literals.shape
-        rows, cols = self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")
-        return Group(MatchingOracle(self.partial), self._literals, rows, cols, trim=Trim.EMPTY_LINES)
+        budget = self._whole_numbers(settings["budget"], batch, "budget") if "budget" in settings else None
+        rows, cols = self._real_sides(batch, settings)
+        return Group(MatchingOracle(self.partial), self._literals, rows, cols, budget, Trim.EMPTY_LINES)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         return f"it must give each row a real column or -1, such that {self._rule}"

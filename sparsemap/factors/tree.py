@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._arrays import Array, Numbers, Shape, as_setting, in_one_library, library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.tree import TreeOracle
-from sparsemap._gold import INVALID
+from sparsemap._gold import INVALID, Gold, labelled_gold
 from sparsemap.factors.base import Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
@@ -29,6 +29,14 @@ def _heads(shape: Shape, packed: bool) -> Numbers:
     return labels.astype(np.int32)
 
 
+@cached_if_small
+def _heads_and_labels(shape: Shape, packed: bool) -> Numbers:
+    """For each score, its head times the number of labels, plus its label."""
+    n, cols, n_labels = shape
+    codes: Numbers = _heads((n, cols), packed)[..., None] * n_labels + np.arange(n_labels, dtype=np.int32)
+    return codes.reshape(n, cols * n_labels)
+
+
 class DepTree(Factor):
     """Dependency trees, scored by their arcs.
 
@@ -40,8 +48,10 @@ class DepTree(Factor):
         projective: forbid crossing arcs. The root comes before the first word.
         single_root: exactly one word hangs from the root.
         packed: False selects lp-sparsemap's default layout, where word m's row lists heads 0..n without m.
+        labelled: the scores have one more, last, axis, and each arc takes one label from it.
 
-    The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0.
+    The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0. With labels it is
+    ``(..., n, 2)``, each word's head and label; gold may also be a tuple of the two.
     """
 
     _is_structure = True
@@ -55,20 +65,25 @@ class DepTree(Factor):
         projective: bool = False,
         single_root: bool = True,
         packed: bool = True,
+        labelled: bool = False,
     ) -> None:
-        n, cols = self._attach(scores, 2)
+        self.labelled = bool(labelled)
+        self._item = self._attach(scores, 3 if labelled else 2)
+        n, cols, n_labels = (*self._item, 1)[:3]
+        if n_labels == 0:
+            raise ValueError("a labelled DepTree needs at least one label")
         if cols != n and (cols != n + 1 or not packed):
             raise ValueError(f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols})")
         if n > MAX_WORDS:
             raise ValueError(f"DepTree takes at most {MAX_WORDS} words, not {n}")
         self.projective, self.single_root, self.packed = bool(projective), bool(single_root), bool(packed)
         self._priority = 0 if projective else 1
-        if cols != n or not packed:
-            given, words = self._literals, np.arange(n)[:, None]
-            self._literals = np.ascontiguousarray(given[:, words, self._columns()])
+        if cols != n or not packed or labelled:
+            given, words = self._literals.reshape(len(self._literals), n, cols, n_labels), np.arange(n)[:, None]
+            square = given[:, words, self._columns()] if cols != n or not packed else given
+            self._literals = np.ascontiguousarray(square).reshape(len(given), n, n * n_labels)
             if cols != n:
-                own = given[:, words, words + 1].ravel()
-                self._ignored = np.where(own < 0, ~own, own)
+                self._ignore(given[:, words, words + 1])
         self._set("lengths", lengths)
         self._set("mask", mask, (n,))
 
@@ -79,26 +94,41 @@ class DepTree(Factor):
 
     def _columns(self) -> Numbers:
         """For each [dependent, head] of the square layout, its column in the caller's layout."""
-        heads = np.arange(self._given.shape[-2])
+        heads = np.arange(self._item[0])
         columns: Numbers = heads + ((heads < heads[:, None]) | self.packed)
         np.fill_diagonal(columns, 0)
         return columns
 
     @property
     def _labels(self) -> Numbers:  # type: ignore[override]
-        return _heads(self._given.shape[-2:], self.packed)
+        return (_heads_and_labels if self.labelled else _heads)(self._item, self.packed)
+
+    def _compact(self, choices: Array) -> Array:
+        if not self.labelled:
+            return choices
+        return library(choices).stack([choices // self._item[2], choices % self._item[2]], -1)
+
+    def _gold(self, gold: Any) -> Gold:
+        if not self.labelled:
+            return super()._gold(gold)
+        if isinstance(gold, tuple) and len(gold) == 2:
+            xp, pair = in_one_library(gold, "gold heads and labels")
+            gold = xp.stack(pair, -1)
+        return labelled_gold(as_setting(gold), self._slices, _heads(self._item[:2], self.packed), self._item[2])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings) if settings else None
-        return Group(_oracle(self.projective, self.single_root), self._literals, real, real, None, EMPTY_WORDS)
+        cols = real.repeat(self._item[2], -1) if self.labelled and real is not None else real
+        return Group(_oracle(self.projective, self.single_root), self._literals, real, cols, None, EMPTY_WORDS)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        words, heads = range(len(codes)), {}
+        words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)
         for word in words:
             chosen = np.flatnonzero(codes[word])
             if len(chosen) != 1 or codes[word, chosen[0]] == INVALID:
-                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence"
-            heads[word] = chosen[0]
+                label = f", and its label from 0 to {n_labels - 1}" if self.labelled else ""
+                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence{label}"
+            heads[word] = chosen[0] // n_labels
         for word in words:
             for _ in words:
                 word = heads[word]

@@ -1,0 +1,136 @@
+"""Shortest augmenting paths from the shorter side."""
+
+from libc.math cimport INFINITY
+from libc.string cimport memset
+
+from sparsemap._ext.vectors cimport Bits, bits_of_maximum, fill, largest, lowest_bit, position_of, vectorised
+
+
+cdef inline void relax(Assignment* state, int row, double offset) noexcept nogil:
+    cdef const double* line = state.scores + row * state.n_cols
+    cdef const double* open_prices = state.open_prices
+    cdef double* reach = state.reach
+    cdef long long* via = state.via
+    cdef double candidate
+    cdef Py_ssize_t j
+    for j in range(state.n_cols):
+        candidate = (line[j] - open_prices[j]) + offset
+        via[j] = row if candidate > reach[j] else via[j]
+        reach[j] = max(reach[j], candidate)
+
+
+cdef inline bint augment(Assignment* state, const int* starts, int count, bint may_drop, double least) noexcept nogil:
+    """Dijkstra's search from unmatched rows, for a path that gains more than `least` or ends with a row dropped."""
+    cdef Py_ssize_t j, n = state.n_cols
+    cdef double* reach = state.reach
+    cdef double* open_prices = state.open_prices
+    cdef long long* via = state.via
+    cdef double gain, offset = 0, exit_gain = least
+    cdef int i, column, row = starts[0], exit_row = -1, n_settled = 0
+    for j in range(n):
+        reach[j], open_prices[j] = -INFINITY, state.prices[j]
+    for i in starts[1:count]:
+        relax(state, i, 0)
+    while True:
+        relax(state, row, offset)
+        if may_drop and offset > exit_gain:
+            exit_gain, exit_row = offset, row
+        gain = largest(reach, n)
+        if gain <= exit_gain:
+            if exit_row < 0:
+                return False
+            gain, column = exit_gain, state.column_of[exit_row]
+            state.column_of[exit_row] = -1
+            break
+        column = best_column(reach, state.row_of, n, gain)
+        if state.row_of[column] < 0:
+            break
+        state.settled[n_settled], state.settled_gain[n_settled] = column, gain
+        n_settled += 1
+        reach[column], open_prices[column], row = -INFINITY, INFINITY, state.row_of[column]
+        offset = gain - (state.scores[row * n + column] - state.prices[column])
+    for i in range(n_settled):
+        state.prices[state.settled[i]] += state.settled_gain[i] - gain
+    while column >= 0:
+        row = state.row_of[column] = via[column]
+        column, state.column_of[row] = state.column_of[row], column
+    return True
+
+
+cdef inline int best_column(const double* reach, const int* row_of, int n, double gain) noexcept nogil:
+    """Among ties a free column comes first, since it ends the search."""
+    cdef int base, column = 0
+    cdef Bits bits
+    for base in range(0, n, 64):
+        bits = bits_of_maximum(reach + base, n - base, gain)
+        while bits:
+            column = base + lowest_bit(bits)
+            if row_of[column] < 0:
+                return column
+            bits &= bits - 1
+    return column
+
+
+cdef inline void clear(Assignment* state) noexcept nogil:
+    fill(state.prices, state.n_cols, 0)
+    memset(state.row_of, -1, (state.n_cols + state.n_rows) * sizeof(int))
+
+
+cdef vectorised assign(Assignment* state, bint* feasible) noexcept nogil:
+    cdef int row, column, n_waiting = 0
+    cdef const double* line
+    cdef double best
+    clear(state)
+    for row in range(state.n_rows):
+        line = state.scores + row * state.n_cols
+        best = largest(line, state.n_cols)
+        if state.partial and best <= 0:
+            continue
+        column = position_of(line, state.n_cols, best)
+        if state.row_of[column] < 0 and best > -INFINITY:
+            state.row_of[column], state.column_of[row] = row, column
+        else:
+            state.waiting[n_waiting] = row
+            n_waiting += 1
+    feasible[0] = True
+    for row in state.waiting[:n_waiting]:
+        if not augment(state, &row, 1, state.partial, -INFINITY):
+            feasible[0] = False
+            return
+
+
+cdef vectorised assign_count(Assignment* state, int count, bint* feasible) noexcept nogil:
+    """Each best path from any unmatched row gives the best matching with one more pair."""
+    cdef int row, n_waiting
+    clear(state)
+    feasible[0] = True
+    while count:
+        n_waiting, count = 0, count - 1
+        for row in range(state.n_rows):
+            state.waiting[n_waiting] = row
+            n_waiting += state.column_of[row] < 0
+        if not n_waiting or not augment(state, state.waiting, n_waiting, False, 0 if state.partial else -INFINITY):
+            feasible[0] = state.partial
+            return
+
+
+cdef Assignment open_assignment(const double* scores, int rows, int cols, bint partial, void* scratch) noexcept nogil:
+    cdef Py_ssize_t n = cols
+    cdef double* numbers = <double*>scratch
+    cdef int* lists = <int*>(numbers + 5 * n)
+    return Assignment(
+        rows, n, scores, partial, numbers, numbers + n, numbers + 2 * n, numbers + 3 * n,
+        <long long*>(numbers + 4 * n), lists, lists + 2 * n, lists + 3 * n, lists + n,
+    )
+
+
+cdef bint match_rows(Assignment* state) noexcept nogil:
+    cdef bint feasible
+    assign(state, &feasible)
+    return feasible
+
+
+cdef bint match_count(Assignment* state, int count) noexcept nogil:
+    cdef bint feasible
+    assign_count(state, count, &feasible)
+    return feasible

@@ -1,0 +1,92 @@
+"""Checks that the gold structure is one."""
+
+from libc.math cimport INFINITY, fabs, isfinite
+
+from sparsemap._ext.active_set cimport new_active_set
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport PADDING, Constraint, gold_at, position_of_literal
+from sparsemap._ext.rows cimport Entry
+from sparsemap._ext.valued cimport mix_extra_values
+from sparsemap._ext.vectors cimport fill
+from sparsemap._ext.vertices cimport ActiveSet
+from sparsemap._ext.workspace cimport Arena, doubles, ints, take
+
+
+cdef int accepts_gold(Program* program, Scope* scope, int expected) except -1 nogil:
+    """Gold is a structure exactly when the oracle returns it, given a reward on its parts and no others allowed."""
+    cdef Arena* arena = &program.space.temp
+    cdef Arena mark = arena[0]
+    cdef int i, literal, missing = 0, size = scope.shape.rows * scope.shape.cols
+    cdef double* scores = doubles(arena, size)
+    cdef double* extra = doubles(arena, scope.extra_size)
+    cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
+    cdef bint on
+    fill(extra, scope.extra_size, 0)
+    for i in range(size):
+        literal = scope.literals[i]
+        on = literal != PADDING and (program.input.gold[position_of_literal(literal)] != 0) == (literal >= 0)
+        scores[i] = 1 if on else -INFINITY
+        missing += on
+    if expected >= 0 and missing != expected:
+        return 0
+    if not (<Oracle>scope.oracle).best(&scope.shape, scores, extra, vertex, take(arena, scope.shape.scratch)):
+        return 0
+    for i in vertex[:scope.shape.width]:
+        missing -= i >= 0
+    for i in vertex[scope.shape.width:scope.shape.width + scope.shape.extra_width]:
+        if i >= 0:
+            scope.extra_marginals[i] -= 1
+    arena[0] = mark
+    return missing == 0
+
+
+cdef bint rows_accept_gold(const Program* program, int first_row) noexcept nogil:
+    cdef const Constraint* constraint
+    cdef const Entry* entry
+    cdef double excess
+    cdef int row
+    for row in range(first_row, program.rows.count):
+        constraint = program.constraints + row
+        excess = -constraint.bound
+        for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
+            excess += entry.coefficient * gold_at(&program.input, program.positions[entry.index])
+        # Bounds and costs often come in single precision.
+        if (excess > 1e-6 and constraint.highest > 0) or (excess < -1e-6 and constraint.lowest < 0):
+            return False
+    return True
+
+
+cdef bint gold_is_binary(const Program* program) noexcept nogil:
+    cdef int position, bits = 0
+    for position in program.positions[program.n_valued:0 if program.input.gold == NULL else program.size]:
+        bits |= program.input.gold[position] if position >= 0 else 0
+    return bits <= 1
+
+
+cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
+    """Then gold is its own projection, which also finds its extra parts."""
+    cdef Arena* arena = &program.space.item
+    cdef int i, size = scope.shape.rows * scope.shape.cols
+    cdef double* gold = doubles(arena, size)
+    cdef double* weights = doubles(arena, size)
+    cdef double* nearest = doubles(arena, size)
+    cdef double top = 0, error = 0
+    cdef Scope unscored = scope[0]
+    cdef ActiveSet* solver
+    for i in range(size):
+        gold[i] = -INFINITY if scope.literals[i] == PADDING else gold_at(&program.input, scope.literals[i])
+        if scope.literals[i] != PADDING and not isfinite(gold[i]):
+            return 0
+    unscored.extra = doubles(arena, scope.extra_size)
+    fill(unscored.extra, scope.extra_size, 0)
+    fill(weights, size, 1)
+    fill(nearest, size, 0)
+    solver = new_active_set(&unscored, program.space, weights, NULL)
+    # A vertex takes a few steps. A point just outside a large face would take as many as that has dimensions.
+    solver.base.limit = 1000
+    solver.base.project(&solver.base, gold, nearest)
+    mix_extra_values(solver, -1)
+    for i in range(size):
+        if gold[i] > -INFINITY:
+            top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))
+    return error <= 1e-6 * max(top, solver.hull.scale)  # gold may come in single precision

@@ -1,0 +1,131 @@
+"""The permutahedron: ascending ranks from 1. Its projection pools scores that are closer than their ranks."""
+
+from libc.math cimport INFINITY
+from libc.stdlib cimport qsort
+from libc.string cimport memset
+
+from sparsemap._ext.active_set cimport new_active_set
+from sparsemap._ext.face cimport GROUP, Face, add_variable, close_cell
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.pools cimport pool_ranks
+from sparsemap._ext.program cimport Block, Program, add_solver_block
+from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, Projector, Scope, Shape
+from sparsemap._ext.workspace cimport Arena, ints, spend, take
+
+
+cdef struct Ranked:
+    double score
+    int part
+
+
+cdef struct Pooling:
+    Projector base
+    Projector* general  # the active set, for weights that differ
+    int n_pools
+    int* members  # of each pool in turn, from the highest ranks down
+    int* ends
+
+
+cdef int ascending(const void* first, const void* second) noexcept nogil:
+    cdef const Ranked* a = <const Ranked*>first
+    cdef const Ranked* b = <const Ranked*>second
+    return a.part - b.part if a.score == b.score else 1 if a.score > b.score else -1
+
+
+cdef void list_members(Pooling* self, const int* pools, int n) noexcept nogil:
+    cdef int i
+    memset(self.ends, 0, (n + 1) * sizeof(int))
+    self.n_pools = 0
+    for i in range(n):
+        self.ends[pools[i] + 1] += 1
+        self.n_pools = max(self.n_pools, pools[i] + 1)
+    for i in range(self.n_pools):
+        self.ends[i + 1] += self.ends[i]
+    for i in range(n):
+        self.members[self.ends[pools[i]]] = i
+        self.ends[pools[i]] += 1
+
+
+cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
+    cdef Pooling* self = <Pooling*>base
+    cdef Arena* arena = &base.space.temp
+    cdef Arena mark = arena[0]
+    cdef int i, end, start = 0, n = base.scope.shape.cols
+    cdef double first, mean, weight = base.weights[0]
+    for i in range(n):
+        if scores[i] == -INFINITY:
+            return INFEASIBLE
+        if base.weights[i] != weight and self.general == NULL:
+            self.general = &new_active_set(base.scope, base.space, base.weights, NULL).base
+        marginals[i] = scores[i]
+    if self.general != NULL:
+        i, base.gap = self.general.project(self.general, scores, marginals), self.general.gap
+        return i
+    cdef int* pools = ints(arena, n)
+    pool_ranks(marginals, n, weight, pools, arena)
+    list_members(self, pools, n)
+    for end in self.ends[:self.n_pools]:
+        first, mean = scores[self.members[start]], 0
+        for i in self.members[start:end]:
+            mean += (scores[i] - first) / (end - start)
+        for i in self.members[start:end]:
+            marginals[i] = ((scores[i] - first) - mean) / weight + (n - (start + end - 1.0) / 2)
+        start = end
+    arena[0] = mark
+    spend(base.space, 100.0 * n)
+    return SOLVED
+
+
+cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:
+    cdef Pooling* self = <Pooling*>base
+    cdef int i, end, start = 0
+    if self.general != NULL:
+        return self.general.add_face(self.general, face, positions, slots)
+    for end in self.ends[:self.n_pools]:
+        for i in self.members[start:end]:
+            slots[i] = add_variable(face, base.weights[i], positions[i]) if end - start > 1 else -1
+        if end - start > 1:
+            close_cell(face, GROUP, face.size - (end - start))
+        start = end
+    return 0
+
+
+cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
+    cdef Projector* general = (<Pooling*>base).general
+    if general != NULL:
+        return general.finish(general, face, positions, slots, tie)
+    return add_face(base, face, positions, slots)
+
+
+cdef class RankingOracle(Oracle):
+    def __init__(self):
+        self.valued = True
+
+    cdef void measure(self, Shape* shape) noexcept nogil:
+        shape.scratch = shape.cols * (sizeof(double) + sizeof(Ranked))
+
+    cdef int best(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef double* ranks = <double*>scratch
+        cdef Ranked* order = <Ranked*>(ranks + shape.cols)
+        cdef int i
+        for i in range(shape.cols):
+            order[i] = Ranked(scores[i], i)
+        qsort(order, shape.cols, sizeof(Ranked), ascending)
+        for i in range(shape.cols):
+            ranks[order[i].part] = i + 1
+        return order.score > -INFINITY
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef Arena* arena = &program.space.item
+        cdef Block* block = add_solver_block(program, scope)
+        cdef Pooling* pooling = <Pooling*>take(arena, sizeof(Pooling))
+        pooling[0] = Pooling(
+            Projector(
+                project, add_face, finish, scope, program.space, program.weights + block.start, False, 0, -1, 0, 0, 0
+            ),
+            NULL, 0, ints(arena, scope.shape.cols), ints(arena, scope.shape.cols + 1),
+        )
+        block.projector = scope.projector = &pooling.base
+        return 1

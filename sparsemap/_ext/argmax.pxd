@@ -1,0 +1,14 @@
+from sparsemap._ext.arrays cimport View
+from sparsemap._ext.jobs cimport Job, Worker
+from sparsemap._ext.problem cimport Problem
+from sparsemap._ext.projector cimport Scope
+
+
+# A job that needs only the MAP oracle of a lone factor with 0/1 vertices.
+cdef class OracleJob(Job):
+    cdef Problem problem
+    cdef View scores, extra
+    cdef readonly bint failed  # some item has bad scores or no structure
+
+    # `scores` are screened, with their fills softened. Returns 0 if there is no structure.
+    cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil

@@ -1,0 +1,7 @@
+from sparsemap._arrays import Numbers
+from sparsemap._ext.argmax import OracleJob
+from sparsemap._ext.problem import Problem
+from sparsemap._layout import Halves
+
+class KBestJob(OracleJob):
+    def __init__(self, problem: Problem, count: int, inputs: Halves, positions: Numbers, found: Numbers) -> None: ...

@@ -1,0 +1,3 @@
+from sparsemap._ext.oracle import Oracle
+
+class RankingOracle(Oracle): ...

@@ -1,0 +1,84 @@
+"""The k best structures of a lone factor, and sparsemax over them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sparsemap import _dispatch
+from sparsemap._arrays import Array, Numbers, Shape, expand, is_tensor, library, like
+from sparsemap._core import LINEAR, Task
+from sparsemap._ext.kbest import KBestJob
+from sparsemap._ext.problem import Problem
+from sparsemap._layout import Halves
+from sparsemap._threads import pool
+from sparsemap.distribution import Distribution
+from sparsemap.mappings import sparsemax
+
+if TYPE_CHECKING:
+    from sparsemap.factors.base import Factor
+
+MAX_ENTRIES = 2**28  # in the result
+
+
+def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
+    """Each structure's entries of the factor's `_labels`, with -1 for none, or its 0/1 parts; and its score."""
+    if factor._valued or not factor._has_map:
+        raise ValueError(
+            f"the k best need a compiled MAP oracle with 0/1 vertices, which {type(factor).__name__} lacks"
+        )
+    if not isinstance(k, numbers.Integral) or k < 1:
+        raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
+    (model, arrays), batch = factor._alone(), factor._batch
+    task = Task(model, batch, LINEAR, (), partial(_decode, factor, k))
+    choices, positions, missing = _dispatch.run(task, arrays)
+    # The scores are read from the caller's arrays, which makes them differentiable.
+    model_array = next(filter(is_tensor, arrays), arrays[0])
+    xp, pieces = library(model_array), []
+    for array, shape in zip([*arrays, None], (*model.layout.shapes, (1,)), strict=True):
+        array = like(model_array, np.zeros(())) if array is None else like(model_array, array)
+        pieces.append(expand(array, batch + shape).reshape((*batch, math.prod(shape))))
+    flat, chosen = xp.concatenate(pieces, axis=-1), positions.reshape((*batch, k * positions.shape[-1]))
+    terms = flat.gather(-1, chosen) if is_tensor(flat) else np.take_along_axis(flat, chosen, -1)
+    with np.errstate(over="ignore"):  # several fills can sum to -inf, which marks a missing structure
+        scores = terms.reshape(positions.shape).sum(-1).clip(xp.finfo(flat.dtype).min)
+    return choices, xp.where(missing, -math.inf, scores)
+
+
+def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution:
+    choices, scores = k_best(factor, k)
+    count, xp = math.prod(factor._batch), library(scores)
+    probabilities = sparsemax(scores / temperature).reshape(count, k)
+    items, ranks = xp.where(probabilities > 0)
+    choices = choices.reshape((count, *choices.shape[len(factor._batch) :]))
+    return Distribution(factor, factor._batch, choices[items, ranks], probabilities[items, ranks], items)
+
+
+def _decode(
+    factor: Factor, k: int, problem: Problem, inputs: Halves, batch: Shape, threads: int
+) -> list[Numbers] | None:
+    """The choices, the positions of each structure's scores, and whether it is missing."""
+    count, labels, size = math.prod(batch), factor._labels, factor._given.size
+    width, n_rows = problem.widest(count), size if labels is None else len(labels)
+    if count * k * max(width, n_rows, 1) > MAX_ENTRIES:
+        raise ValueError(f"k={k} asks for more than {MAX_ENTRIES} entries over the batch")
+    positions, found = np.full((*batch, k, width), -1, np.int64), np.ones(batch, np.int64)
+    job = KBestJob(problem, count, inputs, positions, found)
+    job.run(count, threads, pool)
+    if job.failed:
+        return None
+    structures, places = np.nonzero(((positions >= 0) & (positions < size)).reshape(count * k, width))
+    parts = positions.reshape(count * k, width)[structures, places]
+    if labels is None:
+        choices = np.zeros((*batch, k, *factor._given.shape), np.int64)
+        choices.reshape(count * k, size)[structures, parts] = 1
+    else:
+        choices = np.full((*batch, k, n_rows), -1, np.int64)
+        choices.reshape(count * k, n_rows)[structures, parts // max(labels.shape[1], 1)] = labels.ravel()[parts]
+    # Unused places read a zero that follows all scores.
+    positions[positions < 0] = size + sum(math.prod(extra.shape) for extra in factor._extras)
+    return [choices, positions, np.arange(k) >= found[..., None]]

@@ -1,0 +1,76 @@
+"""A distribution's probabilities under autograd.
+
+On the face of the optimum they are an affine function of the marginals, so gradients go on through those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsemap._arrays import like
+from sparsemap._mixtures import Mixtures
+from sparsemap._threads import thread_count
+from sparsemap._torch import Tensors, to_numpy
+
+
+class Decompose(torch.autograd.Function):
+    """`find` takes the other arguments as NumPy arrays. The first `n_scores` of them are the marginals."""
+
+    @staticmethod
+    def forward(find: Callable[..., Mixtures], n_scores: int, *arrays: Any) -> tuple[Tensor, Mixtures]:
+        mixtures = find(list(map(to_numpy, arrays)), thread_count(torch.get_num_threads()))
+        return like(arrays[0], mixtures.probabilities), mixtures
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, Mixtures]) -> None:
+        ctx.mixtures, ctx.n_scores, ctx.n_others = output[1], inputs[1], len(inputs) - 2 - inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, _: None) -> Tensors:
+        return (None, None, *Weigh.apply(ctx.mixtures, True, grad), *[None] * ctx.n_others)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
+        return (*Weigh.apply(ctx.mixtures, False, *tangents[2 : 2 + ctx.n_scores]), None)
+
+    @staticmethod
+    def vmap(*_: Any) -> None:
+        raise RuntimeError("items have different numbers of structures, so distribution() takes a batch, not vmap")
+
+
+decompose: Any = Decompose.apply
+
+
+class Weigh(torch.autograd.Function):
+    """The linear part of that function, or its transpose. Each is the other's backward."""
+
+    @staticmethod
+    def forward(mixtures: Mixtures, transposed: bool, *vectors: Tensor) -> tuple[Tensor, ...]:
+        arrays, threads = list(map(to_numpy, vectors)), thread_count(torch.get_num_threads())
+        products = mixtures.pull_back(arrays[0], threads) if transposed else [mixtures.weigh(arrays, threads)]
+        return tuple(like(vectors[0], np.asarray(product)) for product in products)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
+        ctx.mixtures, ctx.transposed = inputs[:2]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensors:
+        return (None, None, *Weigh.apply(ctx.mixtures, not ctx.transposed, *grads))
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Any:
+        return Weigh.apply(ctx.mixtures, ctx.transposed, *tangents[2:])
+
+    @staticmethod
+    def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int, ...]]:
+        slices = [
+            Weigh.apply(*(arg if dim is None else arg.select(dim, i) for arg, dim in zip(args, dims, strict=True)))
+            for i in range(info.batch_size)
+        ]
+        return tuple(map(torch.stack, zip(*slices, strict=True))), (0,) * len(slices[0])

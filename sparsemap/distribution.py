@@ -1,0 +1,100 @@
+"""A sparse distribution over structures."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparsemap._arrays import Array, Shape, as_scores, is_tensor, library, like
+from sparsemap._dispatch import to_numpy
+
+if TYPE_CHECKING:
+    from sparsemap.factors.base import Factor
+
+
+class Distribution:
+    """A few structures for each batch item, flat over the batch, item by item.
+
+    Attributes:
+        probabilities: ``(count,)``, differentiable. Each item's sum to one.
+        batch_index: ``(count,)``, the item of each structure, as an index into the flattened batch.
+    """
+
+    def __init__(self, factor: Factor, batch: Shape, choices: Array, probabilities: Array, batch_index: Array) -> None:
+        self._factor, self._batch, self._choices = factor, batch, choices
+        self.probabilities, self.batch_index = probabilities, batch_index
+
+    @cached_property
+    def structures(self) -> Array:
+        """``(count, *compact form)``."""
+        factor = self._factor
+        choices = self._choices if factor._labels is None else self._choices.clip(factor._no_choice)
+        return like(self.probabilities, factor._compact(choices))
+
+    @cached_property
+    def parts(self) -> Array:
+        """Each structure shaped like one item's scores. The expectation of these is the marginals."""
+        labels, parts = self._factor._labels, like(self.probabilities, self._choices)
+        if labels is not None:
+            parts = (parts[..., None] == like(self.probabilities, labels)).reshape(
+                (len(self), *self._factor._given.shape)
+            )
+        dtype = self.probabilities.dtype
+        return parts.to(dtype) if is_tensor(parts) else parts.astype(dtype)
+
+    def expectation(self, values: Any) -> Array:
+        """For each item, the mean of `values`, which has a leading axis with one entry for each structure."""
+        values, weights, items = as_scores(values, "values"), self.probabilities, self.batch_index
+        if values.ndim == 0 or len(values) != len(self):
+            raise ValueError(
+                f"values needs an entry for each of {len(self)} structures, not shape {tuple(values.shape)}"
+            )
+        if is_tensor(values) != is_tensor(weights):
+            model = values if is_tensor(values) else weights
+            values, weights, items = like(model, values), like(model, weights), like(model, items)
+        terms = weights.reshape((len(self), *[1] * (values.ndim - 1))) * values
+        count, shape = math.prod(self._batch), tuple(values.shape[1:])
+        if is_tensor(terms):
+            # Hundreds of terms would stall a sum in half precision.
+            wide = terms.float() if terms.itemsize < 4 else terms
+            sums = wide.new_zeros((count, *shape)).index_add(0, items, wide).to(terms.dtype)
+        else:
+            sums = np.add.reduceat(terms, np.searchsorted(items, np.arange(count)))
+        return sums.reshape(self._batch + shape)[()]
+
+    def entropy(self) -> Array:
+        """For each item, in nats."""
+        xp = library(self.probabilities)
+        return self.expectation(0 - xp.log(xp.where(self.probabilities > 0, self.probabilities, 1)))
+
+    def sample(self, n: int | None = None, *, seed: Any = None) -> Array:
+        """One structure for each item, laid out like `argmax`; with `n`, that many along a new first axis.
+
+        `seed` is a number, or a generator of NumPy or torch. Without one, tensors follow ``torch.manual_seed``.
+        """
+        draws = () if n is None else (operator.index(n),)
+        count, xp = math.prod(self._batch), library(self.probabilities)
+        if xp is not np and (seed is None or isinstance(seed, xp.Generator)):
+            device = "cpu" if seed is None else seed.device
+            uniform = to_numpy(xp.rand((*draws, count), dtype=xp.float64, generator=seed, device=device))
+        else:
+            uniform = np.random.default_rng(seed).random((*draws, count))
+        probabilities = to_numpy(self.probabilities).astype(np.float64)
+        possible = np.flatnonzero(probabilities > 0)
+        starts = np.searchsorted(to_numpy(self.batch_index)[possible], np.arange(count + 1))
+        edges = np.append(0, np.cumsum(probabilities[possible]))
+        points = edges[starts[:-1]] + uniform * np.diff(edges[starts])
+        drawn = possible[np.clip(np.searchsorted(edges, points, "right") - 1, starts[:-1], starts[1:] - 1)]
+        structures = self.structures[like(self.probabilities, drawn)]
+        return self._factor._move_axis(structures.reshape(draws + self._batch + self.structures.shape[1:]), back=True)
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    def __repr__(self) -> str:
+        batch = f" over a batch of shape {self._batch}" if self._batch else ""
+        return f"Distribution({len(self)} structures of {type(self._factor).__name__}{batch})"

@@ -1,0 +1,23 @@
+"""Factors over a matrix whose rows and columns are padded separately."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sparsemap._arrays import Numbers, Shape
+from sparsemap.factors.base import Factor
+
+
+class GridFactor(Factor):
+    def _set_sides(self, shape: Shape, lengths: Any, mask: Any) -> None:
+        for name, pair in (("lengths", lengths), ("mask", mask)):
+            if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+                raise ValueError(
+                    f"{type(self).__name__}'s {name} must be a tuple of two: one for the rows and one for the columns"
+                )
+            for side, value, size in zip(("row", "column"), pair or (), shape, strict=False):
+                self._set(f"{side} {name}", value, (size,) if name == "mask" else ())
+
+    def _real_sides(self, batch: Shape, settings: dict[str, Numbers]) -> tuple[Numbers | None, Numbers | None]:
+        _, n, m = self._literals.shape
+        return self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")

@@ -1,0 +1,42 @@
+"""Rankings."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from sparsemap._arrays import Array, Numbers, Shape, is_tensor
+from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.ranking import RankingOracle
+from sparsemap.factors.vector import VectorFactor
+
+
+class Ranking(VectorFactor):
+    """Permutations of the ranks 1 to n, where the highest score gets the highest rank. Marginals are soft ranks.
+
+    The compact form is the ranks. Padding gets 0.
+    """
+
+    _rule = "the ranks are a permutation of 1 to n"
+    _priority = -1
+    _is_structure = True
+    _valued = True
+
+    def argmax(self) -> Array:
+        """The rank of each score, as 64-bit integers. Among equal scores the later one ranks higher."""
+        exact = copy.copy(self)  # lower precisions cannot hold large ranks
+        if self._graph is None:
+            scores = self._scores
+            exact._scores = scores.double() if is_tensor(scores) else scores.astype(np.float64)
+        return self._compact(exact._best_marginals())
+
+    def _compact(self, choices: Array) -> Array:
+        return choices.long() if is_tensor(choices) else choices.astype(np.int64)
+
+    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
+        return f"it must be that {self._rule}, or for ties, a mixture of such"
+
+    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
+        real = self._real(batch, self._length, settings)
+        return Group(RankingOracle(), self._literals, None, real, None, Trim.EMPTY_LINES)

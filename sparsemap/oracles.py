@@ -1,0 +1,129 @@
+"""Tools for authors of MAP oracles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape
+from sparsemap._ext.oracle import Oracle
+from sparsemap.errors import InfeasibleError
+from sparsemap.factors.custom import Custom
+
+
+def get_include() -> str:
+    """The folder to give Cython and the C compiler, so that an extension can cimport ``sparsemap._ext.oracle``."""
+    return str(Path(__file__).parent.parent)
+
+
+def check_oracle(
+    oracle: Callable[..., Any] | Oracle,
+    shape: int | Sequence[int],
+    structures: Any = None,
+    *,
+    extra_shape: int | Sequence[int] | None = None,
+    trials: int = 20,
+    seed: int = 0,
+) -> None:
+    """Raise `AssertionError`, with the scores that show it, if the oracle breaks the contract of `Custom`.
+
+    The oracle is tried on scores of many scales and signs, with ties and with forbidden parts. Each answer must
+    be repeatable, and score at least as much as all the others. Then its marginals must be optimal, and their
+    gradient must match finite differences.
+
+    Without `structures` this cannot see that a structure is never returned. That is a list of all vertices, or
+    with `extra_shape`, of pairs of a vertex and its extra parts; every answer must be among them.
+    """
+    shapes = [np.empty(each).shape for each in (shape, extra_shape) if each is not None]
+    subject, rng = _Subject(oracle, shapes), np.random.default_rng(seed)
+    probes = list(_probes(rng, sum(map(math.prod, shapes)), trials))
+    answers = [subject.best(scores) for scores in probes]
+    known = np.array([answer for answer in answers if answer is not None])
+    if structures is not None:
+        pieces = [[each] if extra_shape is None else each for each in structures]
+        known = np.array([np.concatenate([np.ravel(piece) for piece in each]) for each in pieces], float)
+    _require(len(known) > 0, "it never found a structure", probes[0])
+    for scores, answer in zip(probes, answers, strict=True):
+        _check_answer(subject, scores, answer, known)
+    for scores, answer in zip(probes, answers, strict=True):
+        _check_forbidding(subject, scores, answer, known)
+    for _ in range(max(1, trials // 4)):
+        _check_solution(subject, rng.normal(size=(2, known.shape[1])), known)
+
+
+class _Subject:
+    """The oracle, over scores and extra scores end to end."""
+
+    def __init__(self, oracle: Callable[..., Any] | Oracle, shapes: list[Shape]) -> None:
+        self.oracle, self.shapes, self.size = oracle, shapes, math.prod(shapes[0])
+
+    def solve(self, scores: Numbers, temperature: float) -> tuple[Any, Numbers]:
+        arrays = [
+            piece.reshape(shape) for piece, shape in zip(np.split(scores, [self.size]), self.shapes, strict=False)
+        ]
+        solution = Custom(arrays[0], self.oracle, *arrays[1:]).solve(temperature=temperature)
+        return solution, np.append(solution.marginals, solution.extra_marginals if arrays[1:] else [])
+
+    def best(self, scores: Numbers) -> Numbers | None:
+        try:
+            return self.solve(scores, 0.0)[1]
+        except InfeasibleError:
+            return None
+
+
+def _probes(rng: np.random.Generator, size: int, trials: int) -> Iterator[Numbers]:
+    yield np.zeros(size)
+    for _ in range(trials):
+        scores = rng.normal(size=size)
+        yield from (scores, 1e-6 * scores, 1e6 * scores, np.round(scores), np.abs(scores), -np.abs(scores))
+
+
+def _score(vertices: Numbers, scores: Numbers) -> Numbers:
+    totals: Numbers = (vertices * np.where(vertices == 0, 0, scores)).sum(-1)
+    return totals
+
+
+def _check_answer(subject: _Subject, scores: Numbers, answer: Numbers | None, known: Numbers) -> None:
+    _require(answer is not None, "it found no structure", scores)
+    assert answer is not None
+    top = np.abs(known).max()
+    _require(np.array_equal(subject.best(scores), answer), "it gave two different answers", scores)  # type: ignore[arg-type]
+    _require(np.abs(known - answer).max(1).min() <= 1e-9 * top, f"{answer} is not one of the structures", scores)
+    slack = 1e-9 * top * np.abs(scores).sum()
+    better = known[np.argmax(known @ scores)]
+    _require(answer @ scores >= better @ scores - slack, f"it returned {answer}, but {better} is better", scores)
+
+
+def _check_forbidding(subject: _Subject, scores: Numbers, answer: Any, known: Numbers) -> None:
+    """Forbid one of the parts in use, among those that are never negative."""
+    slack = 1e-9 * np.abs(known).max() * np.abs(scores).sum()
+    for part in np.flatnonzero((answer > 0) & (known >= 0).all(0))[:1]:
+        limited = np.where(np.arange(len(scores)) == part, -np.inf, scores)
+        second = subject.best(limited)
+        found = -np.inf if second is None else _score(second, limited)
+        _require(found >= _score(known, limited).max() - slack, "it missed the best of the allowed structures", limited)
+
+
+def _check_solution(subject: _Subject, random: Numbers, known: Numbers) -> None:
+    spread = np.ptp(known[:, : subject.size], axis=0).max() or 1.0
+    scores, direction = spread * random
+    try:
+        solution, point = subject.solve(scores, 1.0)
+    except ValueError as error:
+        raise AssertionError(f"the oracle is wrong: {error}; the first scores were {scores}") from error
+    slope = scores - np.where(np.arange(len(point)) < subject.size, point, 0)
+    gap = (known @ slope).max() - point @ slope
+    _require(gap <= 1e-7 * spread * np.abs(slope).sum(), "it led the solver to marginals that are not optimal", scores)
+    direction[subject.size :] = 0
+    change = (subject.solve(scores + 1e-6 * direction, 1.0)[1] - point)[: subject.size] / 1e-6
+    product = solution.vjp(direction[: subject.size].reshape(subject.shapes[0])).ravel()
+    _require(np.allclose(change, product, atol=1e-3 * spread), "its gradient differs from finite differences", scores)
+
+
+def _require(holds: Any, fault: str, scores: Numbers) -> None:
+    if not holds:
+        raise AssertionError(f"the oracle is wrong: {fault}, for the flattened scores {scores.tolist()}")
