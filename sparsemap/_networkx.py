@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape, as_scores
 from sparsemap._dispatch import to_numpy
 from sparsemap.factors.base import Factor
+from sparsemap.factors.custom import Custom
+from sparsemap.factors.grid import GridFactor
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.pair import Pair
 from sparsemap.factors.sequence import Sequence
@@ -26,7 +28,7 @@ except ImportError as error:
 
 Graph: TypeAlias = Any
 Index: TypeAlias = int | tuple[int, ...] | None
-Labels: TypeAlias = Iterable[Any] | None
+Labels: TypeAlias = Collection[Any] | None
 
 SLACK = 1e-6  # the solvers' accuracy
 
@@ -37,20 +39,15 @@ class Item(NamedTuple):
     marginals: Numbers
     batch: Shape
     place: tuple[int, ...]
-    factor: Factor | None
+    kind: type[Factor]
+    factor: Factor | None = None
 
-    def labels(self, axis: int, given: Labels, name: str, side: str = "") -> dict[int, Any]:
+    def labels(self, axis: int, given: Labels, name: str) -> dict[int, Any]:
         """The label of each position of an axis that is not padding. By default that is the position."""
-        size = self.marginals.shape[axis]
-        used = np.count_nonzero(self.marginals, axis=1 - axis) > 0
-        real = np.ones(size, bool)
-        if self.factor is not None and (side or axis == 0):
-            settings = {key: to_numpy(setting.array) for key, setting in self.factor._settings.items()}
-            masks = self.factor._real(self.batch, size, settings, side)
-            if masks is not None:
-                real = masks[np.ravel_multi_index(self.place, self.batch) if len(masks) > 1 else 0, 0]
-        if axis == 0 and not side and (self.factor is None or isinstance(self.factor, DepTree | Sequence)):
-            real = real & used  # each real word has a head or a tag
+        size, others = self.marginals.shape[axis], tuple(np.delete(np.arange(self.marginals.ndim), axis))
+        used = np.count_nonzero(self.marginals, axis=others) > 0
+        # Each real word has a head or a tag.
+        real = used if axis == 0 and issubclass(self.kind, DepTree | Sequence) else self._unpadded(axis)
         positions = np.flatnonzero(real).tolist()
         if given is None:
             return {position: position for position in positions}
@@ -64,9 +61,18 @@ class Item(NamedTuple):
             return {position: labels[position] for position in positions if position < len(labels)}
         raise ValueError(f"expected {len(positions)} {name}, not {len(labels)}")
 
+    def _unpadded(self, axis: int) -> Numbers:
+        size, factor = self.marginals.shape[axis], self.factor
+        side = f"axis {axis} " if isinstance(factor, Custom) else "" if axis == 0 else None
+        side = ("row ", "column ")[axis] if isinstance(factor, GridFactor) else side
+        if factor is not None and side is not None:
+            settings = {key: to_numpy(setting.array) for key, setting in factor._settings.items()}
+            if (masks := factor._real(self.batch, size, settings, side)) is not None:
+                return np.asarray(masks[np.ravel_multi_index(self.place, self.batch) if len(masks) > 1 else 0, 0])
+        return np.ones(size, bool)
+
     def sides(self, rows: Labels, columns: Labels) -> tuple[dict[int, Any], dict[int, Any]]:
-        """The labels of a matching's rows and columns."""
-        return self.labels(0, rows, "row labels", "row "), self.labels(1, columns, "column labels", "column ")
+        return self.labels(0, rows, "row labels"), self.labels(1, columns, "column labels")
 
     def entries(self) -> list[tuple[Any, ...]]:
         """The position and the value of each marginal that is not zero."""
@@ -85,7 +91,7 @@ def batch_index(batch: Shape, item: Index) -> tuple[int, ...]:
     return tuple(int(i) % n for i, n in zip(index, batch, strict=True))
 
 
-def read_item(source: Any, item: Index, kind: Any = None) -> Item:
+def read_item(source: Any, item: Index, kind: Any) -> Item:
     """From marginals or a Solution. Of a graph's solution, those under its only factor of this kind or union."""
     if isinstance(source, Factor | FactorGraph | Variables):
         raise TypeError(f"expected marginals or a Solution, not a {type(source).__name__}; solve it first")
@@ -99,21 +105,23 @@ def read_item(source: Any, item: Index, kind: Any = None) -> Item:
     values = to_numpy(marginals[index]).astype(np.float64)
     if not (np.isfinite(values) & (values >= -SLACK)).all():
         raise ValueError("marginals must be finite and not negative; if these are scores, solve them first")
-    return Item(values.clip(0), batch, index, None)
+    return Item(values.clip(0), batch, index, kind)
 
 
 def _read_solution(solution: Solution, item: Index, kind: Any) -> Item:
     factors = [factor for factor in solution._factors if isinstance(factor, kind) and not factor._slices]
     if len(factors) != 1:
-        if kind is Matching and solution._layout.n_scores == 1 and solution.marginals.ndim >= 2:
-            return read_item(solution.marginals, item)  # any matrix can be read as an attention map
+        if kind is GridFactor:  # any matrix can be read as an attention map
+            if solution._layout.n_scores != 1:
+                raise ValueError("the graph has several variable arrays; pass the value of one")
+            return read_item(solution.marginals, item, kind)
         names = " or ".join(each.__name__ for each in getattr(kind, "__args__", [kind]))
         raise ValueError(f"expected the solution of one {names}, or of a graph that has exactly one")
     batch, literals = tuple(solution.value.shape), factors[0]._given
     index = batch_index(batch, item)
     flat = _joined(solution._marginals[: solution._layout.n_scores], index)
     values = flat[np.maximum(literals, ~literals)]
-    return Item(np.where(literals < 0, 1 - values, values), batch, index, factors[0])
+    return Item(np.where(literals < 0, 1 - values, values), batch, index, type(factors[0]), factors[0])
 
 
 def _joined(arrays: Iterable[Any], index: tuple[int, ...]) -> Numbers:
@@ -121,21 +129,28 @@ def _joined(arrays: Iterable[Any], index: tuple[int, ...]) -> Numbers:
     return np.concatenate([to_numpy(array[index]).ravel() for array in arrays], dtype=np.float64)
 
 
-def tree_graph(item: Item, words: Labels) -> Graph:
-    n, columns = item.marginals.shape
+def tree_graph(item: Item, words: Labels, relations: Labels = None) -> Graph:
+    n, columns, *labelled = item.marginals.shape
     if columns not in (n, n + 1):
         raise ValueError(f"a tree's marginals have the shape (n, n) or (n, n + 1), not ({n}, {columns})")
-    heads = (item.factor or DepTree(item.marginals))._labels
-    assert heads is not None
+    if relations is not None and not labelled:
+        raise ValueError("only the solution of a labelled DepTree has relations to name")
+    names = item.labels(2, relations, "relations") if labelled else {}
+    heads = DepTree(np.empty((n, columns)), packed=getattr(item.factor, "packed", True))._labels
     graph = nx.DiGraph()
     graph.add_node(0, label="root")
     for row, word in item.labels(0, words, "words").items():
         graph.add_node(row + 1, label=row + 1 if words is None else word)
-    for row, column, weight in item.entries():
+    for row, column, *relation, weight in item.entries():
         head = int(heads[row, column])
         if head not in graph or head == row + 1:
             raise ValueError(f"these are not a tree's marginals: word {row + 1} hangs from itself or from padding")
-        graph.add_edge(head, row + 1, weight=weight)
+        graph.add_edge(head, row + 1)
+        arc = graph.edges[head, row + 1]
+        arc["weight"] = arc.get("weight", 0.0) + weight
+        if relation:
+            shares, name = arc.setdefault("relations", {}), names[relation[0]]
+            shares[name] = shares.get(name, 0.0) + weight
     return graph
 
 
@@ -149,31 +164,19 @@ def matching_graph(item: Item, rows: Labels, columns: Labels) -> Graph:
 
 
 def solution_graph(solution: Solution, words: Labels, columns: Labels, item: Index) -> Graph:
-    return _structure_graph(read_item(solution, item, DepTree | Matching), words, columns)
+    chosen = read_item(solution, item, DepTree | Matching)
+    return (matching_graph if isinstance(chosen.factor, Matching) else tree_graph)(chosen, words, columns)
 
 
 def best_graph(factor: DepTree | Matching, words: Labels, columns: Labels, item: Index) -> Graph:
-    index = batch_index(factor._batch, item)
-    parts = factor._labels == to_numpy(factor.argmax())[index][:, None]
-    best = Item(parts.astype(np.float64), factor._batch, index, factor)
-    if isinstance(factor, DepTree):  # where padding has the same compact form as a root arc
-        best.marginals[np.setdiff1d(np.arange(len(parts)), list(best.labels(0, None, "words")))] = 0
-    return _structure_graph(best, words, columns)
-
-
-def _structure_graph(item: Item, words: Labels, columns: Labels) -> Graph:
-    if isinstance(item.factor, Matching):
-        return matching_graph(item, words, columns)
-    if columns is not None:
-        raise ValueError("a tree takes one list of labels: its words")
-    return tree_graph(item, words)
+    return solution_graph(factor.solve(temperature=0.0), words, columns, item)
 
 
 def factor_graph(source: FactorGraph, names: Labels, item: Index) -> Graph:
     graph, arrays = nx.Graph(), source._variables
     if names is None:
         names = "uvwxyz"[: len(arrays)] if len(arrays) <= 6 else [f"u{number}" for number in range(len(arrays))]
-    elif isinstance(names, str) or len(names := list(names)) != len(arrays):
+    elif isinstance(names, str) or len(names) != len(arrays):
         raise ValueError(f"names must be a list with one entry for each of the {len(arrays)} variable arrays")
     for number, (array, name) in enumerate(zip(arrays, names, strict=True)):
         labels = None if isinstance(name, str) else np.array(name, object)

@@ -63,6 +63,15 @@ def test_a_matching_keeps_unmatched_columns_but_not_padding():
     assert set(best_graph(matching, None, None, 1).edges) == set(zip(rows, columns[:2], strict=True))
 
 
+def test_a_labelled_arc_lists_its_relations():
+    scores = np.zeros((2, 2, 3))
+    scores[0, 0, 0], scores[1, 0, 1:] = 1, (0.75, 0.25)
+    tree, relations = sm.DepTree(scores, labelled=True), ["top", "obj", "obl"]
+    arc = solution_graph(tree.solve(), None, relations, None).edges[1, 2]
+    assert arc == {"weight": pytest.approx(1), "relations": pytest.approx({"obj": 0.75, "obl": 0.25})}
+    assert best_graph(tree, None, relations, None).edges[1, 2] == {"weight": 1, "relations": {"obj": 1}}
+
+
 def test_the_tree_of_a_graph_is_read_through_its_variables():
     graph = sm.FactorGraph(batch_dims=1)
     graph.variable(2)

@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 import pytest
 import torch
+from cases import CASES
 from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -37,6 +38,7 @@ PICTURES = {
     "tree": lambda words, **options: plot.tree(sm.DepTree(EVEN).solve(), words, **options),
     "matching": lambda words, **options: plot.matching(sm.Matching(EVEN).solve(), words, words, **options),
     "lattice": lambda words, **options: plot.lattice(sm.Sequence(EVEN, EVEN).solve(), words, words, **options),
+    "distribution": lambda words, **options: plot.distribution(sm.DepTree(EVEN).solve(), words, **options),
     "factor_graph": lambda words, **options: plot.factor_graph(star_graph(words), [words], **options),
 }
 
@@ -105,7 +107,7 @@ def test_arcs_join_head_to_dependent_and_thicken_with_their_marginals(ax, form):
 
 def test_a_threshold_hides_faint_arcs(ax):
     plot.tree([[0.9, 0.1], [0.9, 0.1]], threshold=0.2, ax=ax)
-    assert sorted(texts(ax)) == [".90", ".90", "1", "2", "root"]
+    assert sorted(texts(ax)) == [".90", "1", "2", "root .90"]
 
 
 def test_a_map_shows_each_weight_in_its_cell_and_leaves_zeros_blank(ax):
@@ -142,6 +144,73 @@ def test_a_lattice_shows_marginals_as_areas(ax):
     assert set(texts(ax)) & set(tags) == {"T3", "T7"}
 
 
+def test_a_lattice_joins_the_tags_that_occur_together(ax):
+    # Both tags are even at both words, but the transitions make them alternate.
+    plot.lattice(sm.Sequence(np.zeros((2, 2, 2)), -np.eye(2)).solve(), ["a", "b"], ["X", "Y"], item=1, ax=ax)
+    lines = [patch.get_path().vertices for patch in ax.patches if isinstance(patch, PathPatch) and patch.zorder > 0]
+    assert sorted("".join(nearest(ax, ["X", "Y"], 1, y) for y in line[:, 1]) for line in lines) == ["XY", "YX"]
+
+
+def test_a_labelled_tree_has_an_arc_for_each_relation(ax):
+    scores = np.zeros((2, 2, 3))
+    scores[0, 0, 0], scores[1, 0, 1:] = 1, (0.75, 0.25)
+    plot.tree(sm.DepTree(scores, labelled=True).solve(), ["a", "b"], ["top", "obj", "obl"], ax=ax)
+    assert sorted(texts(ax)) == ["a", "b", "obj .75", "obl .25", "top"]
+
+
+def table_of(ax):
+    rows = itertools.groupby(ax.texts, lambda text: round(text.get_position()[1] / 22 - 0.35))
+    return [" ".join(text.get_text() for text in row) for _, row in rows]
+
+
+def spans(*more):
+    scores = np.eye(3)
+    scores[0, 2] = 1
+    scores[[0, 1], [1, 2]] = more
+    return scores
+
+
+@pytest.mark.parametrize(
+    ("factor", "columns", "rows"),
+    [
+        (sm.DepTree([[0, 1, 0], [0, 1, 0], [0.25, 0.75, 0]]), None, [".75 b root b", ".25 b root a:1"]),
+        (sm.Matching([[1, 0], [0, 0], [-9, -9]]), ["x", "y"], [".75 x y ·", ".25 y x ·"]),
+        (sm.Sequence([[9, 0], [0.5, 1], [0, 9]], EVEN[:2, :2]), ["x", "y"], [".75 x y y", ".25 x x y"]),
+        (sm.SpanTree(spans(0.25, 0.75)), None, [".75 [a [b a]]", ".25 [[a b] a]"]),
+        (sm.Ranking([3, 1.25, 1.75, np.nan], lengths=3), None, [".75 3 1 2", ".25 3 2 1"]),
+        (sm.Xor(torch.tensor([0.5, -9, 1], requires_grad=True)), None, [".75 · · 1", ".25 1 · ·"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_distribution_lists_its_structures(ax, factor, columns, rows):
+    plot.distribution(factor.solve().distribution(), ["a", "b", "a"], columns, ax=ax)
+    assert table_of(ax) == ["probability a b a", *rows]
+
+
+def test_the_unlisted_structures_of_an_item_are_added_up(ax):
+    plot.distribution(sm.Xor([[9, 0, 0], [0.2, 0.5, 0.3]]).topk_sparsemax(3), top=1, item=1, ax=ax)
+    assert table_of(ax) == ["probability 0 1 2", ".50 · 1 ·", ".50 2 more"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_different_structures_of_any_factor_look_different(ax, case, rng):
+    factor = case.build(*case.draw(rng, (2,), scale=0.5))
+    if not factor._has_map:
+        with pytest.raises(ValueError, match="no distribution"):
+            plot.distribution(factor.solve(), item=1, ax=ax)
+        return
+    plot.distribution(factor.solve(), item=1, top=3, ax=ax)
+    rows = [row.partition(" ")[2] for row in table_of(ax)[1:]]
+    assert rows and len(set(rows)) == len(rows)
+
+
+def test_a_factor_graph_shows_ranks(ax):
+    graph = sm.FactorGraph()
+    graph.add(sm.Ranking(graph.variable_from([9.0, 0.0, 0.0, 5.0])))
+    graph.solve()
+    assert texts(plot.factor_graph(graph, ax=ax))[1::2] == ["4", "1.50", "1.50", "3"]
+
+
 def test_a_factor_graph_shows_values_and_negations(ax):
     graph = sm.FactorGraph()
     u = graph.variable_from([1.0, 0.5, 2.0])
@@ -173,6 +242,9 @@ def test_an_empty_item_gives_an_empty_picture(ax, draw):
         (lambda: plot.matching(EVEN + 0.2, ["a"]), ValueError, "expected 5 row labels"),
         (lambda: plot.factor_graph(star_graph(range(300))), ValueError, "1 to 400"),
         (lambda: plot.factor_graph(star_graph("ab"), [["a"]]), ValueError, r"labels of shape \(2,\)"),
+        (lambda: plot.tree(np.eye(2), None, ["a"]), ValueError, "labelled DepTree"),
+        (lambda: plot.distribution(EVEN), TypeError, "expected a Distribution"),
+        (lambda: plot.distribution(sm.Xor([1.0]).solve(), top=0), ValueError, "at least 1"),
         (lambda: plot.factor_graph(sm.DepTree(EVEN)), TypeError, "expected a FactorGraph"),
     ],
 )

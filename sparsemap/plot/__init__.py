@@ -8,9 +8,10 @@ try:
 except ImportError as error:
     raise ImportError("sparsemap.plot needs matplotlib and networkx: pip install matplotlib networkx") from error
 
+from sparsemap.plot._distribution import distribution
 from sparsemap.plot._factor_graph import factor_graph
 from sparsemap.plot._lattice import lattice
 from sparsemap.plot._matching import matching
 from sparsemap.plot._tree import tree
 
-__all__ = ["factor_graph", "lattice", "matching", "tree"]
+__all__ = ["distribution", "factor_graph", "lattice", "matching", "tree"]

@@ -14,7 +14,7 @@ from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.patches import BoxStyle, FancyBboxPatch, Patch, PathPatch
 from matplotlib.path import Path
 
-from sparsemap.plot._labels import SIZE, font_for, is_certain, printable
+from sparsemap.plot._labels import SIZE, SMALL, font_for, is_certain, printable, width_of
 
 # Blue and orange stay apart under the common kinds of colour blindness.
 CERTAIN, DOUBTFUL = "#2b6ca3", "#d9660b"
@@ -83,6 +83,11 @@ class Canvas(Artist):
             **{"ha": "center", "va": "baseline", "zorder": 5, **style},
         )
         self._sizes.append((text.set_fontsize, size))
+
+    def caption(self, x: float, y: float, label: str, color: Any) -> None:
+        """Small text that hides the lines behind it."""
+        self.box(x, y, width_of(label, SMALL) + 4, SMALL + 1, paper())
+        self.text(x, y, label, SMALL, color=color)
 
     def patch(self, patch: Patch) -> None:
         patch.set_in_layout(False)

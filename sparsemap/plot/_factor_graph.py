@@ -56,7 +56,9 @@ def factor_graph(graph: FactorGraph, names: Labels = None, *, item: Index = None
             canvas.text(x, y, node["label"], SIZE)
         else:
             color = color_of(value) if value else ink(0.35)
-            canvas.box(x, y, width, height, tint(color, 0.35 * value), radius=12, edgecolor=color, linewidth=1.2)
+            canvas.box(
+                x, y, width, height, tint(color, 0.35 * min(abs(value), 1)), radius=12, edgecolor=color, linewidth=1.2
+            )
             canvas.text(x, y + 5.5, node["label"], SIZE, color=ink(1.0 if value else 0.6))
             canvas.text(x, y - 7, as_number(value), SMALL, color=ink(1.0 if value else 0.6))
     return canvas.ax

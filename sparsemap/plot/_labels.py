@@ -11,6 +11,8 @@ from matplotlib import rcParams
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
+from sparsemap._networkx import SLACK
+
 SIZE, SMALL = 11.0, 8.5  # in points
 
 
@@ -29,7 +31,7 @@ def as_number(weight: float) -> str:
 
 
 def is_certain(weight: float) -> bool:
-    return weight > 1 - 1e-6
+    return weight > 1 - SLACK
 
 
 def font_for(text: str, size: float) -> FontProperties:

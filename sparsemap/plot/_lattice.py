@@ -14,7 +14,9 @@ from sparsemap._arrays import Numbers
 from sparsemap._networkx import Index, Item, Labels, read_item
 from sparsemap.factors.sequence import Sequence
 from sparsemap.plot._canvas import Canvas, centres, color_of, ink, tint
-from sparsemap.plot._labels import SMALL, as_number, is_certain, width_of
+from sparsemap.plot._distribution import structures_of
+from sparsemap.plot._labels import as_number, is_certain, width_of
+from sparsemap.solution import Solution
 
 ROW, FLOOR, RADIUS = 32.0, 20.0, 8.0
 MOST_TAGS = 12  # with more, only those that have mass get a row
@@ -25,8 +27,8 @@ def lattice(
 ) -> Axes:
     """Draw a disc for each tag of each word, with its marginal as area. Those in doubt are orange, with their number.
 
-    Lines show the transitions, as thick as their marginals. From an array or a graph's solution these are known,
-    and drawn, only where at least one of two neighbours has a certain tag.
+    Lines show the transitions, as thick as their marginals. From an array, or a graph with more factors, they are
+    drawn only where one of two neighbours has a certain tag.
 
     Args:
         marginals: a `Solution` of a `Sequence` or of a graph with one, or an array ``(..., n, k)``.
@@ -48,8 +50,8 @@ def lattice(
     for tag, label in beside.items():
         canvas.text(start - 8, ys[tag], label, ha="right")
         canvas.line([(start, ys[tag]), (start + sum(widths), ys[tag])], 0.6, ink(0.12), zorder=0)
-    for before, after in itertools.pairwise(below):
-        steps = _steps(chosen, before, after)
+    neighbours = list(itertools.pairwise(below))
+    for (before, after), steps in zip(neighbours, _steps(marginals, chosen, neighbours), strict=True):
         for first, second in np.argwhere(steps).tolist():
             weight = min(steps[first, second], 1.0)
             ends = [(xs[before], ys[first]), (xs[after], ys[second])]
@@ -58,12 +60,15 @@ def lattice(
         radius = max(RADIUS * math.sqrt(min(weight, 1.0)), 1.5)
         canvas.patch(Circle((xs[position], ys[tag]), radius, facecolor=color_of(weight), linewidth=0, zorder=3))
         if not is_certain(weight):
-            canvas.text(xs[position], ys[tag] + radius + 6, as_number(weight), SMALL, color=color_of(weight))
+            canvas.caption(xs[position], ys[tag] + radius + 6, as_number(weight), color_of(weight))
     return canvas.ax
 
 
-def _steps(item: Item, before: int, after: int) -> Numbers:
-    """The marginals of the transitions between two neighbours, or zeros if they are not known."""
-    first, second = item.marginals[before], item.marginals[after]
-    steps: Numbers = np.outer(first, second) * is_certain(max(first.max(), second.max()))
-    return steps
+def _steps(source: Any, item: Item, neighbours: list[tuple[int, int]]) -> list[Numbers]:
+    """The marginals of the transitions between each two neighbours, or zeros where they are not known."""
+    if isinstance(source, Solution) and source._task.model.alone:
+        # Transitions that all positions share have only their total in `extra_marginals`.
+        parts, probabilities = structures_of(source.distribution(), item.place)
+        return [parts[:, before].T * probabilities @ parts[:, after] for before, after in neighbours]
+    weights = item.marginals
+    return [np.outer(weights[a], weights[b]) * is_certain(weights[[a, b]].max()) for a, b in neighbours]

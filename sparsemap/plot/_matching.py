@@ -1,4 +1,4 @@
-"""A matching or an attention map, as a grid."""
+"""A matching, an alignment or an attention map, as a grid."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 
 from sparsemap._arrays import Numbers
 from sparsemap._networkx import Index, Labels, read_item
-from sparsemap.factors.matching import Matching
+from sparsemap.factors.grid import GridFactor
 from sparsemap.plot._canvas import CERTAIN, Canvas, ink, paper
 from sparsemap.plot._labels import SIZE, SMALL, as_number, width_of
 
@@ -29,7 +29,7 @@ def matching(
         columns: the same for its columns.
         item: which matrix of a batch; a tuple if there are several batch axes, such as ``(sentence, head)``.
     """
-    chosen = read_item(marginals, item, Matching)
+    chosen = read_item(marginals, item, GridFactor)
     left, top = chosen.sides(rows, columns)
     weights = chosen.marginals[np.ix_(list(left), list(top))]
     numbered = max(weights.shape) <= MOST_NUMBERED

@@ -11,19 +11,25 @@ from matplotlib.path import Path
 
 from sparsemap._networkx import Index, Labels, read_item, tree_graph
 from sparsemap.factors.tree import DepTree
-from sparsemap.plot._canvas import DOUBTFUL, Canvas, centres, color_of, ink, paper, tint
+from sparsemap.plot._canvas import Canvas, centres, color_of, tint
 from sparsemap.plot._labels import SMALL, as_number, is_certain, width_of
 
 WORD_SIZE = 13.0
 FLOOR, STOREY = 20.0, 19.0  # where arcs end, and the height between two of them
 PORT = 9.0  # between the ends of arcs at one word
-BRIDGE = 40.0  # the shortest arc, which has room for its number
+BRIDGE = 40.0  # the shortest arc, unless a caption needs more
 
 
 class Arc(NamedTuple):
     head: int  # 0 for the root
     dependent: int
     weight: float
+    relation: Any = None
+
+    @property
+    def caption(self) -> str:
+        relation = "" if self.relation is None else str(self.relation)
+        return f"{relation} {'' if is_certain(self.weight) else as_number(self.weight)}".strip()
 
     @property
     def span(self) -> tuple[int, int]:
@@ -31,22 +37,35 @@ class Arc(NamedTuple):
 
 
 def tree(
-    marginals: Any, words: Labels = None, *, item: Index = None, threshold: float = 0.0, ax: Axes | None = None
+    marginals: Any,
+    words: Labels = None,
+    relations: Labels = None,
+    *,
+    item: Index = None,
+    threshold: float = 0.0,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw arcs from head to dependent, as thick as their marginals. Those in doubt are orange, with their number.
 
     Args:
         marginals: a `Solution` of a `DepTree` or of a graph with one, or an array in one of its layouts.
         words: of this sentence, with or without its padding.
+        relations: names for the labels of a labelled tree, which has an arc for each label in use.
         item: which sentence of a batch.
         threshold: arcs with a smaller marginal are left out.
     """
-    graph = tree_graph(read_item(marginals, item, DepTree), words)
+    graph = tree_graph(read_item(marginals, item, DepTree), words, relations)
     labels = {word: label for word, label in graph.nodes(data="label") if word}
-    arcs = [Arc(*edge) for edge in graph.edges(data="weight") if edge[2] >= threshold]
+    arcs = [
+        Arc(head, dependent, weight, relation)
+        for head, dependent, edge in graph.edges(data=True)
+        for relation, weight in edge.get("relations", {None: edge["weight"]}).items()
+        if weight >= threshold
+    ]
+    bridge = max([BRIDGE, *(width_of(arc.caption, SMALL) + 20 for arc in arcs)])
     storeys = _storeys(arcs)
     ports = {word: _ports(word, storeys) for word in labels}
-    widths = [max(width_of(labels[w], WORD_SIZE) + 16, PORT * max(len(ports[w]) - 1, 1) + BRIDGE) for w in labels]
+    widths = [max(width_of(labels[w], WORD_SIZE) + 16, PORT * max(len(ports[w]) - 1, 1) + bridge) for w in labels]
     places = dict(zip(labels, centres(widths), strict=True))
     canvas = Canvas(ax, sum(widths), FLOOR + STOREY * max(storeys.values(), default=0) + 14)
 
@@ -59,21 +78,25 @@ def tree(
     for arc, storey in storeys.items():
         top = FLOOR + STOREY * storey + 3
         _draw_arc(canvas, ends[arc], top, arc.weight)
-        if not is_certain(arc.weight):
+        if arc.head:
             legs = [x for other in arcs if storeys[other] > storey for x in ends[other]]
-            spot = (_clear_spot(min(ends[arc]), max(ends[arc]), legs), top) if arc.head else (ends[arc][0], top - 8)
-            canvas.box(*spot, width_of(as_number(arc.weight), SMALL) + 4, SMALL + 1, paper())
-            canvas.text(*spot, as_number(arc.weight), SMALL, color=DOUBTFUL)
+            caption, spot = arc.caption, (_clear_spot(min(ends[arc]), max(ends[arc]), legs, bridge - 20), top)
+        else:
+            caption = arc.caption if arc.relation is not None else arc._replace(relation="root").caption
+            spot = ends[arc][0], top + 4
+        if caption:
+            canvas.caption(*spot, caption, color_of(arc.weight))
     return canvas.ax
 
 
-def _clear_spot(left: float, right: float, legs: list[float]) -> float:
+def _clear_spot(left: float, right: float, legs: list[float], room: float) -> float:
     """The middle of an arc, or if higher arcs come down through it there, the middle of its widest free stretch."""
     middle = (left + right) / 2
-    if all(abs(x - middle) > BRIDGE / 2 for x in legs):
+    if all(abs(x - middle) > room / 2 + 4 for x in legs):
         return middle
     stops = [left, *sorted(x for x in legs if left < x < right), right]
-    return sum(max(itertools.pairwise(stops), key=lambda gap: gap[1] - gap[0])) / 2
+    start, end = max(itertools.pairwise(stops), key=lambda gap: gap[1] - gap[0])
+    return (start + end) / 2 if end - start > room else middle
 
 
 def _storeys(arcs: list[Arc]) -> dict[Arc, int]:
@@ -88,7 +111,9 @@ def _storeys(arcs: list[Arc]) -> dict[Arc, int]:
             storey += 1
         storeys[arc] = storey
     top = max(storeys.values(), default=0) + 1
-    return storeys | {arc: top for arc in arcs if not arc.head}
+    for arc in sorted((arc for arc in arcs if not arc.head), key=lambda arc: arc.weight):
+        storeys[arc] = top + sum(other.span == arc.span for other in storeys)
+    return storeys
 
 
 def _ports(word: int, storeys: dict[Arc, int]) -> list[Arc]:
@@ -107,7 +132,6 @@ def _draw_arc(canvas: Canvas, ends: list[float], top: float, weight: float) -> N
     start, end = ends[0], ends[-1]
     if len(ends) == 1:
         canvas.line([(end, top), (end, neck - 0.5)], thickness, color, zorder=layer)
-        canvas.text(end, top + 7, "root", SMALL, color=ink(0.65))
     else:
         bend = min(11.0, abs(end - start) / 2)
         step = bend if start < end else -bend

@@ -1,0 +1,116 @@
+"""The likeliest structures of a distribution, as a table with a bar for each probability."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from sparsemap._arrays import Numbers
+from sparsemap._dispatch import to_numpy
+from sparsemap._networkx import SLACK, Index, Item, Labels, batch_index, tree_graph
+from sparsemap.distribution import Distribution
+from sparsemap.factors.spans import SpanTree
+from sparsemap.factors.tree import DepTree
+from sparsemap.plot._canvas import CERTAIN, DOUBTFUL, Canvas, centres, ink, tint
+from sparsemap.plot._labels import SMALL, as_number, width_of
+from sparsemap.solution import Solution
+
+ROW, BAR, NUMBER = 22.0, 90.0, 34.0
+CELL_SIZE = 10.0
+OFF = "\N{MIDDLE DOT}"
+
+
+def distribution(
+    source: Distribution | Solution,
+    words: Labels = None,
+    columns: Labels = None,
+    *,
+    top: int = 8,
+    item: Index = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """List the likeliest structures, one to a row. Orange marks where one differs from the first.
+
+    Under each word stands its head, tag, match, brackets or value.
+
+    Args:
+        source: a `Distribution`, or a `Solution` that has one.
+        words: labels for the first axis of an item, with or without its padding.
+        columns: labels for its second axis, such as tags; or a labelled tree's relations.
+        top: how many structures to list. A last row adds up the others.
+        item: which item of a batch.
+    """
+    if not isinstance(source, Distribution | Solution):
+        raise TypeError(f"expected a Distribution or a Solution, not a {type(source).__name__}")
+    if top < 1:
+        raise ValueError(f"top must be at least 1, not {top}")
+    source = source.distribution() if isinstance(source, Solution) else source
+    factor, place = source._factor, batch_index(source._batch, item)
+    parts, probabilities = structures_of(source, place)
+    items = [Item(structure, source._batch, place, type(factor), factor) for structure in parts[:top]]
+    header = items[0].labels(0, words, "words")
+    if words is None and isinstance(factor, DepTree):
+        header = {row: row + 1 for row in header}
+    table = [_cells(structure, header, columns) for structure in items]
+
+    widths = [
+        max(width_of(word), *(width_of(cells[i], CELL_SIZE) for cells in table)) + 16
+        for i, word in enumerate(header.values())
+    ]
+    rest = probabilities[top:]
+    summary = f"{len(rest)} more" if len(rest) else ""
+    shares = [*probabilities[:top], rest.sum()][: len(table) + bool(len(rest))]
+    xs, width = centres(widths, BAR + NUMBER), BAR + NUMBER + max(sum(widths), width_of(summary))
+    canvas = Canvas(ax, width, ROW * (len(shares) + 1))
+    canvas.text(0, ROW * (len(shares) + 0.5), "probability", SMALL, ha="left", color=ink(0.65))
+    for x, word in zip(xs, header.values(), strict=True):
+        canvas.text(x, ROW * (len(shares) + 0.5), word)
+    for row, share in enumerate(shares):
+        y, listed = ROW * (len(shares) - row - 0.5), row < len(table)
+        canvas.line([(0, y + ROW / 2), (width, y + ROW / 2)], 0.6, ink(0.12 if row else 0.6))
+        length = max(BAR * share / max(shares), 0.5)
+        canvas.box(length / 2, y, length, 11, CERTAIN if listed else ink(0.3), radius=1.5)
+        canvas.text(length + 4, y, as_number(share), SMALL, ha="left")
+        if not listed:
+            canvas.text(BAR + NUMBER + 8, y, summary, SMALL, ha="left", color=ink(0.65))
+            continue
+        for x, room, cell, first in zip(xs, widths, table[row], table[0], strict=True):
+            if cell != first:
+                canvas.box(x, y, room - 6, ROW - 5, tint(DOUBTFUL, 0.25))
+            canvas.text(x, y, cell, CELL_SIZE, color=ink(0.5 if row and cell == first else 1.0))
+    return canvas.ax
+
+
+def structures_of(source: Distribution, place: tuple[int, ...]) -> tuple[Numbers, Numbers]:
+    """The parts and probabilities of one item's possible structures, likeliest first."""
+    probabilities = to_numpy(source.probabilities).astype(np.float64)
+    own = np.flatnonzero(to_numpy(source.batch_index) == np.ravel_multi_index(place, source._batch))
+    order = own[np.argsort(-probabilities[own], kind="stable")][: np.count_nonzero(probabilities[own] > SLACK)]
+    return to_numpy(source.parts[order.tolist()]), probabilities[order]
+
+
+def _cells(structure: Item, header: dict[int, Any], columns: Labels) -> list[str]:
+    """What one structure does with each word."""
+    parts = structure.marginals
+    if isinstance(structure.factor, DepTree):
+        heads = {0: "root"} | {row + 1: word for row, word in _told_apart(header, 1).items()}
+        arcs = sorted(tree_graph(structure, None, columns).edges(data="relations", default=()), key=lambda arc: arc[1])
+        return [" ".join([heads[head], *(f"({name})" for name in relations)]) for head, _, relations in arcs]
+    if columns is not None and (parts.ndim != 2 or isinstance(structure.factor, SpanTree)):
+        raise ValueError(f"{structure.kind.__name__} takes one list of labels here")
+    if isinstance(structure.factor, SpanTree):
+        phrases = np.triu(parts, 1).astype(int)
+        return [f"{'[' * phrases[i].sum()}{word}{']' * phrases[:, i].sum()}" for i, word in header.items()]
+    if parts.ndim == 2 and np.isin(parts, (0, 1)).all():
+        names = _told_apart(structure.labels(1, columns, "column labels"), 0)
+        return [", ".join(names[j] for j in np.flatnonzero(parts[i]).tolist()) or OFF for i in header]
+    return [" ".join(f"{value:g}" if value else OFF for value in parts[i].ravel()) for i in header]
+
+
+def _told_apart(labels: dict[int, Any], first: int) -> dict[int, str]:
+    """A label that repeats gets its position, counted from `first`."""
+    counts = Counter(map(str, labels.values()))
+    return {i: f"{label}:{i + first}" if counts[str(label)] > 1 else str(label) for i, label in labels.items()}
