@@ -1,7 +1,7 @@
 """Multilabel classification with a Pair factor for every two labels, beside independent logistic outputs.
 
 Give two ARFF files and the number of labels, or nothing to use generated data. A fifth of the training set is held
-out to choose each model's epoch and threshold.
+out to choose each model's epoch and threshold. --models adds sparsemax with its loss, and the hinge losses.
 """
 
 import argparse
@@ -14,9 +14,18 @@ from files import InputError, run
 from torch import Tensor, nn
 from training import command_line, fit, positive, seed_everything
 
-from sparsemap import FactorGraph, Pair, Variables
+from sparsemap import (
+    FactorGraph,
+    Pair,
+    Variables,
+    sparsehourglass,
+    sparsehourglass_hinge_loss,
+    sparsemax,
+    sparsemax_hinge_loss,
+    sparsemax_loss,
+)
 
-THRESHOLDS = [step / 40 for step in range(2, 28)]
+THRESHOLDS = [step / 40 for step in range(28)]
 DEV_EVERY = 5
 
 
@@ -71,6 +80,47 @@ class Pairwise(Independent):
         return marginals
 
 
+class Sparsemax(Independent):
+    """The same network, trained to spread one unit of probability evenly over the labels that are on."""
+
+    temperature, input_dropout, hidden_dropout = 4.0, 0.2, 0.6
+
+    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
+        loss: Tensor = sparsemax_loss(scores / self.temperature, shares(batch.labels))
+        return loss
+
+    def marginals(self, scores: Tensor) -> Tensor:
+        marginals: Tensor = sparsemax(scores / self.temperature)
+        return marginals
+
+
+class Hinge(Sparsemax):
+    """With a temperature, this is also the sparsegen-lin hinge, for lam = 1 - temperature."""
+
+    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
+        loss: Tensor = sparsemax_hinge_loss(scores / self.temperature, shares(batch.labels))
+        return loss
+
+
+class Hourglass(Sparsemax):
+    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
+        loss: Tensor = sparsehourglass_hinge_loss(scores / self.temperature, shares(batch.labels))
+        return loss
+
+    def marginals(self, scores: Tensor) -> Tensor:
+        marginals: Tensor = sparsehourglass(scores / self.temperature)
+        return marginals
+
+
+MODELS = {"logistic": Independent, "pairwise": Pairwise, "sparsemax": Sparsemax, "hinge": Hinge, "hourglass": Hourglass}
+
+
+def shares(labels: Tensor) -> Tensor:
+    """Equal probabilities for the labels that are on. If none is, all get a share too small to pass a threshold."""
+    counts = labels.sum(1, keepdim=True)
+    return torch.where(counts > 0, labels / counts, 1 / labels.shape[1])
+
+
 def example_f1(predicted: Tensor, gold: Tensor) -> float:
     """The mean over examples of F1 between label sets, in per cent. Two empty sets agree."""
     sizes = predicted.sum(1) + gold.sum(1)
@@ -122,6 +172,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     options.add_argument("--train", type=Path, metavar="FILE")
     options.add_argument("--test", type=Path, metavar="FILE")
     options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
+    options.add_argument(
+        "--models", nargs="+", choices=MODELS, default=["logistic", "pairwise"], help="default: %(default)s"
+    )
     args = options.parse_args(argv)
     if [args.train, args.test, args.labels].count(None) not in (0, 3):
         options.error("give all of --train, --test and --labels, or none")
@@ -130,10 +183,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     order, held_out = torch.randperm(len(labelled.labels)), len(labelled.labels) // DEV_EVERY
     dev, train = labelled.rows(order[:held_out]), labelled.rows(order[held_out:])
     results = []
-    for name, kind in {"independent logistic": Independent, "LP-SparseMAP": Pairwise}.items():
+    for name in args.models:
         print(name)
         seed_everything(args.seed)
-        results.append(f"{name}: {train_and_test(kind, train, dev, test, args.epochs)}")
+        results.append(f"{name}: {train_and_test(MODELS[name], train, dev, test, args.epochs)}")
     print(*results, sep="\n")
 
 
