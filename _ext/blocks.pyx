@@ -73,10 +73,14 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
     return close_row(&face.rows, row)
 
 
+cdef double tie_for(const Program* program, double residual) noexcept nogil:
+    return min(1e-7, 1e-13 + 1e3 * residual) if program.rows.count else 0
+
+
 cdef int finish(Program* program, Face* face, double residual) except -1 nogil:
     # The face is read from the marginals. Multipliers need not be unique, and can sit at a kink that the
     # solution does not have.
-    cdef double tie = min(1e-7, 1e-13 + 1e3 * residual) if program.rows.count else 0
+    cdef double tie = tie_for(program, residual)
     cdef int* slots = ints(&program.space.temp, program.size)
     cdef const Constraint* constraint
     cdef const Block* block

@@ -120,7 +120,7 @@ cdef void transfer_rows(Cursor* cursor, Rows* rows) noexcept nogil:
     rows.entries = <Entry*>transfer(cursor, rows.entries, rows.size * sizeof(Entry))
 
 
-cdef void transfer_hull(Cursor* cursor, Hull* hull) noexcept nogil:
+cdef void transfer_hull(Cursor* cursor, Hull* hull, bint with_factor) noexcept nogil:
     cdef size_t j, count
     transfer_numbers(cursor, &hull.factor.size, &hull.width)
     transfer_numbers(cursor, &hull.first, &hull.length)
@@ -132,7 +132,7 @@ cdef void transfer_hull(Cursor* cursor, Hull* hull) noexcept nogil:
     hull.vertices = <int*>transfer(cursor, hull.vertices, count * hull.width * sizeof(int))
     if cursor.mode == READ:
         hull.factor.data, hull.factor.stride, hull.factor.packed = cursor.data + cursor.at, count, True
-    for j in range(count):
+    for j in range(count if with_factor else 0):
         transfer(cursor, column(&hull.factor, j) + j, (count - j) * sizeof(double))
 
 
@@ -151,8 +151,8 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
         transfer_numbers(cursor, &kind, &cell.end)
         cell.kind, cell.start = <CellKind>kind, start
         start = cell.end
-        if kind == HULL:
-            transfer_hull(cursor, &cell.hull)
+        if kind == HULL or kind == PEELED:
+            transfer_hull(cursor, &cell.hull, kind == HULL)
     transfer_rows(cursor, &face.rows)
     transfer_rows(cursor, &face.lifts)
 

@@ -1,11 +1,12 @@
 """Reads the structures out of saved faces, and differentiates their probabilities.
 
-A face serves if it is one hull and nothing else. `starts` holds, for each item, where its face begins, or -1.
+A face serves if it is one hull and nothing else, or was peeled. `starts` holds, for each item, where its face begins, or -1.
 """
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, view_of, write
-from sparsemap._ext.face cimport HULL, Face, Hull, centre, face_vector, from_coordinates, to_coordinates, unpack
+from sparsemap._ext.face cimport HULL, PEELED, Face, Hull, centre, face_vector, from_coordinates, to_coordinates, unpack
 from sparsemap._ext.jobs cimport Job, Worker
+from sparsemap._ext.peeling cimport pull_back_peeled, weigh_peeled
 from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
 from sparsemap._ext.workspace cimport doubles, spend
@@ -40,7 +41,7 @@ cdef class MeasureJob(FaceJob):
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef long long* sizes = <long long*>self.sizes.at(item, 0)
-        if face.n_cells == 1 and face.cells.kind == HULL and face.rows.count == 0:
+        if face.n_cells == 1 and (face.cells.kind == PEELED or (face.cells.kind == HULL and face.rows.count == 0)):
             sizes[0], sizes[1] = face.cells.hull.factor.size, face.cells.hull.width + face.cells.hull.length
         return 0
 
@@ -124,7 +125,10 @@ cdef class WeighJob(FaceJob):
         cdef double* coordinates = doubles(&worker.space.item, hull.factor.size)
         cdef double* x = face_vector(face, &worker.space.item)
         cdef Py_ssize_t i
-        if self.transposed:
+        cdef bint peeled = face.cells.kind == PEELED
+        if self.transposed and peeled:
+            pull_back_peeled(face, given, x)
+        elif self.transposed:
             for i in range(hull.factor.size):
                 coordinates[i] = (given[i] - given[0]) / hull.scale
             solve_lower(&hull.factor, coordinates)
@@ -136,7 +140,9 @@ cdef class WeighJob(FaceJob):
                     write(marginals, face.positions[i], x[i])
                 else:
                     x[i] = read(marginals, face.positions[i]) / hull.scale
-        if not self.transposed:
+        if peeled and not self.transposed:
+            weigh_peeled(face, x, given)
+        elif not self.transposed:
             to_coordinates(hull, x, given)
             solve_upper(&hull.factor, given)
-        return spend(&worker.space, 4.0 * hull.factor.size * (hull.factor.size + hull.width + hull.length))
+        return spend(&worker.space, 4.0 * hull.factor.size * (hull.factor.size * (not peeled) + hull.width + hull.length))

@@ -8,11 +8,12 @@ from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
 from sparsemap._ext.assembly cimport assemble
-from sparsemap._ext.blocks cimport finish
+from sparsemap._ext.blocks cimport finish, tie_for
 from sparsemap._ext.face cimport Face, open_face, pack, packed_size
 from sparsemap._ext.fills cimport guess_softening, mass_on_fills
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Limits, Outcome, optimise
+from sparsemap._ext.peeling cimport peel
 from sparsemap._ext.problem cimport Group, Problem
 from sparsemap._ext.program cimport Input, Program, Softening, close_program, gold_at
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
@@ -121,6 +122,12 @@ cdef class SolveJob(Job):
             status = self.attempt(program, face, item, True, outcome)
         while status <= STOPPED and program.size:
             finish(program, face, outcome.residual)
+            if self.listing and program.scopes.projector == NULL:
+                if peel(program, face, tie_for(program, outcome.residual), self.listing):
+                    break
+                close_program(program)
+                status = self.attempt(program, face, item, True, outcome)
+                continue
             if softening.fill == -INFINITY or status == STOPPED:
                 break
             # Fills that stay in use when their price rises steeply are those that cannot be avoided.

@@ -1,7 +1,7 @@
 """Writes a solution as a mixture of structures, on NumPy arrays.
 
-The active set's face is such a mixture already. Other items are solved again by the active set, on just the parts
-that are in use.
+The active set's face is such a mixture already. Other items are solved again on just the parts that are in use, and
+then peeled if rows describe the factor, or else by the active set.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Mixtures:
         count = math.prod(task.batch)
         self._faces, sizes = saved.faces, np.zeros((count, 2), np.int64)
         self._starts = saved.report.reshape(count, N_COLUMNS)[:, Column.FACE].astype(np.int64)
-        if seed is None and task.model.factors:
+        if seed is None:
             MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
         if not sizes[:, 0].all():
             self._solve_again(task, factor, seed, saved, np.flatnonzero(sizes[:, 0] == 0), threads)
@@ -88,7 +88,8 @@ class Mixtures:
             used = marginals > 0
             MarkJob(self._faces, self._starts, used).run(count, 1, pool)
             scores = np.where(used, scores.reshape(used.shape), -np.inf).astype(scores.dtype, copy=False)
-        problem = task.model.problem_of(factor, batch, iter(saved.inputs[len(layout.shapes) :]))
+        can_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
+        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not can_peel)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
         (found, _), _, report, job = solve_items(
             problem, Task(task.model, batch, options), (scores, extra), None, threads, items.tolist()

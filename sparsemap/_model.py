@@ -61,11 +61,9 @@ class Model:
         order = sorted(range(len(groups) + len(more)), key=[*priorities, math.inf].__getitem__)
         return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
 
-    def problem_of(self, factor: Factor, batch: Shape, values: Iterator[Numbers]) -> Problem:
-        """For the active set on the one factor, which a graph without factors does not list."""
-        return Model((factor,), self.layout.shapes[: self.layout.n_scores], self.masks, True).problem(
-            batch, values, True
-        )
+    def with_factor(self, factor: Factor) -> Model:
+        """A graph without factors has this one implicitly."""
+        return self if self.factors else Model((factor,), self.layout.shapes, self.masks, True)
 
     def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers:
         pieces = []

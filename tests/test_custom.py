@@ -170,7 +170,7 @@ def test_check_oracle_accepts_right_oracles(rng):
         (lambda s: first_best(np.round(s, 3)), None, "is better"),
         (lambda s: s == s.max(), np.eye(4), "not one of the structures"),
         (lambda s: np.append(first_best(s[:3]), 0), np.eye(4), "is better"),
-        (lambda s: first_best(s + 1e-300 * np.random.default_rng().random(4)), None, "different answers"),
+        (lambda s, turn=itertools.count(): np.eye(4)[np.argmax(s) if s.any() else next(turn) % 2 * 3], None, "different"),
     ],
 )
 def test_check_oracle_finds_faults(oracle, structures, message):

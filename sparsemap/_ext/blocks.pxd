@@ -16,3 +16,6 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
 
 # Build the face of a finished solve, and write the extra marginals. `residual` is how far the rows are off.
 cdef int finish(Program* program, Face* face, double residual) except -1 nogil
+
+# The distance within which `finish` takes a bound to be met.
+cdef double tie_for(const Program* program, double residual) noexcept nogil

@@ -12,6 +12,7 @@ cdef enum CellKind:
     FREE  # each variable moves alone
     GROUP  # the variables keep their sum
     HULL  # the variables stay in the affine hull of some vertices
+    PEELED  # only for a distribution: a hull without a factor; see peeling.pxd
 
 
 cdef struct Hull:

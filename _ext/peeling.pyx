@@ -1,0 +1,311 @@
+"""Carathéodory's construction.
+
+Each structure differs from the last as little as it can. A part is then in use for one stretch of probability,
+or a few, which keeps the derivative of the probabilities moderate.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
+
+from sparsemap._ext.face cimport PEELED, Hull, add_variable, apply_cells, close_cell, face_vector, open_face
+from sparsemap._ext.normal cimport enforce_rows
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport BOX, PADDING, Block, Constraint
+from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.rows cimport Entry, Rows, add_row_to, append, close_row, open_rows, reserve, row_dot
+from sparsemap._ext.vectors cimport add_at, fill, noise, sum_at, vectorised
+from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, spend, take
+
+cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
+cdef double ROUNDING = 1e-12
+cdef double SPENT = 1e-8  # mass that is left over from the solver's residual
+cdef double STEEPEST = 1e3
+
+
+# What stopped a structure: a limit, or for a part, 0 <= left or left <= mass.
+cdef enum Kind:
+    LIMIT
+    EMPTY
+    FULL
+
+
+cdef struct Step:
+    double probability
+    double slack  # of the structure in that constraint
+    Kind kind
+    int index
+
+
+# Vectors are over the factor's parts, and start at index -1.
+cdef struct Peeler:
+    Program* program
+    Scope* scope
+    Arena* arena
+    int size, width
+    int* part_of  # each variable
+    bint has_tops  # some part's upper bound does not follow from the limits
+    double mass
+    double* left
+    double* on  # the last structure
+    double* taste  # breaks ties between structures; -inf for parts that are used up
+    double* pull  # the sum of the tight constraints, which a structure obeys if it reaches `wanted`
+    double wanted
+    double* scores
+    unsigned int seed
+    Rows limits  # <row, left> <= tag * mass
+    char* tight
+    int n_imported  # of the program's rows
+    Step* steps
+    int* vertices
+    Py_ssize_t count, room
+
+
+cdef inline double slack_of(const Peeler* self, int limit, const double* x, double mass) noexcept nogil:
+    return self.limits.tags[limit] * mass - row_dot(&self.limits, limit, x)
+
+
+cdef void set_tight(Peeler* self, Kind kind, int index, bint tight) noexcept nogil:
+    cdef double sign = 1 if tight else -1
+    if kind == EMPTY:
+        self.taste[index] = -INFINITY if tight else 0.01 * noise(index, self.seed) - 1
+    elif kind == FULL:
+        self.pull[index], self.wanted = self.pull[index] + sign, self.wanted + sign
+    else:
+        add_row_to(&self.limits, index, sign, self.pull)
+        self.tight[index], self.wanted = tight, self.wanted + sign * self.limits.tags[index]
+
+
+cdef int import_counts(Peeler* self) except -1 nogil:
+    cdef const Block* block
+    cdef int i, sign
+    for block in self.program.blocks[:self.program.n_blocks]:
+        self.has_tops |= block.kind == BOX or block.upper > 1
+        for sign in range(-1, 2 if block.kind != BOX and block.lower < block.upper else -1, 2):
+            if block.lower > 0 if sign < 0 else block.upper < block.end - block.start + (block.upper == 1):
+                reserve(&self.limits, block.end - block.start)
+                for i in range(block.start, block.end):
+                    append(&self.limits, self.part_of[i], sign)
+                close_row(&self.limits, block.upper if sign > 0 else -block.lower)
+    return 0
+
+
+cdef int import_rows(Peeler* self) except -1 nogil:
+    """Every structure meets the equalities, so those are left out. All coefficients are 1 or -1."""
+    cdef const Rows* rows = &self.program.rows
+    cdef const Constraint* constraint
+    cdef const Entry* entry
+    cdef int row, sign, before = self.limits.count if self.tight != NULL else 0
+    for row in range(self.n_imported, rows.count):
+        constraint = self.program.constraints + row
+        if constraint.lowest == 0 or constraint.highest == 0:
+            sign = 1 if constraint.lowest == 0 else -1
+            reserve(&self.limits, rows.starts[row + 1] - rows.starts[row])
+            for entry in rows.entries[rows.starts[row]:rows.starts[row + 1]]:
+                append(&self.limits, self.part_of[entry.index], sign * entry.coefficient)
+            close_row(&self.limits, sign * <int>constraint.bound)
+    self.n_imported, self.tight = rows.count, <char*>enlarged(self.arena, self.tight, before, self.limits.count + 1)
+    memset(self.tight + before, 0, self.limits.count - before)
+    return 0
+
+
+cdef double* part_vector(Peeler* self) except NULL nogil:
+    return <double*>memset(doubles(self.arena, self.size + 1), 0, (self.size + 1) * sizeof(double)) + 1
+
+
+cdef int open_peeler(Peeler* self, Program* program, unsigned int seed) except -1 nogil:
+    cdef int part
+    memset(self, 0, sizeof(Peeler))
+    self.program, self.scope, self.arena, self.seed, self.mass = program, program.scopes, &program.space.item, seed, 1
+    self.size, self.width = self.scope.shape.rows * self.scope.shape.cols, self.scope.shape.width
+    self.left, self.on, self.taste = part_vector(self), part_vector(self), part_vector(self)
+    self.pull, self.scores, self.part_of = part_vector(self), part_vector(self), ints(self.arena, program.size)
+    for part in range(self.size):
+        if self.scope.literals[part] != PADDING:
+            self.part_of[program.homes[self.scope.literals[part]]] = part
+            self.left[part] = program.marginals[program.homes[self.scope.literals[part]]]
+    open_rows(&self.limits, self.arena)
+    import_counts(self)
+    return import_rows(self)
+
+
+cdef void start_on_face(Peeler* self, double tie, const double* direction) noexcept nogil:
+    cdef int i
+    for i in range(self.limits.count):
+        if slack_of(self, i, self.left, 1) <= 10 * tie:
+            set_tight(self, LIMIT, i, True)
+    for i in range(self.size):
+        set_tight(self, EMPTY, i, self.left[i] <= tie)
+        if self.left[i] >= 1 - tie:
+            set_tight(self, FULL, i, True)
+        self.left[i] += NUDGE * direction[i]
+
+
+cdef vectorised score_parts(Peeler* self) noexcept nogil:
+    cdef const double* taste = self.taste
+    cdef const double* pull = self.pull
+    cdef const double* on = self.on
+    cdef double* scores = self.scores
+    cdef double strength = 4.0 * self.width + 4
+    cdef Py_ssize_t i
+    for i in range(self.size):
+        scores[i] = taste[i] + 2 * on[i] + strength * pull[i]
+
+
+cdef int find_structure(Peeler* self, void* scratch) except -1 nogil:
+    """One that meets all tight constraints."""
+    cdef size_t places = self.width * sizeof(int)
+    if self.count == self.room:
+        self.room = 2 * self.count + 32
+        self.steps = <Step*>enlarged(self.arena, self.steps, self.count * sizeof(Step), self.room * sizeof(Step))
+        self.vertices = <int*>enlarged(self.arena, self.vertices, self.count * places, self.room * places)
+    cdef int* vertex = self.vertices + self.count * self.width
+    score_parts(self)
+    spend(self.program.space, 10.0 * (self.size + self.limits.size))
+    if not (<Oracle>self.scope.oracle).best(&self.scope.shape, self.scores, NULL, vertex, scratch):
+        return 0
+    if sum_at(self.pull, vertex, self.width) < self.wanted - 0.5:
+        return 0
+    fill(self.on, self.size, 0)
+    add_at(self.on, vertex, self.width, 1)
+    return 1
+
+
+cdef inline void consider(Step* step, double room, double slack, Kind kind, int index) noexcept nogil:
+    if room < step.probability * slack:
+        step[0] = Step(max(room, 0.0) / slack, slack, kind, index)
+
+
+cdef bint take_step(Peeler* self) noexcept nogil:
+    """Returns False if the new structure takes all the mass."""
+    cdef const int* vertex = self.vertices + self.count * self.width
+    cdef Step step = Step(self.mass, 1, LIMIT, -1)
+    cdef double slack
+    cdef int i
+    for i in vertex[:self.width]:
+        if i >= 0:
+            consider(&step, self.left[i], 1, EMPTY, i)
+    for i in range(self.size if self.has_tops else 0):
+        if self.on[i] == 0 and self.taste[i] > -INFINITY:
+            consider(&step, self.mass - self.left[i], 1, FULL, i)
+    for i in range(self.limits.count):
+        slack = 0 if self.tight[i] else slack_of(self, i, self.on, 1)
+        if slack > 0:
+            consider(&step, slack_of(self, i, self.left, self.mass), slack, LIMIT, i)
+    self.steps[self.count], self.mass = step, self.mass - step.probability
+    self.count += 1
+    add_at(self.left, vertex, self.width, -step.probability)
+    if step.index >= 0:
+        set_tight(self, step.kind, step.index, True)
+    return step.index >= 0
+
+
+cdef int step_back(Peeler* self) except -1 nogil:
+    """Find lazy rows that what is left violates, and undo the steps since the first did. Returns 0 if there is none."""
+    cdef Program* program = self.program
+    cdef double* solution = program.marginals
+    cdef Step* step
+    cdef int i, known = self.limits.count
+    for i in range(program.size):
+        self.scores[i] = max(self.left[self.part_of[i]], 0.0) / self.mass
+    program.marginals = self.scores
+    (<Oracle>self.scope.oracle).add_violated(program, self.scope, 10 * ROUNDING / self.mass)
+    program.marginals = solution
+    import_rows(self)
+    for i in range(known, self.limits.count):
+        while self.count and slack_of(self, i, self.left, self.mass) < -ROUNDING:
+            self.count -= 1
+            step = self.steps + self.count
+            self.mass += step.probability
+            add_at(self.left, self.vertices + self.count * self.width, self.width, step.probability)
+            set_tight(self, step.kind, step.index, False)
+    fill(self.on, self.size, 0)
+    add_at(self.on, self.vertices + self.count * self.width, self.width, 1)
+    return self.limits.count > known and program.n_culprits == 0
+
+
+cdef int write_face(Peeler* self, Face* face) except -1 nogil:
+    cdef Hull hull
+    cdef const Step* step
+    cdef const Entry* entry
+    cdef const Rows* limits = &self.limits
+    cdef Py_ssize_t j
+    memset(&hull, 0, sizeof(Hull))
+    hull.factor.size, hull.vertices, hull.width, hull.scale = self.count, self.vertices, self.width, 1
+    hull.mixture, hull.ones = doubles(self.arena, self.count), doubles(self.arena, self.count)
+    open_face(face, self.arena, self.size, 1)
+    for j in range(self.size):
+        add_variable(face, 1, max(self.scope.literals[j], -1))
+    for j in range(self.count):
+        step, hull.mixture[j], hull.ones[j] = self.steps + j, self.steps[j].probability, 1
+        reserve(&face.rows, self.size if step.kind == LIMIT else 1)
+        if j == self.count - 1:
+            hull.mixture[j] += self.mass
+        elif step.kind == LIMIT:
+            hull.ones[j] = limits.tags[step.index] / step.slack
+            for entry in limits.entries[limits.starts[step.index]:limits.starts[step.index + 1]]:
+                append(&face.rows, entry.index, -entry.coefficient / step.slack)
+        else:
+            hull.ones[j] = step.kind == FULL
+            append(&face.rows, step.index, -1 if step.kind == FULL else 1)
+        close_row(&face.rows, -1)
+    close_cell(face, PEELED, 0).hull = hull
+    return 0
+
+
+cdef int peel(Program* program, Face* face, double tie, unsigned int seed) except -1 nogil:
+    cdef Peeler self
+    cdef double* random = face_vector(face, &program.space.item)
+    cdef double* direction
+    cdef double* changes
+    cdef void* scratch = take(&program.space.item, program.scopes.shape.scratch)
+    cdef Py_ssize_t i, calls = 100 + 8 * <Py_ssize_t>face.size
+    open_peeler(&self, program, seed)
+    for i in range(face.size):
+        random[i] = noise(i, seed + 1)
+    apply_cells(face, random, NULL)
+    enforce_rows(face, program.space, random)
+    direction = part_vector(&self)
+    for i in range(face.size):
+        direction[self.part_of[program.homes[face.positions[i]]]] = random[i]
+    start_on_face(&self, max(tie, ROUNDING), direction)
+    while True:
+        calls -= 1
+        if calls < 0:
+            return 0
+        if find_structure(&self, scratch):
+            if not take_step(&self):
+                break
+        elif self.mass < SPENT:
+            break
+        elif not step_back(&self):
+            return 0
+    write_face(&self, face)
+    changes = doubles(self.arena, self.count)
+    weigh_peeled(face, direction, changes)
+    for i in range(self.size):
+        if fabs(direction[i]) > 1e-8 or fabs(self.left[i]) > 10 * SPENT:
+            return 0
+    for i in range(self.count):
+        if fabs(changes[i]) > STEEPEST:
+            return 0
+    return 1
+
+
+cdef void weigh_peeled(const Face* face, double* x, double* changes) noexcept nogil:
+    cdef const Hull* hull = &face.cells.hull
+    cdef double mass = 0
+    cdef Py_ssize_t j
+    for j in range(hull.factor.size):
+        changes[j] = hull.ones[j] * mass + row_dot(&face.rows, j, x)
+        mass -= changes[j]
+        add_at(x, hull.vertices + j * hull.width, hull.width, -changes[j])
+
+
+cdef void pull_back_peeled(const Face* face, const double* grads, double* x) noexcept nogil:
+    cdef const Hull* hull = &face.cells.hull
+    cdef double grad, mass = 0
+    cdef Py_ssize_t j
+    for j in range(hull.factor.size - 1, -1, -1):
+        grad = grads[j] - mass - sum_at(x, hull.vertices + j * hull.width, hull.width)
+        mass += hull.ones[j] * grad
+        add_row_to(&face.rows, j, grad, x)
