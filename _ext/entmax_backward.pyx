@@ -35,28 +35,31 @@ cdef struct Scratch:
     double* wide  # three rows of doubles
 
 
-cdef inline Pack weight(Pack p, double order) noexcept nogil:
-    """p ** (1 - order) on the support."""
+cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
+    """p ** (1 - order) on the support. Only orders without a closed form read the logarithm."""
     if order == 1:
         return if_above(p, all_of(&p, 0), all_of(&p, 1))
     if order == 0.5:
         return root(p)
     if order == 0:
         return p
-    return if_above(p, all_of(&p, 0), exp_of(log_of(p) * all_of(&p, 1 - order)))
+    return if_above(p, all_of(&p, 0), exp_of(log_p[0] * all_of(&p, 1 - order)))
 
 
 cdef inline void multiply(const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack* out) noexcept nogil:
     """For at least a pack of numbers. What the vector holds outside the support, NaN included, has no effect."""
     cdef Py_ssize_t run, i, size = n // width(p), tail = n - width(p)
     cdef Pack s, mean, zero = all_of(p, 0), last = starting_at(vector, tail)[0]
-    cdef Pack last_weight = weight(starting_at(p, tail)[0], order)
+    cdef Pack last_log = log_of(starting_at(p, tail)[0])
+    cdef Pack last_weight = weight(starting_at(p, tail)[0], &last_log, order)
     cdef Pack weights = only_last(p, n % width(p), last_weight)
     cdef Pack weighted = if_above(weights, zero, weights * last)
     cdef double total = 0, weighted_total = 0
+    for i in range(0 if has_closed_form(order) or order == 0 else size):
+        out[i] = log_of(p[i])  # apart from the exponentials, so that more iterations overlap
     for run in range(n_runs(size)):
         for i in range(run * RUN, run_end(run, size)):
-            s = weight(p[i], order)
+            s = weight(p[i], out + i, order)
             weights += s
             weighted += if_above(s, zero, s * vector[i])
             out[i] = s

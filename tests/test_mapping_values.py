@@ -1,5 +1,7 @@
 """The mappings' values: worked examples, and independent solutions."""
 
+import itertools
+
 import mapping_reference as reference
 import numpy as np
 import pytest
@@ -92,6 +94,21 @@ def test_entmax_of_long_rows(rng, alpha, dtype):
     for z, p in zip(scores.double().numpy(), sm.entmax(scores, alpha).double().numpy(), strict=True):
         assert abs(p.sum() - 1) < 10 * TOLERANCES[dtype]
         assert reference.entmax_violation(z, p, alpha, tiny=1e-35) < 30 * TOLERANCES[dtype]
+
+
+@both_routes
+@both_precisions
+@pytest.mark.parametrize("n", [16, 100, 3000])
+def test_rows_that_give_up_one_cluster_to_each_newton_step(n, dtype):
+    scores = []
+    for growth, gap in itertools.product((0.2, 0.35, 0.6, 1), np.logspace(-13, -3, 11)):
+        z = [0.5, 0.5, -gap]
+        while len(z) < n:
+            size = min(max(1, int(growth * len(z))), n - len(z))
+            z += [z[-1] - 1.001 * (sum(z) - 1 - len(z) * z[-1]) / size] * size
+        scores.append(z)
+    expected = np.tile(np.where(np.arange(n) < 2, 0.5, 0), (len(scores), 1))
+    assert_allclose(sm.sparsemax(torch.tensor(scores, dtype=dtype)), expected, atol=10 * TOLERANCES[dtype])
 
 
 @both_routes

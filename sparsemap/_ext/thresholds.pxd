@@ -6,8 +6,8 @@
 
 from libc.math cimport INFINITY, expm1, fabs, log, sqrt
 
-from sparsemap._ext.elementary cimport exp_of, log_of
-from sparsemap._ext.packed_rows cimport RUN, n_runs, precision, rounded, run_end, width
+from sparsemap._ext.elementary cimport exp_each, exp_of, log_each
+from sparsemap._ext.packed_rows cimport BLOCK, RUN, n_runs, precision, rounded, run_end, width
 from sparsemap._ext.packs cimport Pack, all_of, if_above, sum_of
 
 
@@ -101,28 +101,46 @@ cdef inline void climb_quadratic(const Pack* scores, Py_ssize_t n, Curve* curve)
             return
 
 
+cdef inline void store_logs(const Pack* scores, Py_ssize_t n, Curve curve, bint near, Pack* out) noexcept nogil:
+    """The logarithms of the probabilities at the current level, wherever these are positive."""
+    cdef Pack[BLOCK] logs
+    cdef Pack rise, order = all_of(scores, curve.order), one = all_of(scores, 1)
+    cdef Py_ssize_t i, j
+    for i in range(0, n, 4):
+        for j in range(BLOCK):
+            rise = order * over_level(scores[i + j], &curve)
+            logs[j] = one + rise if near else rise
+        log_each(logs, BLOCK)
+        for j in range(BLOCK):
+            if near:  # what adding 1 rounded away
+                rise = order * over_level(scores[i + j], &curve)
+                logs[j] += (rise - ((one + rise) - one)) / (one + rise)
+            out[i + j] = logs[j] * all_of(scores, 1 / curve.order)
+
+
 cdef inline void store_powers(const Pack* scores, Py_ssize_t n, Curve curve, Pack* out, double* sums) noexcept nogil:
     """Store the probabilities at the current level, and sum them and their slopes."""
-    cdef Pack rise, base, logarithm, mass, slope, zero = all_of(scores, 0), one = all_of(scores, 1)
-    cdef Pack order = all_of(scores, curve.order), power = all_of(scores, 1 / curve.order)
+    cdef Pack[BLOCK] p
+    cdef Pack base, mass, slope, zero = all_of(scores, 0), order = all_of(scores, curve.order)
     cdef Pack offset = all_of(scores, near_softmax(curve.order))
-    cdef Py_ssize_t run, i
+    cdef Py_ssize_t run, i, j
     sums[0] = sums[1] = 0
     for run in range(n_runs(n)):
-        # Two short loops overlap more of their iterations than one long one.
-        for i in range(run * RUN, run_end(run, n)):
-            rise = order * over_level(scores[i], &curve)
-            base = offset + rise
-            logarithm = log_of(base)
-            if near_softmax(curve.order):
-                logarithm += (rise - (base - one)) / base
-            out[i] = power * logarithm
+        i = run * RUN
+        if near_softmax(curve.order):
+            store_logs(scores + i, run_end(run, n) - i, curve, True, out + i)
+        else:
+            store_logs(scores + i, run_end(run, n) - i, curve, False, out + i)
         mass = slope = zero
-        for i in range(run * RUN, run_end(run, n)):
-            base = offset + order * over_level(scores[i], &curve)
-            out[i] = if_above(base, zero, exp_of(out[i]))
-            mass += out[i]
-            slope += if_above(base, zero, out[i] / base)
+        for i in range(run * RUN, run_end(run, n), 4):
+            for j in range(BLOCK):
+                p[j] = out[i + j]
+            exp_each(p, BLOCK)
+            for j in range(BLOCK):
+                base = offset + order * over_level(scores[i + j], &curve)
+                out[i + j] = if_above(base, zero, p[j])
+                mass += if_above(base, zero, p[j])
+                slope += if_above(base, zero, p[j] / base)
         sums[0] += sum_of(mass)
         sums[1] += sum_of(slope)
 

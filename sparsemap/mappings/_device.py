@@ -1,7 +1,7 @@
 """Entmax in torch operations, for devices other than the CPU.
 
-Nothing here reads a tensor's values, so the host never waits, and the number of steps depends only on the length of
-the rows and their precision. For the same reason a bad alpha or class gives NaN, not an error.
+Nothing here reads a tensor's values, so the host never waits, and the number of steps depends only on the rows' length
+and precision, and on alpha if it is a number. For the same reason a bad alpha or class gives NaN, not an error.
 """
 
 from __future__ import annotations
@@ -25,8 +25,9 @@ def _row_sum(x: Tensor) -> Tensor:
     return x.sum(-1, keepdim=True)
 
 
-def _n_steps(scores: Tensor) -> int:
-    return 3 + math.ceil(0.7 * math.log2(scores.shape[-1])) + 2 * (scores.dtype == torch.float64)
+def _n_steps(scores: Tensor, order: float) -> int:
+    """Enough for the slowest rows known. At order 1, each step quarters the surplus mass times the support's size."""
+    return 3 + math.ceil(order * (1.25 * math.log2(scores.shape[-1]) + (8 if scores.dtype == torch.float64 else 1)))
 
 
 def _powers(rises: Tensor, order: Any) -> tuple[Tensor, Tensor]:
@@ -48,7 +49,7 @@ def _powers(rises: Tensor, order: Any) -> tuple[Tensor, Tensor]:
 
 def _gentle(gaps: Tensor, order: Any) -> Tensor:
     """Alpha up to 2. The mass raised to the order is convex in the threshold, so Newton steps cannot overshoot."""
-    gaps, n_steps = gaps * order, _n_steps(gaps)
+    gaps, n_steps = gaps * order, _n_steps(gaps, 1 if isinstance(order, Tensor) else order)
     level = torch.zeros_like(gaps[..., :1]) - (order >= NEAR_SOFTMAX) * 1.0
     for step in range(n_steps):
         if step == n_steps - 2:
@@ -73,7 +74,7 @@ def _steep(scores: Tensor, order: Any) -> Tensor:
         rank, last, spare = (torch.where(left > 0, *pair) for pair in ((trial, rank), (pivot, last), (left, spare)))
     rises, better, tied = (order * (scores - last)).clamp(min=0), scores > last, scores == last
     least = spare / _row_sum(tied)
-    for _ in range(_n_steps(scores)):
+    for _ in range(_n_steps(scores, 0.5)):
         gap = least**order
         p = torch.where(better, (rises + gap) ** (1 / order), tied * least)
         slope = _row_sum(torch.where(better, p / least * (gap / (rises + gap)), tied))
