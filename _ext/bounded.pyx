@@ -11,7 +11,7 @@ from libc.string cimport memset
 from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.counting cimport ranked
 from sparsemap._ext.elementary cimport exp_of
-from sparsemap._ext.packed_rows cimport PADDING, RUN, gather, get, list_over, n_runs, pad, put, run_end, width
+from sparsemap._ext.packed_rows cimport PADDING, RUN, gather, get, list_all, n_runs, pad, put, run_end, width
 from sparsemap._ext.packs cimport Doubles, Floats, Pack, above, all_of, if_above, larger, smaller, sum_of, unless_above
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.vectors cimport clip, fill, noise, vectorised
@@ -99,7 +99,7 @@ cdef inline double find_anchor(Box box, double top, double* spare) noexcept nogi
                 break
         for i in range(n):
             box.terms[i] = if_above(box.rooms[i], zero, (scores[i] - level) * sign)
-        count = list_over(box.terms, n * width(scores), 0, 1, box.indices)
+        count = list_all(box.terms, n * width(scores), 0, box.indices)
         gather(box.rooms, box.indices, count, 0, box.rooms)
         n, scores = gather(scores, box.indices, count, -INFINITY, box.pool), box.pool
     return anchor

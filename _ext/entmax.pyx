@@ -5,14 +5,15 @@ from libc.math cimport INFINITY, NAN, isfinite
 
 from sparsemap._ext.arrays cimport View, rows_of, write
 from sparsemap._ext.columns cimport MOST_LANES, search_columns
-from sparsemap._ext.counting cimport ranked
+from sparsemap._ext.counting cimport project_count, ranked
 from sparsemap._ext.packed_rows cimport (
     BLOCK,
     PADDING,
     RUN,
+    gather,
     get,
     holds_nan,
-    list_over,
+    list_all,
     n_runs,
     only_last,
     put,
@@ -37,7 +38,7 @@ cdef enum:
 
 cdef struct Scratch:
     Search search
-    double* wide  # two rows of doubles
+    double* wide  # three padded rows of doubles, for top-k and alpha > 2
 
 
 # One row's result.
@@ -82,23 +83,6 @@ cdef inline double expected_gap(const Pack* scores, const Pack* p, Py_ssize_t n,
     return total
 
 
-cdef inline double emit_steep(
-    const Pack* scores, Py_ssize_t n, double order, const Scratch* scratch, Curve* curve, Pack* out
-) noexcept nogil:
-    """Solve on the scores that the bound leaves. Returns the expected gap."""
-    cdef Py_ssize_t i, count = list_over(scores, n, floor_of(scores, curve), 1, scratch.search.indices)
-    cdef double* p = scratch.wide + n
-    cdef double expected = 0
-    for i in range(count):
-        scratch.wide[i] = get(scores, scratch.search.indices[i])
-    curve.level = steep_entmax(scratch.wide, count, curve.top, order, p)
-    put_all(out, n, 0)
-    for i in range(count):
-        put(out, scratch.search.indices[i], p[i])
-        expected += p[i] * (scratch.wide[i] - curve.top)
-    return expected
-
-
 cdef inline void add_smoothing(const Pack* scores, Py_ssize_t n, double top, Output* output) noexcept nogil:
     """Add the part of smoothing that is linear in the scores, and count and mark the hidden classes."""
     cdef Pack gaps, counts, hidden = all_of(scores, -INFINITY), best = all_of(scores, top), one = all_of(scores, 1)
@@ -128,23 +112,26 @@ cdef inline void finish_row(
     """Write the result of a search that listed `count` scores, or -1."""
     cdef Pack* stored = <Pack*>scratch.search.probabilities
     cdef Pack* out = <Pack*>output.p
-    cdef const Pack* kept = scores if count < 0 else <Pack*>scratch.search.listed
-    cdef Pack* p = out if count < 0 else stored
-    cdef Py_ssize_t size = n if count < 0 else max(count, width(scores))
-    cdef double conjugate, expected = 0
+    cdef Pack* listed = <Pack*>scratch.search.listed
+    cdef Py_ssize_t size
+    cdef double conjugate, expected
     if not isfinite(curve.top):
         output.loss = 0 if curve.top == -INFINITY else NAN
         put_all(out, n, HIDDEN if output.gold >= 0 and output.loss == 0 else output.loss)
         return
     if order > 1:
-        expected = emit_steep(scores, n, order, scratch, &curve, out)
-    else:
+        count = list_all(scores, n, floor_of(scores, &curve), scratch.search.indices)
+        gather(scores, scratch.search.indices, count, -INFINITY, listed)
+        curve.level = steep_entmax(listed, count, curve.top, order, stored, <int*>scratch.wide)
+    cdef const Pack* kept = scores if count < 0 else listed
+    cdef Pack* p = out if count < 0 else stored
+    size = n if count < 0 else max(count, width(scores))
+    if order <= 1:
         emit(kept, stored, size, curve, p)
-        if output.gold >= 0:
-            expected = expected_gap(kept, p, size, curve.top)
-        if count >= 0:
-            scatter(p, scratch.search.indices, count, out, n)
+    if count >= 0:
+        scatter(p, scratch.search.indices, count, out, n)
     if output.gold >= 0:
+        expected = expected_gap(kept, p, size, curve.top)
         conjugate = (order * expected + (curve.level + (0 if near_softmax(order) else 1 / order))) / (1 + order)
         output.loss = max(conjugate + (curve.top - get(scores, output.gold)), 0.0)
         if output.smoothing or output.loss == INFINITY:
@@ -152,7 +139,7 @@ cdef inline void finish_row(
 
 
 cdef vectorised solve_row(
-    Pack* scores, Py_ssize_t n, double order, const Scratch* scratch, Output* output
+    const Pack* scores, Py_ssize_t n, double order, const Scratch* scratch, Output* output
 ) noexcept nogil:
     cdef Curve curve
     cdef Py_ssize_t count = search_pyramid(scores, n, order, &scratch.search, &curve)
@@ -172,23 +159,30 @@ cdef vectorised solve_columns(
         finish_row(<const Pack*>rows[i], n, -1, min(order, 1.0), curves[i], scratch, outputs + i)
 
 
-cdef bint keep_best(Pack* scores, const Pack* p, Py_ssize_t n, Py_ssize_t k, const Scratch* scratch) noexcept nogil:
-    """If the support is larger than k, hide all but the k best scores. Ties go to the first."""
-    cdef Py_ssize_t i, count = list_over(p, n, 0, 1, scratch.search.indices)
-    cdef double least
+cdef vectorised keep_best(
+    const Pack* scores, Pack* p, Py_ssize_t n, Py_ssize_t k, const Scratch* scratch
+) noexcept nogil:
+    """If the support of sparsemax is larger than k, solve again on the k best scores. Ties go to the first."""
+    cdef int* indices = scratch.search.indices
+    cdef Py_ssize_t i, kept = 0, ties = k, count = list_all(p, n, 0, indices)
+    cdef double* values = scratch.wide
+    cdef double least, threshold = -INFINITY
     if count <= k:
-        return False
+        return
     for i in range(count):
-        scratch.wide[i] = get(scores, scratch.search.indices[i])
-    least = ranked(scratch.wide, count, k - 1, scratch.wide + n)
+        values[i] = get(scores, indices[i])
+    least = ranked(values, count, k - 1, values + n)
     for i in range(count):
-        k -= scratch.wide[i] > least
-    put_all(scores, n, -INFINITY)
+        ties -= values[i] > least
     for i in range(count):
-        if scratch.wide[i] > least or (scratch.wide[i] == least and k > 0):
-            put(scores, scratch.search.indices[i], scratch.wide[i])
-            k -= scratch.wide[i] == least
-    return True
+        if values[i] > least or (values[i] == least and ties > 0):
+            ties -= values[i] == least
+            values[kept], indices[kept] = values[i], indices[i]
+            kept += 1
+    project_count(values, k, 1, 1, 0, &threshold, values + n, values + 2 * n)
+    put_all(p, n, 0)
+    for i in range(k):
+        put(p, indices[i], values[n + i])
 
 
 @cython.final
@@ -209,12 +203,13 @@ cdef class EntmaxJob(RowJob):
         self.losses, self.counts = rows_of(losses, self.n_rows), rows_of(counts, self.n_rows)
 
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
+        cdef bint needs_wide = self.k > 0 or self.alpha > 2 or self.alphas.data != NULL
         cdef Scratch scratch
         scratch.search = Search(
             take(&space.item, (self.n // 7 + MOST_LAYERS * PADDING) * sizeof(double)),
             self.new_row(space), self.new_row(space), ints(&space.item, self.n + PADDING),
         )
-        scratch.wide = doubles(&space.item, 2 * self.n if self.k or self.alpha > 2 or self.alphas.data else 0)
+        scratch.wide = doubles(&space.item, 3 * (self.n + PADDING) if needs_wide else 0)
         if self.single:
             return map_each(self, space, first, end, <Floats*>self.new_row(space), &scratch)
         return map_each(self, space, first, end, <Doubles*>self.new_row(space), &scratch)
@@ -232,23 +227,24 @@ cdef class EntmaxJob(RowJob):
 
 
 cdef int map_each(
-    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Pack* scores, const Scratch* scratch
+    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Pack* spare, const Scratch* scratch
 ) except -1 nogil:
     cdef Py_ssize_t row
     cdef Output output
+    cdef const Pack* scores = spare
     cdef double order = job.alpha - 1
     if has_closed_form(order) and not (job.k or job.alphas.data) and width(scores) <= job.n <= LONGEST_COLUMNS:
-        scores = <Pack*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Pack))
-        return map_columns(job, space, first, end, scores, scratch)
+        spare = <Pack*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Pack))
+        return map_columns(job, space, first, end, spare, scratch)
     for row in range(first, end):
         output = job.output_for(row)
         if job.alphas.data:
             order = job.alphas.first(row) - 1
         if output.gold >= 0 or not job.gold.data:
-            job.stage(row, scores)
+            scores = <const Pack*>job.visible(row, spare)
             solve_row(scores, job.n, order, scratch, &output)
-        if job.k and keep_best(scores, <Pack*>output.p, job.n, job.k, scratch):
-            solve_row(scores, job.n, order, scratch, &output)
+        if job.k:
+            keep_best(scores, <Pack*>output.p, job.n, job.k, scratch)
         job.record_loss(row, &output)
     return 0
 

@@ -9,7 +9,7 @@ from sparsemap._ext.packed_rows cimport (
     RUN,
     gather,
     get,
-    list_over,
+    list_some,
     n_runs,
     only_last,
     put,
@@ -19,9 +19,8 @@ from sparsemap._ext.packed_rows cimport (
     starting_at,
     width,
 )
-from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, if_above, root, sum_of, unless_above
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, if_above, root, smaller, sum_of, unless_above
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
-from sparsemap._ext.steep cimport steep_product
 from sparsemap._ext.thresholds cimport has_closed_form
 from sparsemap._ext.vectors cimport fill, vectorised
 from sparsemap._ext.workspace cimport Workspace, doubles, ints
@@ -32,7 +31,7 @@ cdef struct Scratch:
     void* vector
     void* product
     int* indices
-    double* wide  # three rows of doubles
+    double* tallies  # two for each group
 
 
 cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
@@ -43,7 +42,9 @@ cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
         return root(p)
     if order == 0:
         return p
-    return if_above(p, all_of(&p, 0), exp_of(log_p[0] * all_of(&p, 1 - order)))
+    # A weight this large is as good as infinite, and can still be summed.
+    cdef Pack limit = all_of(&p, 70 if Pack is Floats else 650)
+    return if_above(p, all_of(&p, 0), exp_of(smaller(log_p[0] * all_of(&p, 1 - order), limit)))
 
 
 cdef inline void multiply(const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack* out) noexcept nogil:
@@ -94,16 +95,16 @@ cdef inline double alpha_gradient(const Pack* p, const Pack* product, Py_ssize_t
     return -sum_of(total)
 
 
-cdef inline void multiply_steep(
-    const Pack* p, const Pack* vector, Py_ssize_t n, double order, double* wide, Pack* out
-) noexcept nogil:
-    cdef Py_ssize_t i
+cdef inline void centre_on_least(const Pack* p, Pack* vector, Py_ssize_t n) noexcept nogil:
+    """Beyond alpha 2 the least probability's weight can dwarf the rest, and its entry would cancel with the mean."""
+    cdef Py_ssize_t i, least = 0
+    cdef double origin, lowest = get(p, 0)
     for i in range(n):
-        wide[i], wide[n + i] = get(p, i), get(vector, i)
-    steep_product(wide, n, order, wide + n, wide + 2 * n)
-    put_all(out, max(n, width(p)), 0)
+        if get(p, i) < lowest:
+            least, lowest = i, get(p, i)
+    origin = get(vector, least)
     for i in range(n):
-        put(out, i, wide[n + i])
+        put(vector, i, get(vector, i) - origin)
 
 
 cdef inline void average_groups(
@@ -132,7 +133,7 @@ cdef vectorised multiply_row(
     cdef Py_ssize_t size = n, count = -1
     cdef Pack* product = out
     if must_list or not cheap or n > 8 * PADDING:
-        count = list_over(p, n, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
+        count = list_some(p, n, <const Pack*>NULL, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
     if count == 0 or isnan(get(p, 0)):
         put_all(out, n, get(p, 0))
         if alpha_grad:
@@ -144,8 +145,8 @@ cdef vectorised multiply_row(
         p, vector, product = <Pack*>scratch.p, <Pack*>scratch.vector, <Pack*>scratch.product
         size = max(count, width(p))
     if order > 1:
-        multiply_steep(p, vector, count, order, scratch.wide, product)
-    elif order == 1:  # a constant order gives each common case a loop of its own
+        centre_on_least(p, <Pack*>scratch.vector, count)
+    if order == 1:  # a constant order gives each common case a loop of its own
         multiply(p, vector, size, 1, product)
     elif order == 0.5:
         multiply(p, vector, size, 0.5, product)
@@ -154,7 +155,7 @@ cdef vectorised multiply_row(
     if alpha_grad:
         alpha_grad[0] = alpha_gradient(p, product, size, order)
     if groups:
-        average_groups(product, scratch.indices, count, groups, scratch.wide)
+        average_groups(product, scratch.indices, count, groups, scratch.tallies)
     if count > 0:
         scatter(product, scratch.indices, count, out, n)
 
@@ -171,10 +172,9 @@ cdef class EntmaxBackwardJob(RowJob):
         self.alpha_grads = rows_of(alpha_grads, self.n_rows)
 
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
-        cdef bint wide = self.alpha > 2 or self.alphas.data != NULL or self.groups.data != NULL
         cdef Scratch scratch = Scratch(
             self.new_row(space), self.new_row(space), self.new_row(space), ints(&space.item, self.n),
-            doubles(&space.item, 3 * self.n if wide else 0),
+            doubles(&space.item, 2 * self.n if self.groups.data else 0),
         )
         cdef void* spare_p = self.new_row(space)
         cdef void* spare_vector = self.new_row(space)

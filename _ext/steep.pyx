@@ -4,91 +4,122 @@ A probability rises from the threshold with infinite slope, so no floating-point
 at alpha 10, a probability of 0.01 lies 1e-19 above it. The unknown is therefore the smallest positive probability.
 """
 
-from libc.float cimport DBL_EPSILON
-from libc.math cimport pow
-from libc.string cimport memcpy
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport INFINITY, nextafter, nextafterf, pow
 
-from sparsemap._ext.vectors cimport noise
+from sparsemap._ext.elementary cimport exp_each, log_each
+from sparsemap._ext.packed_rows cimport (
+    BLOCK,
+    RUN,
+    copy_numbers,
+    get,
+    list_all,
+    n_runs,
+    pad,
+    precision,
+    put,
+    run_end,
+    starting_at,
+    width,
+)
+from sparsemap._ext.packs cimport Floats, Pack, all_of, if_above, smaller, sum_of
+from sparsemap._ext.vectors cimport noise, vectorised
 
 
-cdef double mass_over(const double* scores, Py_ssize_t n, double threshold, double order) noexcept nogil:
-    """The total probability at this threshold, cut short once it reaches 1."""
-    cdef Py_ssize_t i
-    cdef double mass = 0
-    for i in range(n):
-        if scores[i] > threshold:
-            mass += pow(order * (scores[i] - threshold), 1 / order)
-            if mass >= 1:
-                break
-    return mass
+# Probabilities are (order * (score - last) + gap) ** (1 / order) above the last score of the support.
+cdef struct Tail:
+    double order, last, gap
 
 
-cdef double last_in_support(double* scores, Py_ssize_t n, double order, double* spare) noexcept nogil:
-    """Quickselect, which reorders the scores. `spare` is the mass that is left with the threshold at the result."""
-    cdef Py_ssize_t i, kept, sure = 0
-    cdef double pivot, mass, last = 0
+cdef inline void sum_over(const Pack* scores, Py_ssize_t n, Tail tail, Pack* out, double* sums) noexcept nogil:
+    """Sum the probabilities above the last score, and their derivatives in log(gap) / order. `out` may be NULL."""
+    cdef Pack[BLOCK] bases, p
+    cdef Pack mass, slope, last = all_of(scores, tail.last), gap = all_of(scores, tail.gap)
+    cdef Py_ssize_t run, i, j, n_packs = (n + width(scores) - 1) // width(scores)
+    sums[0] = sums[1] = 0
+    for run in range(n_runs(n_packs)):
+        mass = slope = all_of(scores, 0)
+        for i in range(run * RUN, run_end(run, n_packs), 4):
+            for j in range(BLOCK):
+                bases[j] = all_of(scores, tail.order) * (scores[i + j] - last) + gap
+                p[j] = smaller(bases[j], all_of(scores, 2))
+            log_each(p, BLOCK)
+            for j in range(BLOCK):
+                p[j] *= all_of(scores, 1 / tail.order)
+            exp_each(p, BLOCK)
+            for j in range(BLOCK):
+                p[j] = if_above(scores[i + j], last, p[j])
+                mass += p[j]
+                slope += if_above(scores[i + j], last, p[j] * (gap / bases[j]))
+                if out:
+                    out[i + j] = p[j]
+        sums[0] += sum_of(mass)
+        sums[1] += sum_of(slope)
+
+
+cdef inline Py_ssize_t bring_forward(Pack* scores, Py_ssize_t n, double floor, int* indices) noexcept nogil:
+    """Move the scores above the floor to the front, and count them."""
+    cdef Py_ssize_t i, count = list_all(scores, n, floor, indices)
+    cdef double score
+    for i in range(count):
+        score = get(scores, indices[i])
+        put(scores, indices[i], get(scores, i))
+        put(scores, i, score)
+    return count
+
+
+cdef inline double just_below(const Pack* like, double x) noexcept nogil:
+    """Below x even for a processor that has been told to flush subnormal numbers to zero."""
+    return min(nextafterf(x, -INFINITY), x - FLT_MIN) if Pack is Floats else min(nextafter(x, -INFINITY), x - DBL_MIN)
+
+
+cdef inline Py_ssize_t find_support(Pack* scores, Py_ssize_t n, Tail* tail, double* spare, int* indices) noexcept nogil:
+    """Quickselect, which moves the support to the front and counts it. `spare` is the mass left at gap 0."""
+    cdef Py_ssize_t i, better, sure = 0
+    cdef double[2] sums
+    cdef double pivot
     while sure < n:
-        pivot = scores[sure + <Py_ssize_t>((noise(n, sure) + 1) / 2 * (n - sure))]
-        mass, kept = mass_over(scores, n, pivot, order), sure
-        for i in range(sure, n):
-            if scores[i] > pivot or (scores[i] == pivot and mass < 1):
-                scores[i], scores[kept] = scores[kept], scores[i]
-                kept += 1
-        if mass < 1:
-            sure, last, spare[0] = kept, pivot, 1 - mass
+        # Supports are mostly small, so high pivots come first.
+        pivot = -INFINITY
+        for i in range(1 if sure else 3):
+            pivot = max(pivot, get(scores, sure + <Py_ssize_t>((noise(n, sure + i) + 1) / 2 * (n - sure))))
+        better = sure + bring_forward(starting_at(scores, sure), n - sure, pivot, indices)
+        sum_over(scores, better, Tail(tail.order, pivot, 0), <Pack*>NULL, sums)
+        if sums[0] < 1:
+            tail.last, spare[0] = pivot, 1 - sums[0]
+            sure = better + bring_forward(starting_at(scores, better), n - better, just_below(scores, pivot), indices)
         else:
-            n = kept
-    return last
+            n = better
+    return sure
 
 
-cdef double steep_entmax(const double* scores, Py_ssize_t n, double top, double order, double* out) noexcept nogil:
-    cdef Py_ssize_t i, ties = 0
-    cdef double last, least, gap, base, mass, slope, step, spare = 1
-    memcpy(out, scores, n * sizeof(double))
-    last = last_in_support(out, n, order, &spare)
-    for i in range(n):
-        ties += scores[i] == last
+cdef vectorised solve(const Pack* scores, Py_ssize_t n, Tail* tail, Pack* out, int* indices) noexcept nogil:
+    cdef Py_ssize_t i, size, ties = 0
+    cdef double[2] sums
+    cdef double least, mass, step, spare = 1
+    copy_numbers(scores, n, out)
+    pad(out, n, -INFINITY)
+    size = find_support(out, n, tail, &spare, indices)
+    for i in range(size):
+        ties += get(out, i) == tail.last
     # The mass is convex in the least probability, so Newton's method descends to the root from this upper bound.
     least = spare / ties
     while True:
-        gap, mass, slope = pow(least, order), ties * least, ties
-        for i in range(n):
-            if scores[i] > last:
-                base = order * (scores[i] - last) + gap
-                out[i] = pow(base, 1 / order)
-                mass += out[i]
-                slope += out[i] / least * (gap / base)
-            else:
-                out[i] = least if scores[i] == last else 0
-        step = (mass - 1) / slope
-        if not (mass > 1 + 2 * DBL_EPSILON and 0 < least - step < least):
+        tail.gap = pow(least, tail.order)
+        sum_over(out, size, tail[0], <Pack*>NULL, sums)
+        mass = sums[0] + ties * least
+        step = (mass - 1) / (sums[1] / least + ties)
+        if not (mass > 1 + 4 * precision(scores) and 0 < least - step < least):
             break
         least -= step
+    sum_over(scores, n, tail[0], out, sums)
     for i in range(n):
-        out[i] /= mass
-    return (last - top) - gap / order
+        put(out, i, (least if get(scores, i) == tail.last else get(out, i)) * (1 / mass))
 
 
-cdef void steep_product(const double* p, Py_ssize_t n, double order, double* vector, double* scratch) noexcept nogil:
-    """The least probability can have a weight that dwarfs the rest, so all is measured from its entry."""
-    cdef Py_ssize_t i, least = 0
-    cdef double origin, total = 0, mean = 0, others = 0
-    for i in range(n):
-        if p[i] < p[least]:
-            least = i
-    origin = vector[least]
-    for i in range(n):
-        scratch[i] = pow(p[i], 1 - order) if i == 0 or p[i] != p[i - 1] else scratch[i - 1]
-    for i in range(n):
-        if p[i] == p[least]:
-            total += 1
-            mean += vector[i] - origin
-        else:
-            total += scratch[i] / scratch[least]
-            mean += scratch[i] / scratch[least] * (vector[i] - origin)
-    for i in range(n):
-        vector[i] = (vector[i] - origin) - mean / total
-        if vector[i] != 0 and i != least:
-            vector[i] *= scratch[i]
-            others += vector[i]
-    vector[least] = -others
+cdef double steep_entmax(
+    const Pack* scores, Py_ssize_t n, double top, double order, Pack* out, int* indices
+) noexcept nogil:
+    cdef Tail tail = Tail(order, top, 0)
+    solve(scores, n, &tail, out, indices)
+    return (tail.last - top) - tail.gap / order

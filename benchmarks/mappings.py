@@ -115,6 +115,7 @@ def seconds_of(layer: Layer, scores: np.ndarray) -> float:
         x.grad = None
         layer(x).backward(grad)
 
+    step()  # the first call of all imports modules
     return fastest(step, BUDGET).seconds
 
 

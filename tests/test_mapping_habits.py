@@ -143,6 +143,19 @@ def test_shifts_and_fills_cost_no_accuracy(rng, mapping):
         assert_allclose(mapping(filled), expected, atol=10 * torch.finfo(dtype).eps)
 
 
+@every_mapping
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_flushing_subnormal_numbers_changes_nothing(rng, mapping, dtype):
+    scores = torch.tensor(rng.integers(-3, 2, size=(200, 6)) / 64, dtype=dtype)
+    expected = mapping(scores)
+    torch.set_flush_denormal(True)
+    try:
+        result = mapping(scores)
+    finally:
+        torch.set_flush_denormal(False)
+    assert_allclose(result, expected, atol=1e-7)
+
+
 @each("mapping", ON_DEVICE)
 def test_other_devices_never_read_a_value(mapping):
     scores = torch.empty(3, 20, device="meta", requires_grad=True)

@@ -1,6 +1,7 @@
 # Rows of numbers, read a pack at a time: their padding, and lists of the entries that matter.
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.string cimport memcpy
 
 from sparsemap._ext.packs cimport Floats, Pack, above, all_of, larger, unless_above
 from sparsemap._ext.vectors cimport Bits, lowest_bit
@@ -53,6 +54,10 @@ cdef inline void put_all(Pack* row, Py_ssize_t n, double value) noexcept nogil:
         put(row, i, value)
 
 
+cdef inline void copy_numbers(const Pack* row, Py_ssize_t n, Pack* target) noexcept nogil:
+    memcpy(target, row, <char*>starting_at(row, n) - <char*>row)
+
+
 cdef inline Py_ssize_t pad(Pack* row, Py_ssize_t n, double value) noexcept nogil:
     """Fill the last block of a row of n numbers, and count its packs."""
     cdef Py_ssize_t i
@@ -82,10 +87,13 @@ cdef inline Pack block_maxima(const Pack* block) noexcept nogil:
     return larger(larger(block[0], block[1]), larger(block[2], block[3]))
 
 
-cdef inline Py_ssize_t list_over(
-    const Pack* row, Py_ssize_t n, double floor, double share, int* indices
+cdef inline Py_ssize_t list_some(
+    const Pack* row, Py_ssize_t n, const Pack* maxima, double floor, double share, int* indices
 ) noexcept nogil:
-    """List where a row of n numbers exceeds the floor. Gives up, with -1, if much more than this share of it does."""
+    """List where a row of n numbers exceeds the floor. Gives up, with -1, if much more than this share of it does.
+
+    `maxima` holds those of each two blocks, or is NULL.
+    """
     cdef Py_ssize_t i, block, base, count = 0, lanes = width(row), span = 2 * BLOCK * lanes
     cdef Pack level = all_of(row, floor)
     cdef const Pack* packs
@@ -94,7 +102,7 @@ cdef inline Py_ssize_t list_over(
         base = block * span
         packs, bits = starting_at(row, base), 0
         if base + span <= n:
-            if not above(larger(block_maxima(packs), block_maxima(packs + BLOCK)), level):
+            if not above(maxima[block] if maxima else larger(block_maxima(packs), block_maxima(packs + BLOCK)), level):
                 continue
             for i in range(2 * BLOCK):
                 bits |= above(packs[i], level) << (i * lanes)
@@ -113,6 +121,10 @@ cdef inline Py_ssize_t list_over(
         if count > share * base + PADDING and share < 1:
             return -1
     return count
+
+
+cdef inline Py_ssize_t list_all(const Pack* row, Py_ssize_t n, double floor, int* indices) noexcept nogil:
+    return list_some(row, n, <const Pack*>NULL, floor, 1, indices)
 
 
 cdef inline Py_ssize_t gather(

@@ -5,7 +5,7 @@
 
 from libc.math cimport INFINITY, NAN, isfinite, isnan
 
-from sparsemap._ext.packed_rows cimport BLOCK, block_maxima, gather, holds_nan, list_over, pad, width
+from sparsemap._ext.packed_rows cimport BLOCK, block_maxima, copy_numbers, gather, holds_nan, list_some, pad, width
 from sparsemap._ext.packs cimport Pack, all_of, larger, max_of, sum_of
 from sparsemap._ext.thresholds cimport Curve, climb, curve_of, floor_of, has_closed_form
 
@@ -14,61 +14,71 @@ cdef enum:
     MOST_LAYERS = 16
 
 
+# The memory of a search.
 cdef struct Search:
     void* pyramid
-    void* listed  # the scores that can still be in the support
+    void* listed  # the scores that can still be in the support, padded
     void* probabilities
     int* indices
 
 
-cdef inline double reduce_layer(const Pack* layer, Py_ssize_t n, Pack* maxima) noexcept nogil:
-    """Store the maxima of each two blocks. Returns the layer's sum, which is the cheapest way to notice NaN."""
-    cdef Pack total = all_of(layer, 0)
-    cdef const Pack* a
-    cdef const Pack* b
-    cdef Py_ssize_t i
-    for i in range((n + BLOCK) // (2 * BLOCK)):
-        a, b = layer + 2 * BLOCK * i, layer + min(2 * BLOCK * i + BLOCK, n - BLOCK)
-        total += ((a[0] + a[1]) + (a[2] + a[3])) + ((b[0] + b[1]) + (b[2] + b[3]))
-        maxima[i] = larger(block_maxima(a), block_maxima(b))
-    return sum_of(total)
+cdef inline Pack reduce_blocks(const Pack* a, Pack* total) noexcept nogil:
+    """The maxima of two blocks. Summing them too is the cheapest way to notice NaN."""
+    total[0] += ((a[0] + a[1]) + (a[2] + a[3])) + ((a[4] + a[5]) + (a[6] + a[7]))
+    return larger(block_maxima(a), block_maxima(a + BLOCK))
+
+
+cdef inline Py_ssize_t reduce_layer(const Pack* layer, Py_ssize_t n, Pack* maxima, Pack* total) noexcept nogil:
+    """Store the maxima of a layer of n numbers, and count their packs."""
+    cdef Py_ssize_t i, span = 2 * BLOCK * width(layer), whole = n // span
+    cdef Pack[2 * BLOCK] rest
+    for i in range(whole):
+        maxima[i] = reduce_blocks(layer + 2 * BLOCK * i, total)
+    if whole * span == n:
+        return whole
+    for i in range(2 * BLOCK):
+        rest[i] = all_of(layer, -INFINITY)
+    copy_numbers(layer + 2 * BLOCK * whole, n - whole * span, rest)
+    maxima[whole] = reduce_blocks(rest, total)
+    return whole + 1
 
 
 cdef inline Py_ssize_t search_pyramid(
-    Pack* scores, Py_ssize_t n, double order, const Search* memory, Curve* curve
+    const Pack* scores, Py_ssize_t n, double order, const Search* memory, Curve* curve
 ) noexcept nogil:
     """Find the threshold, unless the top is not finite. Returns how many scores it listed, or -1 if it kept all."""
-    cdef void* layers[MOST_LAYERS]
+    cdef const void* layers[MOST_LAYERS]
     cdef Py_ssize_t[MOST_LAYERS] sizes
-    cdef Py_ssize_t i, size, count = -1, depth = 0
-    cdef Pack* layer = scores
+    cdef Py_ssize_t i, n_packs, count = -1, depth = 0
+    cdef const Pack* layer
+    cdef Pack* listed = <Pack*>memory.listed
     cdef Pack* maxima = <Pack*>memory.pyramid
-    cdef Pack best = all_of(scores, -INFINITY)
-    cdef bint suspect = False
+    cdef Pack best = all_of(scores, -INFINITY), total = all_of(scores, 0)
     cdef double share
-    size = pad(scores, n, -INFINITY)
+    layers[0], sizes[0] = scores, n
     while True:
-        layers[depth], sizes[depth] = layer, size
-        suspect |= isnan(reduce_layer(layer, size, maxima))
-        if size <= SHORT or order == 0:
+        n_packs = reduce_layer(<const Pack*>layers[depth], sizes[depth], maxima, &total)
+        layers[depth + 1], sizes[depth + 1] = maxima, n_packs * width(scores)
+        if sizes[depth] <= SHORT * width(scores) or order == 0:
             break
-        layer, size = maxima, pad(maxima, (size + BLOCK) // (2 * BLOCK) * width(scores), -INFINITY)
-        maxima += size
+        maxima += n_packs
         depth += 1
-    for i in range((size + BLOCK) // (2 * BLOCK)):
+    for i in range(n_packs):
         best = larger(best, maxima[i])
     # Beyond alpha 2, sparsemax with a smaller total bounds the support.
     curve[0] = curve_of(min(order, 1.0), max(1 / max(order, 1.0), 1e-30), max_of(best))
-    if suspect and holds_nan(scores, n):
+    if isnan(sum_of(total)) and holds_nan(scores, n):
         curve.top = NAN
     share = 1 if n < width(scores) else 1 / 16.0 if has_closed_form(curve.order) else 0.6
     while depth >= 0 and isfinite(curve.top):
-        layer, size, count = <Pack*>layers[depth], sizes[depth], -1
-        if share == 1 or (order > 0 and (size > SHORT or not has_closed_form(curve.order))):
-            count = list_over(layer, size * width(scores), floor_of(scores, curve), share, memory.indices)
+        layer, n, count = <const Pack*>layers[depth], sizes[depth], -1
+        if share == 1 or (order > 0 and (n > SHORT * width(scores) or not has_closed_form(curve.order))):
+            count = list_some(layer, n, <const Pack*>layers[depth + 1], floor_of(scores, curve), share, memory.indices)
         if count >= 0:
-            size = gather(layer, memory.indices, count, -INFINITY, <Pack*>memory.listed)
-            layer = <Pack*>memory.listed
-        climb(layer, size, curve, depth > 0, <Pack*>memory.probabilities)
+            n_packs = gather(layer, memory.indices, count, -INFINITY, listed)
+        else:
+            copy_numbers(layer, n, listed)
+            n_packs = pad(listed, n, -INFINITY)
+        climb(listed, n_packs, curve, depth > 0, <Pack*>memory.probabilities)
         depth -= 1
     return count

@@ -1,7 +1,10 @@
 # Entmax for alpha > 2, where order = alpha - 1 exceeds 1.
 
-# Write the probabilities of n finite scores to `out`, and return the threshold relative to `top`, the best score.
-cdef double steep_entmax(const double* scores, Py_ssize_t n, double top, double order, double* out) noexcept nogil
+from sparsemap._ext.packs cimport Pack
 
-# Multiply `vector` by the Jacobian at n positive probabilities, in place. `scratch` holds n doubles.
-cdef void steep_product(const double* p, Py_ssize_t n, double order, double* vector, double* scratch) noexcept nogil
+
+# Write the probabilities of a padded row of n finite scores to `out`, which is as long, and return the threshold
+# relative to `top`, the best score. `indices` is scratch memory for n.
+cdef double steep_entmax(
+    const Pack* scores, Py_ssize_t n, double top, double order, Pack* out, int* indices
+) noexcept nogil

@@ -93,6 +93,8 @@ class Rows:
             if self.xp is np:
                 return value
             value = self.xp.from_numpy(value.copy())
+            if value.is_floating_point() and not self.scores.is_cpu:
+                value = value.to(self.scores.dtype)  # some devices have no doubles
         elif self.xp is np:
             raise ValueError(f"{name} is a tensor, so the scores must be one too")
         return value if value.device == self.scores.device else value.to(self.scores.device)
