@@ -6,6 +6,7 @@ from sparsemap._ext.vectors cimport (
     Bits,
     Lanes,
     bits_above,
+    bits_of_maximum,
     clip,
     if_above,
     lane_sum,
@@ -23,6 +24,15 @@ from sparsemap._ext.vectors cimport (
 )
 
 
+cdef inline int keep_marked(const double* scores, Bits bits, double* kept) noexcept nogil:
+    cdef int count = 0
+    while bits:
+        kept[count] = scores[lowest_bit(bits)]
+        count += 1
+        bits &= bits - 1
+    return count
+
+
 cdef inline int keep_between(const double* scores, int n, double low, double high, double* kept) noexcept nogil:
     """Copy the scores with low < score <= high."""
     cdef int base, count = 0
@@ -31,10 +41,17 @@ cdef inline int keep_between(const double* scores, int n, double low, double hig
         bits = bits_above(scores + base, n - base, low)
         if high < INFINITY:
             bits &= ~bits_above(scores + base, n - base, high)
-        while bits:
-            kept[count] = scores[base + lowest_bit(bits)]
-            count += 1
-            bits &= bits - 1
+        count += keep_marked(scores + base, bits, kept + count)
+    return count
+
+
+cdef inline int keep_below(const double* scores, int n, double high, double* kept) noexcept nogil:
+    """Copy the finite scores below `high`. The next number down from 0 is no bound if subnormals are flushed."""
+    cdef int base, count = 0
+    cdef Bits bits
+    for base in range(0, n, 64):
+        bits = bits_above(scores + base, n - base, -INFINITY) & ~bits_of_maximum(scores + base, n - base, high)
+        count += keep_marked(scores + base, bits, kept + count)
     return count
 
 
@@ -56,7 +73,7 @@ cdef vectorised select(const double* scores, int n, int rank, double* scratch, d
             n = keep_between(scores, n, pivot, INFINITY, scratch)
         elif rank >= n - below:
             rank -= n - below
-            n = keep_between(scores, n, -INFINITY, nextafter(pivot, -INFINITY), scratch)
+            n = keep_below(scores, n, pivot, scratch)
         else:
             found[0] = pivot
             return

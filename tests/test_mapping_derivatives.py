@@ -159,9 +159,10 @@ def test_modes(rng):
 
 
 def everything(x, alpha, upper):
-    """Arrays of NumPy are left out, which the compiler would trace too."""
-    results = [function(x) for name, function in FUNCTIONS.items() if "array" not in name]
-    results += [sm.entmax(x, alpha, 0), sm.entmax_loss(x, x.softmax(1), alpha), sm.constrained_softmax(x, upper)]
+    """Each path through the Python code once, since compiling is slow."""
+    names = ("top-2", "sparsegen", "oscarmax", "constrained_sparsemax", "entmax15 loss", "sparsehourglass hinge")
+    results = [FUNCTIONS[name](x) for name in (*names, "sparsehourglass")]
+    results += [sm.entmax(x, alpha, 0), sm.sparsemax_loss(x, x.softmax(1)), sm.constrained_softmax(x, upper)]
     return torch.cat([result.flatten() for result in results])
 
 
@@ -174,7 +175,13 @@ def test_compiles_without_graph_breaks(rng):
         assert_allclose(a, b, atol=1e-11)
 
 
+@pytest.mark.parametrize("route", ["device"], indirect=True)
 @both_routes
+def test_the_device_route_compiles():
+    compiled = torch.compile(sm.sparsemax_loss, fullgraph=True, backend="aot_eager")
+    assert_allclose(compiled(torch.tensor([1, 0.5]), torch.tensor(0)), 0.0625)
+
+
 def test_compiles_for_changing_shapes_and_alphas(rng):
     torch.compiler.reset()
     compiled = torch.compile(lambda x, alpha: sm.entmax(x, alpha), fullgraph=True, backend="aot_eager")
