@@ -18,7 +18,9 @@ BUDGET = 0.4  # seconds for each timing
 
 def training_step(call: Callable[[], Tensor]) -> Timed:
     """Forward and backward."""
-    grad = torch.randn_like(call())
+    output = call()
+    grad = torch.randn_like(output)
+    output.backward(grad)  # autograd imports modules on its first call
     return fastest(lambda: call().backward(grad), BUDGET)
 
 
