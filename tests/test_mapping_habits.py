@@ -180,6 +180,7 @@ X = np.zeros((2, 3))
         (lambda x: sm.entmax(x, 0.5), "at least 1"),
         (lambda x: sm.entmax(x, np.nan), "finite"),
         (lambda x: sm.entmax(x, np.inf), "finite"),
+        (lambda x: sm.entmax(x, 10**400), "finite"),
         (lambda x: sm.entmax(x, None), "real numbers"),
         (lambda x: sm.entmax(x, [[1.5], [0.5]]), "at least 1, not 0.5"),
         (lambda x: sm.entmax(x, [[1.5], [np.nan]]), "at least 1, not nan"),

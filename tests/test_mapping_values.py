@@ -57,6 +57,7 @@ both_routes = pytest.mark.usefixtures("route")
         (lambda z: sm.sparsehourglass(z, 0.25), Z, [0.555556, 0.365079, 0.079365, 0]),
         (lambda z: sm.sparsehourglass(z, 0.25), Z - 1, [0.452991, 0.350427, 0.196581, 0]),
         (lambda z: sm.sparsehourglass(z, 1e-12), [1, 2, 5], [0.125, 0.25, 0.625]),
+        (sm.sparsehourglass, [0, -1e308, -1e308], [1, 0, 0]),
         (lambda z: sm.sparsehourglass(z, 1e12), Z, np.array([17, 11, 2, 0]) / 30),
     ],
 )

@@ -10,7 +10,7 @@ from sparsemap._ext.vectors cimport Bits, lowest_bit
 cdef enum:
     BLOCK = 4  # packs; padded rows hold whole blocks
     PADDING = 32  # numbers; the most that padding adds to a row
-    RUN = 256  # packs that are summed in their own precision before the sum moves to a double
+    RUN = 64  # packs that are summed in their own precision before the sum moves to a double
 
 
 cdef inline Py_ssize_t n_runs(Py_ssize_t n_packs) noexcept nogil:

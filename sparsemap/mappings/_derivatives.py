@@ -20,7 +20,7 @@ from sparsemap.mappings._kernels import BOUNDED, POOLED
 Tensors = Sequence[Tensor | None]
 
 
-def _row_sum(x: Tensor) -> Tensor:
+def row_sum(x: Tensor) -> Tensor:
     return x.sum(-1, keepdim=True)
 
 
@@ -34,8 +34,8 @@ def _indicator(p: Tensor) -> Tensor:
 
 
 def _weighted_mean(weights: Tensor, vector: Tensor) -> Tensor:
-    total = _row_sum(weights)
-    return _row_sum(weights * vector) / torch.where(total == 0, 1, total)
+    total = row_sum(weights)
+    return row_sum(weights * vector) / torch.where(total == 0, 1, total)
 
 
 def _centred_product(weights: Tensor, vector: Tensor) -> Tensor:
@@ -54,10 +54,10 @@ def _entmax_product(p: Tensor, order: Any, vector: Tensor) -> Tensor:
     shares = torch.where(outside, -math.inf, log_weights - peak).exp()
     vector = torch.where(outside, 0, vector)
     vector = vector - vector.gather(-1, heaviest.expand(*vector.shape[:-1], 1))
-    dominant = (torch.arange(p.shape[-1], device=p.device) == heaviest) & (_row_sum(shares) < 2)
+    dominant = (torch.arange(p.shape[-1], device=p.device) == heaviest) & (row_sum(shares) < 2)
     weights = torch.where(outside | dominant, -math.inf, log_weights).exp()
     product = weights * (vector - _weighted_mean(shares, vector))
-    return torch.where(dominant, -_row_sum(product), product)
+    return torch.where(dominant, -row_sum(product), product)
 
 
 class Entmax:
@@ -69,7 +69,7 @@ class Entmax:
         if grads[0] is None:
             return None, None, None
         product = _entmax_product(self.p, self.order, grads[0])
-        return product, -_row_sum(alpha_shift(self.p, self.order) * product) if wanted[0] else None, None
+        return product, -row_sum(alpha_shift(self.p, self.order) * product) if wanted[0] else None, None
 
     def push(self, scores: Tensor, alpha: Tensor | None, _: Tensor | None) -> Tensors:
         shifted = scores if alpha is None else scores - alpha * alpha_shift(self.p, self.order)
@@ -93,7 +93,7 @@ class Loss(Entmax):
 
     def push(self, scores: Tensor, alpha: Tensor | None, _: Tensor | None) -> Tensors:
         idle = self.hidden | ((self.gradient == 0) & (self.p == 0))
-        losses = _row_sum(self.gradient * torch.where(idle, 0, scores))
+        losses = row_sum(self.gradient * torch.where(idle, 0, scores))
         if alpha is not None:
             losses = losses - alpha * regulariser_slope(self.p, self.order)
         return *super().push(scores, alpha, None), losses, None
@@ -122,7 +122,7 @@ class Bounded:
     def _at(self, state: int, vector: Tensor) -> Tensor:
         """With no entry free the bounds' derivatives are one-sided, and those of sparsemax count as zero."""
         moving = self.states == state
-        return torch.where(moving if self.softmax else moving & (_row_sum(self.weights) > 0), vector, 0)
+        return torch.where(moving if self.softmax else moving & (row_sum(self.weights) > 0), vector, 0)
 
     def pull(self, grads: Sequence[Any], wanted: Sequence[bool]) -> Tensors:
         free = torch.where(self.weights == 0, 0, grads[0])
@@ -132,11 +132,11 @@ class Bounded:
         return self.weights * (free - mean), lower, upper
 
     def push(self, scores: Tensor, lower: Tensor | None, upper: Tensor | None) -> Tensors:
-        product, total = _centred_product(self.weights, scores), _row_sum(self.weights)
+        product, total = _centred_product(self.weights, scores), row_sum(self.weights)
         for state, tangent in ((AT_LOWER, lower), (AT_UPPER, upper)):
             if tangent is not None:
                 moved = self._at(state, tangent)
-                product = product + moved - self.weights * (_row_sum(moved) / torch.where(total == 0, 1, total))
+                product = product + moved - self.weights * (row_sum(moved) / torch.where(total == 0, 1, total))
         return product, None
 
 

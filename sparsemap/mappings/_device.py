@@ -13,16 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsemap.mappings._derivatives import row_sum
 from sparsemap.mappings._entropy import regulariser
 from sparsemap.mappings._kernels import IGNORED
 
 KINDS = ("entmax", "loss", "topk")
 NEAR_SOFTMAX = 0.125  # below this order the threshold is too far away to measure from
 LEAST_ORDER = 1e-18  # as good as 0 in either precision
-
-
-def _row_sum(x: Tensor) -> Tensor:
-    return x.sum(-1, keepdim=True)
 
 
 def _n_steps(scores: Tensor, order: float) -> int:
@@ -56,9 +53,9 @@ def _gentle(gaps: Tensor, order: Any) -> Tensor:
             # Measuring from the level so far lets the last steps be finer than its own rounding.
             gaps, level = gaps - level, torch.zeros_like(level)
         p, slopes = _powers(gaps - level, order)
-        mass = _row_sum(p)
+        mass = row_sum(p)
         surplus = mass - 1 if isinstance(order, float) and order == 1 else -mass * (-order * mass.log()).expm1()
-        level = level + surplus / _row_sum(slopes)
+        level = level + surplus / row_sum(slopes)
     return _powers(gaps - level, order)[0]
 
 
@@ -70,15 +67,15 @@ def _steep(scores: Tensor, order: Any) -> Tensor:
     for bit in reversed(range((n - 1).bit_length())):
         trial = (rank + (1 << bit)).clamp(max=n - 1)
         pivot = ranked.gather(-1, trial)
-        left = 1 - _row_sum((order * (scores - pivot)).clamp(min=0) ** (1 / order))
+        left = 1 - row_sum((order * (scores - pivot)).clamp(min=0) ** (1 / order))
         rank, last, spare = (torch.where(left > 0, *pair) for pair in ((trial, rank), (pivot, last), (left, spare)))
     rises, better, tied = (order * (scores - last)).clamp(min=0), scores > last, scores == last
-    least = spare / _row_sum(tied)
+    least = spare / row_sum(tied)
     for _ in range(_n_steps(scores, 0.5)):
         gap = least**order
         p = torch.where(better, (rises + gap) ** (1 / order), tied * least)
-        slope = _row_sum(torch.where(better, p / least * (gap / (rises + gap)), tied))
-        least = torch.maximum(least - (_row_sum(p) - 1) / slope, least / n**2)
+        slope = row_sum(torch.where(better, p / least * (gap / (rises + gap)), tied))
+        least = torch.maximum(least - (row_sum(p) - 1) / slope, least / n**2)
     return torch.where(better, (rises + least**order) ** (1 / order), tied * least)
 
 
@@ -86,7 +83,7 @@ def _keep_best(scores: Tensor, k: int) -> Tensor:
     """Ties go to the first."""
     least = scores.topk(min(k, scores.shape[-1]), -1).values[..., -1:]
     tied = scores == least
-    surplus = tied & (tied.cumsum(-1) + _row_sum(scores > least) > k)
+    surplus = tied & (tied.cumsum(-1) + row_sum(scores > least) > k)
     return scores.masked_fill((scores < least) | surplus, -math.inf)
 
 
@@ -95,13 +92,13 @@ def _loss_results(
 ) -> tuple[Tensor, ...]:
     n, hidden = p.shape[-1], gaps == -math.inf
     gold_gaps = gaps.gather(-1, gold.clamp(0, n - 1).expand(*p.shape[:-1], 1))
-    losses = (_row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps).clamp(min=0)
+    losses = (row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps).clamp(min=0)
     losses = losses.masked_fill((gold < 0) | (gold >= n), math.nan)
     idle, counts = empty | (gold == IGNORED), torch.zeros_like(losses)
     if smoothing:
         live = (losses < math.inf) & ~idle
-        counts = torch.where(live, n - _row_sum(hidden), counts)
-        losses = losses + torch.where(live, smoothing * (gold_gaps - _row_sum(gaps.masked_fill(hidden, 0)) / counts), 0)
+        counts = torch.where(live, n - row_sum(hidden), counts)
+        losses = losses + torch.where(live, smoothing * (gold_gaps - row_sum(gaps.masked_fill(hidden, 0)) / counts), 0)
     return p.masked_fill(hidden | idle, -1), losses.masked_fill(idle, 0), counts
 
 
@@ -110,7 +107,7 @@ def forward(
 ) -> tuple[Tensor, ...]:
     """Like `_kernels.forward`."""
     if not scores.shape[-1]:
-        return (scores.clone(), _row_sum(scores), _row_sum(scores)) if kind == "loss" else (scores.clone(),)
+        return (scores.clone(), row_sum(scores), row_sum(scores)) if kind == "loss" else (scores.clone(),)
     if mask is not None:
         scores = torch.where(mask, scores, -math.inf)
     if kind == "topk":
@@ -125,5 +122,5 @@ def forward(
         order = (alphas - 1).to(scores.dtype)
         invalid = invalid | ~((order >= 0) & (order < math.inf))
         p = torch.where(order > 1, _steep(scores, order.clamp(min=1)), _gentle(gaps, order.clamp(LEAST_ORDER, 1)))
-    p = p / _row_sum(p).masked_fill(invalid, math.nan)
+    p = p / row_sum(p).masked_fill(invalid, math.nan)
     return _loss_results(p, gaps, order, gold, settings[1], empty) if kind == "loss" else (p.masked_fill(empty, 0),)

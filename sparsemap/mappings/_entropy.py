@@ -10,6 +10,7 @@ import math
 from sparsemap._arrays import Array, library
 
 SERIES_REACH = 0.5
+NEGLIGIBLE = 1e-18  # a probability; the second derivative of its logarithm still fits a float32
 
 
 def _series(x: Array, coefficients: list[float]) -> Array:
@@ -43,16 +44,13 @@ def log_on_support(p: Array) -> Array:
 
 def regulariser_terms(p: Array, order: Array) -> Array:
     """Each entry's share of the regulariser: (p ** alpha - p) / (alpha * order)."""
-    xp = library(p)
-    if isinstance(order, float):
-        if order == 1:
-            return p * (p - 1) / 2
-        if order == 0:
-            return p * log_on_support(p)
-        return p * xp.where(p == 0, -1, xp.expm1(order * log_on_support(p))) / (order * (1 + order))
-    logs = log_on_support(p)
-    slope_at_zero = xp.where(order == 0, 0, -1 / xp.where(order == 0, 1, order))
-    return p * xp.where(p == 0, slope_at_zero, logs * _exprel(order * logs)) / (1 + order)
+    xp, fixed = library(p), isinstance(order, float)
+    if fixed and order == 1:
+        return p * (p - 1) / 2
+    logs = xp.log(p.clip(min=NEGLIGIBLE))
+    if fixed and order > 0:
+        return p * xp.expm1(order * logs) / (order * (1 + order))
+    return p * logs if fixed else p * logs * _exprel(order * logs) / (1 + order)
 
 
 def regulariser(p: Array, order: Array) -> Array:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ def is_number(value: object) -> bool:
 
 
 def finite_number(value: Any, name: str) -> float:
-    if not (is_number(value) and -math.inf < value < math.inf):
+    limit = sys.float_info.max if isinstance(value, int) else math.inf
+    if not (is_number(value) and -limit < value < limit):
         raise ValueError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -111,6 +114,18 @@ class Rows:
 
     def masked(self) -> Array:
         return self.scores if self.mask is None else self.xp.where(self.mask, self.scores, -math.inf)
+
+    def below_top(self) -> Array:
+        """The masked scores less their row's best, so that scaling them keeps the digits of their differences."""
+        scores = self.masked()
+        if not scores.shape[-1]:
+            return scores
+        top = self.xp.amax(detached(scores), -1)[..., None]
+        return scores - self.xp.where(top == -math.inf, 0, top)
+
+    def quietly(self) -> AbstractContextManager[Any]:
+        """NumPy would warn of the NaN and overflow that rows are allowed to hold."""
+        return np.errstate(invalid="ignore", over="ignore") if self.xp is np else nullcontext()
 
     def solve(
         self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None

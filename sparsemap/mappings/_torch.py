@@ -21,14 +21,14 @@ def on_host(tensor: Tensor) -> bool:
 
 
 def _readable(tensor: Tensor) -> bool:
-    """False for the stand-ins that tracers pass."""
+    """False under tracers, which must see the kernels as operators."""
     plain = type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta
-    return plain and not torch._C._len_torch_dispatch_stack()
+    return plain and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
 def upper_bound(counts: Tensor, limit: int) -> int:
     """The largest count if reading it costs nothing, or else the limit."""
-    free = on_host(counts) and _readable(counts) and not _transforming() and not torch._C._is_tracing()
+    free = on_host(counts) and _readable(counts) and not _transforming()
     return int(counts.max()) if free and counts.numel() else limit
 
 

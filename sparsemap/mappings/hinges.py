@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsemap._arrays import Array, as_scores
 from sparsemap.mappings._rows import Rows, cast, take_along_rows
-from sparsemap.mappings.scaled import below_top, hourglass_temperature, quietly, temperature_of
+from sparsemap.mappings.scaled import hourglass_scale, temperature_of
 
 
 def _lowest_first(xp: Any, values: Array, counts: Array) -> Array:
@@ -55,7 +55,7 @@ def _hinge_losses(rows: Rows, target: Any, margin: Any) -> Array:
     xp, target = rows.xp, rows.adopt(target, "target")
     if tuple(target.shape) != rows.shape:
         raise ValueError(f"target must have the shape of input, {rows.shape}, not {tuple(target.shape)}")
-    scores, visible = below_top(rows), rows.visible()
+    scores, visible = rows.below_top(), rows.visible()
     if not scores.shape[-1]:
         return scores.sum(-1)[..., None]
     wanted = rows.align(as_scores(target, "target")) > 0
@@ -88,7 +88,7 @@ def sparsegen_lin_hinge_loss(
 ) -> Array:
     """The hinge loss of `sparsegen_lin`: `sparsemax_hinge_loss` of ``input / (1 - lam)``."""
     rows, temperature = Rows(input, dim, mask), temperature_of(lam)
-    with quietly(rows):
+    with rows.quietly():
         return rows.reduce(_hinge_losses(rows, target, temperature) / temperature, reduction)
 
 
@@ -97,5 +97,5 @@ def sparsehourglass_hinge_loss(
 ) -> Array:
     """The hinge loss of `sparsehourglass`: `sparsemax_hinge_loss` with the margin divided by that mapping's scale."""
     rows = Rows(input, dim, mask)
-    with quietly(rows):
-        return rows.reduce(_hinge_losses(rows, target, hourglass_temperature(rows, rows.visible(), q)), reduction)
+    with rows.quietly():
+        return rows.reduce(_hinge_losses(rows, target, 1 / hourglass_scale(rows, rows.visible(), q)), reduction)

@@ -11,7 +11,6 @@ from sparsemap._arrays import Array, as_scores
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
 from sparsemap.mappings._kernels import IGNORED
 from sparsemap.mappings._rows import Rows, cast, detached, finite_number, integer, take_along_rows
-from sparsemap.mappings.scaled import quietly
 from sparsemap.mappings.tsallis import split_alpha
 
 
@@ -89,7 +88,7 @@ def entmax_loss(
     if tuple(target.shape) != expected:
         held = "classes" if classes else "probabilities"
         raise ValueError(f"a target of {held} must have shape {expected}, not {tuple(target.shape)}")
-    with quietly(rows):
+    with rows.quietly():
         if not classes:
             target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
             return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing), reduction)

@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
-
-import numpy as np
 
 from sparsemap._arrays import Array, as_scores, is_tensor
-from sparsemap.mappings._rows import Rows, cast, detached, finite_number
-
-
-def quietly(rows: Rows) -> AbstractContextManager[Any]:
-    """NumPy would warn of the NaN and overflow that rows are allowed to hold."""
-    return np.errstate(invalid="ignore", over="ignore") if rows.xp is np else nullcontext()
+from sparsemap.mappings._rows import Rows, cast, finite_number
 
 
 def temperature_of(lam: float) -> float:
@@ -24,22 +14,13 @@ def temperature_of(lam: float) -> float:
     return 1 - float(lam)
 
 
-def hourglass_temperature(rows: Rows, visible: Array, q: float) -> Array:
-    """(|sum(x)| + K q) / (1 + K q) for each row, over its K visible scores."""
+def hourglass_scale(rows: Rows, visible: Array, q: float) -> Array:
+    """(1 + K q) / (|sum(x)| + K q) for each row, over its K visible scores."""
     if finite_number(q, "q") <= 0:
         raise ValueError(f"q must be positive, not {q}")
-    total = rows.xp.where(visible, rows.scores, 0).sum(-1)[..., None]
-    anchor = cast(visible.sum(-1)[..., None].clip(min=1), total.dtype) * float(q)
-    return (abs(total) + anchor) / (1 + anchor)
-
-
-def below_top(rows: Rows) -> Array:
-    """The masked scores less their row's best, so that scaling them keeps the digits of their differences."""
-    scores = rows.masked()
-    if not scores.shape[-1]:
-        return scores
-    top = rows.xp.amax(detached(scores), -1)[..., None]
-    return scores - rows.xp.where(top == -math.inf, 0, top)
+    share = 1 / cast(visible.sum(-1)[..., None].clip(min=1), rows.scores.dtype)
+    mean = (rows.xp.where(visible, rows.scores, 0) * share).sum(-1)[..., None]  # the plain sum could overflow
+    return (share + float(q)) / (abs(mean) + float(q))
 
 
 def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) -> Array:
@@ -48,8 +29,8 @@ def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) ->
     This is sparsemax at temperature ``1 - lam``, so a larger `lam` is sparser.
     """
     rows, temperature = Rows(x, dim, mask), temperature_of(lam)
-    with quietly(rows):
-        rows.scores, rows.mask = below_top(rows) / temperature, None
+    with rows.quietly():
+        rows.scores, rows.mask = rows.below_top() / temperature, None
     return rows.map("entmax", 2.0)
 
 
@@ -78,7 +59,7 @@ def sparsehourglass(x: Array, q: float = 1.0, dim: int = -1, *, mask: Array = No
     """
     rows = Rows(x, dim, mask)
     visible = rows.visible()
-    with quietly(rows):
-        scores = rows.xp.where(visible, below_top(rows), 0) / hourglass_temperature(rows, visible, q)
+    with rows.quietly():
+        scores = rows.xp.where(visible, rows.below_top(), 0) * hourglass_scale(rows, visible, q)
     rows.scores, rows.mask = scores, visible
     return rows.map("entmax", 2.0)
