@@ -7,7 +7,9 @@ which is symmetric and locally constant, so it serves as its own backward and jv
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,9 +27,12 @@ Tensors = tuple[Tensor | None, ...]
 HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 
 _transforming = torch._C._are_functorch_transforms_active
+_tracing = torch.compiler.is_dynamo_compiling
 
 
 def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
+    if _tracing():
+        return torch.compiler.disable(_run_untraced)(task, arrays, first)  # type: ignore[no-any-return]
     inputs = list(arrays)
     for i, shape in enumerate(task.model.layout.shapes):
         array = inputs[i]
@@ -47,6 +52,29 @@ def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[A
         return TransformedSolve.apply(task, *inputs)  # type: ignore[no-any-return]
     outputs = _apply_solve(task, *inputs)
     return (*outputs[:-1], *outputs[-1])
+
+
+def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
+    _hide_from_compiler()
+    return run(task, arrays, first)
+
+
+@cache
+def _hide_from_compiler() -> None:
+    """Make each public method one graph break. Traced, their NumPy calls would become dozens of tiny graphs.
+
+    Decorators would import torch with the package, and slow every call of those who never compile.
+    """
+    from sparsemap import Distribution, Factor, FactorGraph, Solution, Variables
+
+    classes: list[Any] = [Distribution, Factor, FactorGraph, Solution, Variables]
+    for owner in classes:
+        classes += [child for child in owner.__subclasses__() if child.__module__.startswith("sparsemap.")]
+        for name, member in list(vars(owner).items()):
+            public = not name.startswith("_") or name in ("__init__", "__getitem__", "__invert__")
+            # Not properties: after a break at an attribute, the compiler gives up on the rest of the caller.
+            if public and inspect.isfunction(member):
+                setattr(owner, name, torch.compiler.disable(member))
 
 
 def to_numpy(tensor: Any) -> Numbers:

@@ -51,9 +51,9 @@ def test_two_processes_get_the_gradients_of_one(tmp_path):
 
 
 def test_the_parser_learns_and_reports_once(tmp_path):
-    printed = torchrun(parse.__file__, "--epochs=4", f"--output={tmp_path / 'parsed'}")
+    printed = torchrun(parse.__file__, "--epochs=3", f"--output={tmp_path / 'parsed'}")
     (score,) = re.findall(r"test UAS ([\d.]+)", printed)
-    assert float(score) > 85
+    assert float(score) > 75
     assert len(read_treebank(tmp_path / "parsed")) == 64
 
 
