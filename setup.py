@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CONTRACTS = sorted(Path("sparsemap/_ext").glob("*.pxd"))
-HEADER = "sparsemap/_ext/lanes.h"
+HEADERS = [path.as_posix() for path in sorted(Path("sparsemap/_ext").glob("*.h"))]
 GENERATED = Path("build/cy")
 
 
@@ -44,7 +44,7 @@ setup(
     cmdclass={"build_ext": BuildExt},
     ext_modules=cythonize(
         [
-            Extension(f"sparsemap._ext.{source.stem}", [source.as_posix()], include_dirs=["."], depends=[HEADER])
+            Extension(f"sparsemap._ext.{source.stem}", [source.as_posix()], include_dirs=["."], depends=HEADERS)
             for source in sorted(Path("_ext").glob("*.pyx"))
         ],
         build_dir=str(GENERATED),

@@ -1,15 +1,22 @@
 """Reads the structures out of saved faces, and differentiates their probabilities.
 
-A face serves if it is one hull and nothing else, or was peeled. `starts` holds, for each item, where its face begins, or -1.
+A face serves if it is one hull and nothing else, or was peeled.
+`starts` holds, for each item, where its face begins, or -1.
 """
+
+from libc.math cimport INFINITY
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.face cimport HULL, PEELED, Face, Hull, centre, face_vector, from_coordinates, to_coordinates, unpack
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.peeling cimport pull_back_peeled, weigh_peeled
-from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
+from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport doubles, spend
+
+ctypedef fused Real:
+    float
+    double
 
 
 cdef class FaceJob(Job):
@@ -46,25 +53,59 @@ cdef class MeasureJob(FaceJob):
         return 0
 
 
-cdef class MarkJob(FaceJob):
-    """Sets `marks` for the scores whose marginals can move."""
+cdef vectorised keep_used(const Real* scores, const Real* marginals, Py_ssize_t n, Real* kept) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        kept[i] = scores[i] if marginals[i] > 0 else -INFINITY
 
-    cdef View marks
 
-    def __init__(self, faces, starts, marks):
+cdef vectorised count_apart(const Real* a, const Real* b, Py_ssize_t n, Real share, Py_ssize_t* count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int apart = 0
+    for i in range(n):
+        apart += not max(a[i] - b[i], b[i] - a[i]) <= share * (1 + max(a[i], -a[i]))
+    count[0] = apart
+
+
+def first_difference(first, second, Py_ssize_t count, items, double share):
+    """The first of these items with two numbers further apart than that share of 1 + their size, or -1."""
+    cdef View a = rows_of(first, count), b = rows_of(second, count)
+    cdef Py_ssize_t item, apart
+    for item in items:
+        if a.buffer.itemsize == sizeof(float):
+            count_apart(<float*>a.at(item, 0), <float*>b.at(item, 0), a.length, <float>share, &apart)
+        else:
+            count_apart(<double*>a.at(item, 0), <double*>b.at(item, 0), a.length, share, &apart)
+        if apart:
+            return item
+    return -1
+
+
+cdef class RestrictJob(FaceJob):
+    """Copies the scores whose marginals are positive or can move, and forbids the rest. All have one precision."""
+
+    cdef View scores, marginals, kept
+
+    def __init__(self, faces, starts, scores, marginals, kept):
         FaceJob.__init__(self, faces, starts)
-        self.marks = rows_of(marks, len(starts))
+        self.scores, self.marginals = rows_of(scores, len(starts)), rows_of(marginals, len(starts))
+        self.kept = rows_of(kept, len(starts))
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
+        cdef char* scores = self.scores.at(item, 0)
+        cdef char* marginals = self.marginals.at(item, 0)
+        if self.kept.buffer.itemsize == sizeof(float):
+            keep_used(<float*>scores, <float*>marginals, self.kept.length, <float*>self.kept.at(item, 0))
+        else:
+            keep_used(<double*>scores, <double*>marginals, self.kept.length, <double*>self.kept.at(item, 0))
+        return FaceJob.process(self, worker, item)
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
-        cdef char* marks = self.marks.at(item, 0)
-        cdef const Entry* entry
-        cdef int position
-        for position in face.positions[:0 if face.spanned else face.size]:
-            if 0 <= position < self.marks.length:
-                marks[position] = True
-        for entry in face.rows.entries[:face.rows.size if face.spanned else 0]:
-            if face.positions[entry.index] >= 0:
-                marks[face.positions[entry.index]] = True
+        cdef int i, position
+        for i in range(face.rows.size if face.spanned else face.size):
+            position = face.positions[face.rows.entries[i].index if face.spanned else i]
+            if 0 <= position < self.kept.length:
+                write(self.kept.numbers(item), position, read(self.scores.numbers(item), position))
         return 0
 
 
@@ -145,4 +186,4 @@ cdef class WeighJob(FaceJob):
         elif not self.transposed:
             to_coordinates(hull, x, given)
             solve_upper(&hull.factor, given)
-        return spend(&worker.space, 4.0 * hull.factor.size * (hull.factor.size * (not peeled) + hull.width + hull.length))
+        return spend(&worker.space, 4.0 * hull.factor.size * (hull.factor.size + hull.width + hull.length))

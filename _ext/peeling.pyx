@@ -5,7 +5,7 @@ or a few, which keeps the derivative of the probabilities moderate.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.face cimport PEELED, Hull, add_variable, apply_cells, close_cell, face_vector, open_face
 from sparsemap._ext.normal cimport enforce_rows
@@ -13,13 +13,15 @@ from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport BOX, PADDING, Block, Constraint
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.rows cimport Entry, Rows, add_row_to, append, close_row, open_rows, reserve, row_dot
-from sparsemap._ext.vectors cimport add_at, fill, noise, sum_at, vectorised
+from sparsemap._ext.vectors cimport add_at, noise, sum_at, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, spend, take
 
 cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
 cdef double ROUNDING = 1e-12
 cdef double SPENT = 1e-8  # mass that is left over from the solver's residual
 cdef double STEEPEST = 1e3
+cdef double MAX_ENTRIES = 1 << 28
+cdef int ATTEMPTS = 3
 
 
 # What stopped a structure: a limit, or for a part, 0 <= left or left <= mass.
@@ -36,6 +38,19 @@ cdef struct Step:
     int index
 
 
+cdef struct Limit:
+    double room  # its slack in what is left
+    double slack  # and in the last structure
+    bint tight
+
+
+# A part's entry in one limit.
+cdef struct Link:
+    Link* next
+    int limit
+    int sign
+
+
 # Vectors are over the factor's parts, and start at index -1.
 cdef struct Peeler:
     Program* program
@@ -47,13 +62,17 @@ cdef struct Peeler:
     double mass
     double* left
     double* on  # the last structure
-    double* taste  # breaks ties between structures; -inf for parts that are used up
+    int* last  # the same, as a list
+    double* taste  # breaks ties, at random because an order by the marginals runs into lazy rows; -inf if used up
+    unsigned int seed
+    bint likeliest  # start from the structure nearest to the marginals
     double* pull  # the sum of the tight constraints, which a structure obeys if it reaches `wanted`
     double wanted
     double* scores
-    unsigned int seed
     Rows limits  # <row, left> <= tag * mass
-    char* tight
+    Limit* states
+    Link** columns  # of the limits, for each part
+    int n_linked  # limits
     int n_imported  # of the program's rows
     Step* steps
     int* vertices
@@ -72,7 +91,7 @@ cdef void set_tight(Peeler* self, Kind kind, int index, bint tight) noexcept nog
         self.pull[index], self.wanted = self.pull[index] + sign, self.wanted + sign
     else:
         add_row_to(&self.limits, index, sign, self.pull)
-        self.tight[index], self.wanted = tight, self.wanted + sign * self.limits.tags[index]
+        self.states[index].tight, self.wanted = tight, self.wanted + sign * self.limits.tags[index]
 
 
 cdef int import_counts(Peeler* self) except -1 nogil:
@@ -89,12 +108,51 @@ cdef int import_counts(Peeler* self) except -1 nogil:
     return 0
 
 
+cdef int link_limits(Peeler* self) except -1 nogil:
+    cdef const Rows* limits = &self.limits
+    cdef Link* link = <Link*>take(self.arena, (limits.size - limits.starts[self.n_linked]) * sizeof(Link))
+    cdef const Entry* entry
+    cdef int i
+    self.states = <Limit*>enlarged(self.arena, self.states, self.n_linked * sizeof(Limit), limits.count * sizeof(Limit))
+    for i in range(self.n_linked, limits.count):
+        self.states[i] = Limit(slack_of(self, i, self.left, self.mass), slack_of(self, i, self.on, 1), False)
+        for entry in limits.entries[limits.starts[i]:limits.starts[i + 1]]:
+            link[0] = Link(self.columns[entry.index], i, <int>entry.coefficient)
+            self.columns[entry.index], link = link, link + 1
+    self.n_linked = limits.count
+    return 0
+
+
+cdef void switch_to(Peeler* self, const int* vertex) noexcept nogil:
+    """Only the few parts that change touch the limits."""
+    cdef const Link* link
+    cdef int part, turn
+    add_at(self.on, vertex, self.width, 2)
+    for turn in range(2):
+        for part in (vertex if turn else self.last)[:self.width]:
+            link = self.columns[part] if part >= 0 and self.on[part] == 1 + turn else NULL
+            while link != NULL:
+                self.states[link.limit].slack -= link.sign * (2 * turn - 1)
+                link = link.next
+            self.on[part] = turn if turn or self.on[part] == 1 else self.on[part]
+    memcpy(self.last, vertex, self.width * sizeof(int))
+
+
+cdef void deduct(Peeler* self, double probability) noexcept nogil:
+    """Take that much of the last structure from what is left."""
+    cdef Limit* limit
+    self.mass -= probability
+    add_at(self.left, self.last, self.width, -probability)
+    for limit in self.states[:self.limits.count]:
+        limit.room -= probability * limit.slack
+
+
 cdef int import_rows(Peeler* self) except -1 nogil:
     """Every structure meets the equalities, so those are left out. All coefficients are 1 or -1."""
     cdef const Rows* rows = &self.program.rows
     cdef const Constraint* constraint
     cdef const Entry* entry
-    cdef int row, sign, before = self.limits.count if self.tight != NULL else 0
+    cdef int row, sign
     for row in range(self.n_imported, rows.count):
         constraint = self.program.constraints + row
         if constraint.lowest == 0 or constraint.highest == 0:
@@ -103,19 +161,18 @@ cdef int import_rows(Peeler* self) except -1 nogil:
             for entry in rows.entries[rows.starts[row]:rows.starts[row + 1]]:
                 append(&self.limits, self.part_of[entry.index], sign * entry.coefficient)
             close_row(&self.limits, sign * <int>constraint.bound)
-    self.n_imported, self.tight = rows.count, <char*>enlarged(self.arena, self.tight, before, self.limits.count + 1)
-    memset(self.tight + before, 0, self.limits.count - before)
-    return 0
+    self.n_imported = rows.count
+    return link_limits(self)
 
 
 cdef double* part_vector(Peeler* self) except NULL nogil:
     return <double*>memset(doubles(self.arena, self.size + 1), 0, (self.size + 1) * sizeof(double)) + 1
 
 
-cdef int open_peeler(Peeler* self, Program* program, unsigned int seed) except -1 nogil:
+cdef int open_peeler(Peeler* self, Program* program) except -1 nogil:
     cdef int part
     memset(self, 0, sizeof(Peeler))
-    self.program, self.scope, self.arena, self.seed, self.mass = program, program.scopes, &program.space.item, seed, 1
+    self.program, self.scope, self.arena, self.mass = program, program.scopes, &program.space.item, 1
     self.size, self.width = self.scope.shape.rows * self.scope.shape.cols, self.scope.shape.width
     self.left, self.on, self.taste = part_vector(self), part_vector(self), part_vector(self)
     self.pull, self.scores, self.part_of = part_vector(self), part_vector(self), ints(self.arena, program.size)
@@ -123,6 +180,8 @@ cdef int open_peeler(Peeler* self, Program* program, unsigned int seed) except -
         if self.scope.literals[part] != PADDING:
             self.part_of[program.homes[self.scope.literals[part]]] = part
             self.left[part] = program.marginals[program.homes[self.scope.literals[part]]]
+    self.last = <int*>memset(ints(self.arena, self.width), -1, self.width * sizeof(int))
+    self.columns = <Link**>memset(take(self.arena, self.size * sizeof(Link*)), 0, self.size * sizeof(Link*))
     open_rows(&self.limits, self.arena)
     import_counts(self)
     return import_rows(self)
@@ -131,8 +190,9 @@ cdef int open_peeler(Peeler* self, Program* program, unsigned int seed) except -
 cdef void start_on_face(Peeler* self, double tie, const double* direction) noexcept nogil:
     cdef int i
     for i in range(self.limits.count):
-        if slack_of(self, i, self.left, 1) <= 10 * tie:
+        if self.states[i].room <= 10 * tie:
             set_tight(self, LIMIT, i, True)
+        self.states[i].room += NUDGE * slack_of(self, i, direction, 0)
     for i in range(self.size):
         set_tight(self, EMPTY, i, self.left[i] <= tie)
         if self.left[i] >= 1 - tie:
@@ -149,6 +209,8 @@ cdef vectorised score_parts(Peeler* self) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(self.size):
         scores[i] = taste[i] + 2 * on[i] + strength * pull[i]
+    for i in range(0 if self.count else self.size):
+        scores[i] += 2 * self.left[i] if self.likeliest else 1 + noise(i, ~self.seed)
 
 
 cdef int find_structure(Peeler* self, void* scratch) except -1 nogil:
@@ -160,13 +222,12 @@ cdef int find_structure(Peeler* self, void* scratch) except -1 nogil:
         self.vertices = <int*>enlarged(self.arena, self.vertices, self.count * places, self.room * places)
     cdef int* vertex = self.vertices + self.count * self.width
     score_parts(self)
-    spend(self.program.space, 10.0 * (self.size + self.limits.size))
+    spend(self.program.space, 10.0 * (self.size + self.limits.count))
     if not (<Oracle>self.scope.oracle).best(&self.scope.shape, self.scores, NULL, vertex, scratch):
         return 0
     if sum_at(self.pull, vertex, self.width) < self.wanted - 0.5:
         return 0
-    fill(self.on, self.size, 0)
-    add_at(self.on, vertex, self.width, 1)
+    switch_to(self, vertex)
     return 1
 
 
@@ -177,23 +238,20 @@ cdef inline void consider(Step* step, double room, double slack, Kind kind, int 
 
 cdef bint take_step(Peeler* self) noexcept nogil:
     """Returns False if the new structure takes all the mass."""
-    cdef const int* vertex = self.vertices + self.count * self.width
     cdef Step step = Step(self.mass, 1, LIMIT, -1)
-    cdef double slack
     cdef int i
-    for i in vertex[:self.width]:
+    for i in self.last[:self.width]:
         if i >= 0:
             consider(&step, self.left[i], 1, EMPTY, i)
     for i in range(self.size if self.has_tops else 0):
         if self.on[i] == 0 and self.taste[i] > -INFINITY:
             consider(&step, self.mass - self.left[i], 1, FULL, i)
     for i in range(self.limits.count):
-        slack = 0 if self.tight[i] else slack_of(self, i, self.on, 1)
-        if slack > 0:
-            consider(&step, slack_of(self, i, self.left, self.mass), slack, LIMIT, i)
-    self.steps[self.count], self.mass = step, self.mass - step.probability
+        if self.states[i].slack > 0:
+            consider(&step, self.states[i].room, self.states[i].slack, LIMIT, i)
+    self.steps[self.count] = step
     self.count += 1
-    add_at(self.left, vertex, self.width, -step.probability)
+    deduct(self, step.probability)
     if step.index >= 0:
         set_tight(self, step.kind, step.index, True)
     return step.index >= 0
@@ -212,14 +270,12 @@ cdef int step_back(Peeler* self) except -1 nogil:
     program.marginals = solution
     import_rows(self)
     for i in range(known, self.limits.count):
-        while self.count and slack_of(self, i, self.left, self.mass) < -ROUNDING:
+        while self.count and self.states[i].room < -ROUNDING:
             self.count -= 1
             step = self.steps + self.count
-            self.mass += step.probability
-            add_at(self.left, self.vertices + self.count * self.width, self.width, step.probability)
+            switch_to(self, self.vertices + self.count * self.width)
+            deduct(self, -step.probability)
             set_tight(self, step.kind, step.index, False)
-    fill(self.on, self.size, 0)
-    add_at(self.on, self.vertices + self.count * self.width, self.width, 1)
     return self.limits.count > known and program.n_culprits == 0
 
 
@@ -252,43 +308,60 @@ cdef int write_face(Peeler* self, Face* face) except -1 nogil:
     return 0
 
 
-cdef int peel(Program* program, Face* face, double tie, unsigned int seed) except -1 nogil:
-    cdef Peeler self
-    cdef double* random = face_vector(face, &program.space.item)
-    cdef double* direction
-    cdef double* changes
-    cdef void* scratch = take(&program.space.item, program.scopes.shape.scratch)
-    cdef Py_ssize_t i, calls = 100 + 8 * <Py_ssize_t>face.size
-    open_peeler(&self, program, seed)
-    for i in range(face.size):
-        random[i] = noise(i, seed + 1)
-    apply_cells(face, random, NULL)
-    enforce_rows(face, program.space, random)
-    direction = part_vector(&self)
-    for i in range(face.size):
-        direction[self.part_of[program.homes[face.positions[i]]]] = random[i]
-    start_on_face(&self, max(tie, ROUNDING), direction)
-    while True:
+cdef int take_steps(Peeler* self, Py_ssize_t calls) except -1 nogil:
+    """Returns whether they use up the marginals, within that many oracle calls."""
+    cdef void* scratch = take(self.arena, self.scope.shape.scratch)
+    while calls:
         calls -= 1
-        if calls < 0:
-            return 0
-        if find_structure(&self, scratch):
-            if not take_step(&self):
-                break
-        elif self.mass < SPENT:
-            break
-        elif not step_back(&self):
-            return 0
-    write_face(&self, face)
-    changes = doubles(self.arena, self.count)
-    weigh_peeled(face, direction, changes)
+        if find_structure(self, scratch):
+            if not take_step(self):
+                return 1
+        elif self.mass < SPENT or not step_back(self):
+            return self.mass < SPENT
+    return 0
+
+
+cdef int serves(Peeler* self, const Face* face, const double* direction) except -1 nogil:
+    """Whether the structures span a random direction of the solution's face, and gently."""
+    cdef double* unexplained = <double*>memcpy(part_vector(self), direction, self.size * sizeof(double))
+    cdef double* changes = doubles(self.arena, self.count)
+    cdef Py_ssize_t i
+    weigh_peeled(face, unexplained, changes)
     for i in range(self.size):
-        if fabs(direction[i]) > 1e-8 or fabs(self.left[i]) > 10 * SPENT:
+        if fabs(unexplained[i]) > 1e-8 or fabs(self.left[i]) > 10 * SPENT:
             return 0
     for i in range(self.count):
         if fabs(changes[i]) > STEEPEST:
             return 0
     return 1
+
+
+cdef int peel(Program* program, Face* face, double tie, unsigned int seed) except -1 nogil:
+    cdef Peeler self
+    cdef double* random = face_vector(face, &program.space.item)
+    cdef double* direction
+    cdef Py_ssize_t i, calls = 100 + 6 * <Py_ssize_t>face.size
+    if <double>face.size * program.scopes.shape.width > MAX_ENTRIES:
+        with gil:
+            raise MemoryError(f"the distribution's structures would have over {<long>MAX_ENTRIES} parts in all")
+    for i in range(face.size):
+        random[i] = noise(i, seed + 1)
+    apply_cells(face, random, NULL)
+    enforce_rows(face, program.space, random)
+    open_peeler(&self, program)
+    direction = part_vector(&self)
+    for i in range(face.size):
+        direction[self.part_of[program.homes[face.positions[i]]]] = random[i]
+    for i in range(ATTEMPTS):
+        if i:
+            open_peeler(&self, program)
+        self.seed, self.likeliest = ATTEMPTS * seed + i, seed == 1
+        start_on_face(&self, max(tie, ROUNDING), direction)
+        if take_steps(&self, calls):
+            write_face(&self, face)
+            if serves(&self, face, direction):
+                return 1
+    return 0
 
 
 cdef void weigh_peeled(const Face* face, double* x, double* changes) noexcept nogil:

@@ -147,7 +147,8 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
                 if (row_mask != NULL and not row_mask[i]) or (col_mask != NULL and not col_mask[j]):
                     real[position_of_literal(line[j])] = False
             line += group.cols
-            col_mask += group.cols if group.trim == NOTHING and col_mask != NULL else 0
+            if group.trim == NOTHING and col_mask != NULL:
+                col_mask += group.cols
 
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
@@ -203,7 +204,7 @@ cdef int select_parts(
     cdef int* cols = rows + group.rows
     cdef const char* col_mask = group.col_mask.at(item, index)
     cdef int n_rows = list_unmasked(group.row_mask.at(item, index), group.rows, rows)
-    cdef int n_cols = list_unmasked(NULL if group.trim == NOTHING else col_mask, group.cols, cols)
+    cdef int n_cols = list_unmasked(<const char*>NULL if group.trim == NOTHING else col_mask, group.cols, cols)
     cdef const int* line
     cdef int* out
     cdef const int* literals = <int*>group.literals.at(index, 0)

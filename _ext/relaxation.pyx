@@ -51,7 +51,7 @@ cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* o
     cdef double* centre = doubles(&program.space.item, 2 * <size_t>program.size)
     cdef double* last = centre + program.size
     cdef double moved, drift, push, ratio, strength = 0, scale = 1
-    cdef bint settled
+    cdef bint settled, sliding = False
     cdef long long iterations = 0
     cdef int i, status, step, fractional, pushes = 0
     rescale(program, 1 / typical_score(program))
@@ -77,6 +77,8 @@ cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* o
             strength, pushes = LIGHT, pushes + 1
         else:
             strength = STRONG if strength == LIGHT else 0
+        # Along a nearly level edge. A plain step follows, since the way back from overshooting looks the same.
+        sliding = not sliding and strength == 0 and scale == COLDEST and moved < 0.1
         for i in range(program.size):
             program.scores[i] -= program.weights[i] * centre[i]
             push = 0
@@ -84,8 +86,8 @@ cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* o
                 push = strength * noise(i, step)
             elif strength == STRONG:
                 push = 4 * STRONG * (program.marginals[i] - 0.5)  # holds what is already integral
-            elif strength == 0 and scale == COLDEST and moved < 0.1:
-                push = (program.marginals[i] - centre[i]) / moved  # along a nearly level edge
+            elif sliding:
+                push = (program.marginals[i] - centre[i]) / moved
             centre[i] = program.marginals[i] + push
         ratio = 1 if strength == LIGHT else min(8.0, COLDEST / scale)
         scale *= ratio

@@ -7,17 +7,13 @@ from libc.math cimport INFINITY, fabs, round
 from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
-from sparsemap._ext.assembly cimport assemble
-from sparsemap._ext.blocks cimport finish, tie_for
-from sparsemap._ext.face cimport Face, open_face, pack, packed_size
-from sparsemap._ext.fills cimport guess_softening, mass_on_fills
+from sparsemap._ext.face cimport Face, pack, packed_size
 from sparsemap._ext.jobs cimport Job, Worker
-from sparsemap._ext.newton cimport Limits, Outcome, optimise
-from sparsemap._ext.peeling cimport peel
+from sparsemap._ext.newton cimport Outcome
 from sparsemap._ext.problem cimport Group, Problem
 from sparsemap._ext.program cimport Input, Program, Softening, close_program, gold_at
-from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Projector, Scope
-from sparsemap._ext.relaxation cimport optimise_linear
+from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Scope
+from sparsemap._ext.strategy cimport Request, solve_item
 from sparsemap._ext.vectors cimport list_above
 from sparsemap._ext.workspace cimport ints, spend, take
 
@@ -40,20 +36,13 @@ cpdef enum Column:
     N_COLUMNS
 
 
-cdef double NEWTON_TOLERANCE = 1e-10
-cdef long long NEWTON_STEPS = 3000
-
-
 cdef class SolveJob(Job):
     """Writes marginals and values; with gold, marginals less gold, and losses."""
 
     cdef Problem problem
     cdef View scores, extra, gold, marginals, extra_marginals, values, report
-    cdef double temperature, margin, tolerance
-    cdef long long limit
-    cdef long long listing  # see Projector
-    cdef bint has_oracle  # for the whole problem
-    cdef bint has_bits  # and its vertices are 0/1
+    cdef double temperature, margin
+    cdef Request request
     cdef readonly bytearray faces
     cdef readonly dict culprits  # for each item that failed, the factors to blame
     cdef readonly bint stopped
@@ -67,81 +56,20 @@ cdef class SolveJob(Job):
         self.scores, self.extra, self.gold = rows_of(inputs[0], count), rows_of(inputs[1], count), rows_of(gold, count)
         self.marginals, self.extra_marginals = rows_of(outputs[0], count), rows_of(outputs[1], count)
         self.values, self.report = rows_of(values, count), rows_of(report, count)
-        self.tolerance = -1 if tolerance is None else tolerance
-        self.limit = -1 if limit is None else min(limit, 1 << 62)
-        self.has_oracle = problem.alone and (<Group>problem.groups[0]).oracle.has_map
-        self.has_bits = self.has_oracle and not (<Group>problem.groups[0]).oracle.valued
-        self.listing = options.listing
+        cdef bint has_oracle = problem.alone and (<Group>problem.groups[0]).oracle.has_map
+        self.request = Request(
+            <void*>problem, 0, Numbers(NULL, False), -1 if tolerance is None else tolerance,
+            -1 if limit is None else min(limit, 1 << 62), options.listing, has_oracle,
+            has_oracle and not (<Group>problem.groups[0]).oracle.valued,
+        )
         self.faces, self.culprits = bytearray(), {}
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         return self.problem.length_of(item)
 
-    cdef int attempt(
-        self, Program* program, Face* face, Py_ssize_t item, bint oracles_only, Outcome* outcome
-    ) except -1 nogil:
-        cdef int status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
-        cdef size_t variables, cells
-        cdef Limits limits = Limits(
-            NEWTON_TOLERANCE if self.tolerance < 0 else self.tolerance,
-            NEWTON_STEPS if self.limit < 0 else self.limit,
-            self.has_oracle and self.limit < 0,
-        )
-        cdef Projector* lone = NULL
-        cdef const Scope* scope
-        if status == SOLVED and program.has_fills and not self.has_bits and program.input.softening.stand_in == 0:
-            guess_softening(program, self.extra.numbers(item))
-            close_program(program)
-            status = assemble(program, self.problem, item, self.extra.numbers(item), oracles_only)
-        if status != SOLVED or program.size == 0:
-            return status
-        variables, cells = program.size, program.n_blocks
-        for scope in program.scopes[:program.n_scopes]:
-            if scope.projector != NULL:
-                variables += scope.extra_size
-                cells += scope.shape.rows + scope.shape.cols
-                lone = scope.projector if self.problem.alone else NULL
-        if lone != NULL:
-            lone.limit, lone.alone, lone.listing = self.limit, True, self.listing
-            if self.temperature == 0 or self.tolerance >= 0:
-                lone.tolerance = self.tolerance if self.temperature else INFINITY
-        open_face(face, &program.space.item, variables, cells)
-        if self.temperature == 0 and not oracles_only:
-            return optimise_linear(program, face, limits, outcome)
-        status = optimise(program, face, limits, outcome)
-        outcome.iterations += 0 if lone == NULL else lone.iterations
-        return status
-
-    cdef int solve(self, Program* program, Face* face, Py_ssize_t item, Outcome* outcome) except -1 nogil:
-        cdef bint oracles_only = self.has_oracle and self.temperature == 0
-        cdef int status = self.attempt(program, face, item, oracles_only, outcome)
-        cdef Softening* softening = &program.input.softening
-        cdef double mass, last_mass = 0
-        if status == STOPPED and self.limit < 0 and self.has_oracle and program.scopes.projector == NULL:
-            close_program(program)
-            status = self.attempt(program, face, item, True, outcome)
-        while status <= STOPPED and program.size:
-            finish(program, face, outcome.residual)
-            if self.listing and program.scopes.projector == NULL:
-                if peel(program, face, tie_for(program, outcome.residual), self.listing):
-                    break
-                close_program(program)
-                status = self.attempt(program, face, item, True, outcome)
-                continue
-            if softening.fill == -INFINITY or status == STOPPED:
-                break
-            # Fills that stay in use when their price rises steeply are those that cannot be avoided.
-            mass = mass_on_fills(program, self.extra.numbers(item))
-            if fabs(mass - last_mass) <= 1e-7 * min(mass, 1.0):
-                break
-            last_mass, softening.stand_in = mass, max(32 * softening.stand_in, softening.fill)
-            close_program(program)
-            status = self.attempt(program, face, item, oracles_only, outcome)
-        return status
-
     cdef inline double tidy(self, double marginal) noexcept nogil:
         """A linear program's solution is made exactly integral where it is so up to rounding."""
-        if self.temperature == 0 and not self.has_oracle and fabs(marginal - round(marginal)) < 1e-6:
+        if self.temperature == 0 and not self.request.has_oracle and fabs(marginal - round(marginal)) < 1e-6:
             return round(marginal)
         return marginal
 
@@ -149,7 +77,7 @@ cdef class SolveJob(Job):
         cdef Numbers source = program.input.scores, target = self.marginals.numbers(item)
         cdef const char* gold = program.input.gold
         cdef int* moved = ints(&program.space.temp, program.size + 1)
-        cdef double u, on, score, value = -overshoot * self.temperature
+        cdef double u, on, score, value = -overshoot * program.input.penalised / program.input.coldness
         cdef int i, position, count = 0
         cdef const Scope* scope
         for i in range(program.n_valued):
@@ -194,6 +122,7 @@ cdef class SolveJob(Job):
         cdef double* report = <double*>self.report.at(item, 0)
         cdef double coldness = 1 / self.temperature if self.temperature else 1
         cdef Outcome outcome = Outcome(0, 0, 0, 0)
+        cdef Request request = self.request
         cdef Program program
         cdef Face face
         cdef double* saved
@@ -209,9 +138,10 @@ cdef class SolveJob(Job):
         self.marginals.zero(item)
         self.extra_marginals.zero(item)
         spend(&worker.space, 20.0 * self.problem.size)
-        status = self.solve(&program, &face, item, &outcome)
+        request.item, request.extra = item, self.extra.numbers(item)
+        status = solve_item(&request, &program, &face, &outcome)
         report[<int>FACE] = -1
-        if status <= STOPPED and program.size and (self.listing or (face.size and self.temperature)):
+        if status <= STOPPED and program.size and (request.listing or (face.size and self.temperature)):
             # Each face follows its item's number and its own size, by which `collect` finds it.
             face.temperature, size = self.temperature, packed_size(&face)
             saved = worker.save(size + 2)
@@ -220,7 +150,7 @@ cdef class SolveJob(Job):
         if status <= STOPPED and not self.write_results(&program, item, outcome.overshoot):
             status = FORBIDDEN_GOLD
         report[<int>STATUS], report[<int>ITERATIONS] = status, outcome.iterations
-        report[<int>GAP] = outcome.gap * self.temperature
+        report[<int>GAP] = outcome.gap * program.input.penalised / program.input.coldness
         if status == STOPPED:
             self.stopped = True
         elif status != SOLVED:

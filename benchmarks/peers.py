@@ -32,7 +32,7 @@ def needs(module: str) -> Callable[[Callable[..., Timed]], Callable[..., Timed |
 
 
 @needs("lpsmap")
-def lpsmap_factor(lpsmap: Any, batch: Batch, projective: bool = False) -> Timed:
+def lpsmap_factor(lpsmap: Any, batch: Batch, projective: bool = False, budget: float = 3.0) -> Timed:
     """The low-level active set and its Jacobian product. Building the factor and the lists is not counted."""
 
     def time_item(scores: np.ndarray) -> Timed:
@@ -56,13 +56,13 @@ def lpsmap_factor(lpsmap: Any, batch: Batch, projective: bool = False) -> Timed:
         timed = fastest(solve, 0)
         return timed._replace(result=np.reshape(timed.result, scores.shape))
 
-    return best_of_rounds(lambda: [time_item(scores) for scores in batch.items()])
+    return best_of_rounds(lambda: [time_item(scores) for scores in batch.items()], budget=budget)
 
 
-def best_of_rounds(one_round: Callable[[], list[Timed]], most: int = 100) -> Timed:
-    """The sum of each item's best time, over as many rounds as fit three seconds."""
+def best_of_rounds(one_round: Callable[[], list[Timed]], most: int = 100, budget: float = 3.0) -> Timed:
+    """The sum of each item's best time, over as many rounds as fit the budget in seconds."""
     rounds = [one_round()]
-    while len(rounds) < most and over_items(rounds[0]).seconds * (len(rounds) + 1) < 3:
+    while len(rounds) < most and over_items(rounds[0]).seconds * (len(rounds) + 1) < budget:
         rounds.append(one_round())
     return over_items([min(tries, key=lambda timed: timed.seconds) for tries in zip(*rounds, strict=True)])
 
@@ -99,14 +99,14 @@ def clarabel_time(clarabel: Any, problems: list[Any], rounds: int = 100) -> Time
 
 
 @needs("ufal.chu_liu_edmonds")
-def ufal_heads(ufal: Any, batch: Batch) -> Timed:
+def ufal_heads(ufal: Any, batch: Batch, budget: float = 1.0) -> Timed:
     matrices = []
     for scores in batch.items():
         matrix = np.full((len(scores) + 1,) * 2, np.nan)
         matrix[1:, 1:], matrix[1:, 0] = scores, scores.diagonal()
         np.fill_diagonal(matrix, np.nan)
         matrices.append(matrix)
-    timed = fastest(lambda: [ufal.chu_liu_edmonds(matrix) for matrix in matrices])
+    timed = fastest(lambda: [ufal.chu_liu_edmonds(matrix) for matrix in matrices], budget)
     return timed._replace(result=[np.array(heads[1:]) for heads, _ in timed.result])
 
 
@@ -120,10 +120,10 @@ def scipy_columns(batch: Batch) -> Timed:
 
 
 @needs("torchcrf")
-def crf_tags(torchcrf: Any, batch: Batch) -> Timed:
+def crf_tags(torchcrf: Any, batch: Batch, budget: float = 1.0) -> Timed:
     crf = torchcrf.CRF(len(batch.transitions), batch_first=True).double().requires_grad_(False)
     crf.transitions.copy_(torch.tensor(batch.transitions))
     crf.start_transitions.zero_()
     crf.end_transitions.zero_()
     scores, mask = torch.tensor(batch.scores), torch.tensor(np.arange(batch.scores.shape[1]) < batch.rows[:, None])
-    return fastest(lambda: crf.decode(scores, mask))
+    return fastest(lambda: crf.decode(scores, mask), budget)

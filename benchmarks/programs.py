@@ -43,6 +43,12 @@ def matching(scores: np.ndarray) -> Program:
     return _program(scores, [], [(short, 1)], [(long, 1)])
 
 
+def budget(scores: np.ndarray, most: int) -> Program:
+    return _program(
+        scores, [], [], [(sparse.csr_matrix(np.ones((1, len(scores)))), most), (sparse.eye(len(scores)), 1)]
+    )
+
+
 def all_pairs(scores: np.ndarray, weights: np.ndarray) -> Program:
     """Only the side of each pair's polytope that its weight pushes against."""
     n, count = len(scores), len(weights)

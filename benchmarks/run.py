@@ -8,18 +8,25 @@ from pathlib import Path
 
 import graphs
 import growth
+import mappings
+import modules
 import numpy as np
 import structures
 import torch
+import wide
 import workloads
 from timing import both_passes
 
 SUITES = {
     "solve": structures.solve,
+    "distribution": structures.distribution,
     "argmax": structures.argmax,
     "single": graphs.single,
     "graphs": graphs.graphs,
     "threads": structures.threads,
+    "wide": lambda _: wide.wide(),
+    "mappings": lambda _: mappings.mappings(),
+    "layers": lambda _: modules.layers(),
 }
 
 

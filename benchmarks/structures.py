@@ -67,6 +67,29 @@ def solve(workloads: Workloads) -> None:
         compare("matching", matching, batch, "Clarabel", peer, ["auto"])
 
 
+def distribution(workloads: Workloads) -> None:
+    """Solving, listing the structures and differentiating their probabilities. The error is that of their mixture."""
+    print(HEADER)
+    for work, build, batches in (
+        ("tree, multi-root", multi_root, workloads.arcs),
+        ("projective tree", projective, workloads.arcs),
+        ("sequence", sequence, workloads.tags),
+    ):
+        for batch in batches:
+            tensors = [torch.tensor(array, requires_grad=True) for array in arrays_of(batch)]
+
+            def step(build: Builder = build, batch: Batch = batch, tensors: Any = tensors) -> sm.Distribution:
+                found = build(batch, *tensors).solve().distribution()
+                torch.autograd.grad(found.probabilities, tensors, found.structures[:, 0].double())
+                return found
+
+            seconds, found = fastest(step)
+            mixture = unpadded(Timed(seconds, found.expectation(found.parts).detach().numpy()), batch)
+            exact = batch._replace(scores=build(batch, *arrays_of(batch)).solve(tol=1e-14).marginals).items()
+            peer = peers.lpsmap_factor(batch, build is projective)
+            print_row(work, batch.stage, mixture, "lp-sparsemap", peer, exact)
+
+
 def argmax(workloads: Workloads) -> None:
     """The peer's structures are the reference."""
     print(HEADER)

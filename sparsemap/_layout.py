@@ -39,7 +39,7 @@ class Layout:
         return joined
 
     def split_scores(self, joined: Numbers, batch: Shape) -> list[Numbers]:
-        return self._scores.split(joined.reshape(batch + self._scores.shape), batch)
+        return self._scores.split(joined, batch)
 
     def empty(self, batch: Shape, count: int, like: Halves) -> Halves:
         """For `count` items, in the higher precision of the two halves."""

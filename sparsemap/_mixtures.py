@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, expand, flatten_batch, item_name
+from sparsemap._arrays import Numbers, Shape, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
-from sparsemap._ext.mixtures import MarkJob, MeasureJob, ReadJob, WeighJob
+from sparsemap._ext.mixtures import MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
 from sparsemap._ext.solve import Column, Status
 from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError
@@ -30,7 +30,7 @@ class Saved(NamedTuple):
     faces: Numbers
     marginals: Sequence[Numbers]  # of the scores
     inputs: Sequence[Any]  # the scores, the extra scores and then the task's settings
-    precision: float  # of the marginals
+    precision: float  # of the marginals, which huge scores lower
 
 
 class Mixtures:
@@ -68,7 +68,9 @@ class Mixtures:
 
     def pull_back(self, grad: Numbers, threads: int) -> list[Numbers]:
         """The transpose of `weigh`."""
-        result = np.zeros((*self.batch, self.layout.size), np.float32 if grad.itemsize <= 4 else np.float64)
+        result = self.layout.empty(self.batch, len(self._starts), (grad, None))[0]
+        assert result is not None
+        result.fill(0)
         self._multiply(result, np.ascontiguousarray(grad, np.float64), True, threads)
         return self.layout.split_scores(result, self.batch)
 
@@ -83,11 +85,15 @@ class Mixtures:
         arrays = [a if a is None else expand(a, batch + s) for a, s in zip(saved.inputs, layout.shapes, strict=False)]
         scores, extra = layout.join(arrays, batch)
         assert scores is not None
-        marginals = layout.join_scores(saved.marginals, batch).reshape(count, layout.size)
+        marginals = layout.join_scores(saved.marginals, batch)
         if not factor._valued:
-            used = marginals > 0
-            MarkJob(self._faces, self._starts, used).run(count, 1, pool)
-            scores = np.where(used, scores.reshape(used.shape), -np.inf).astype(scores.dtype, copy=False)
+            kept = layout.empty(batch, count, (scores, None))[0]
+            assert kept is not None
+            restricter = RestrictJob(
+                self._faces, self._starts, scores, marginals.astype(scores.dtype, copy=False), kept
+            )
+            restricter.run(items.tolist(), 1, pool)
+            scores = kept
         can_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
         problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not can_peel)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
@@ -95,15 +101,13 @@ class Mixtures:
             problem, Task(task.model, batch, options), (scores, extra), None, threads, items.tolist()
         )
         assert found is not None
-        report, found = report.reshape(count, N_COLUMNS)[items], flatten_batch(found, batch, found.dtype)
-        if len(items) < count:
-            found, marginals = found[items], marginals[items]
-        _check(task, items, report[:, Column.STATUS], found, marginals, saved.precision)
+        report = report.reshape(count, N_COLUMNS)[items]
+        _check(task, items, report[:, Column.STATUS], found, marginals.astype(found.dtype, copy=False), saved.precision)
         starts = report[:, Column.FACE].astype(np.int64)
         # The faces that still serve stay where they are.
-        kept = self._faces if len(items) < count else self._faces[:0]
-        self._starts[items] = np.where(starts < 0, -1, starts + len(kept))
-        self._faces = np.concatenate([kept, np.frombuffer(job.faces)]) if len(kept) else np.frombuffer(job.faces)
+        old = self._faces if len(items) < count else self._faces[:0]
+        self._starts[items] = np.where(starts < 0, -1, starts + len(old))
+        self._faces = np.concatenate([old, np.frombuffer(job.faces)]) if len(old) else np.frombuffer(job.faces)
 
 
 def _check(task: Task, items: Numbers, statuses: Numbers, found: Numbers, marginals: Numbers, precision: float) -> None:
@@ -112,11 +116,11 @@ def _check(task: Task, items: Numbers, statuses: Numbers, found: Numbers, margin
     if (statuses == Status.stopped).any():
         item = items[np.argmax(statuses == Status.stopped)]
         raise ConvergenceError(f"{item_name(item, batch)}the active set found no mixture within its limits")
-    allowed = (1e-5 + precision) * np.abs(marginals).max(axis=1, initial=1)
-    wrong = (statuses != Status.solved) | ~(np.abs(found - marginals).max(axis=1, initial=0) <= allowed)
-    if not wrong.any():
+    failed = items[statuses != Status.solved]
+    wrong = first_difference(found, marginals, math.prod(batch), items.tolist(), 1e-5 + precision)
+    if wrong < 0 and not len(failed):
         return
-    where = item_name(items[np.argmax(wrong)], batch)
+    where = item_name(failed[0] if wrong < 0 else wrong, batch)
     if task.options.tol is not None or task.options.max_iter is not None:
         raise ConvergenceError(
             f"{where}these approximate marginals are no mixture of structures; solve with the default tol and "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -91,14 +92,15 @@ class Solution:
             raise ValueError(f"seed must not be negative, but is {seed}")
         task, factor, marginals = self._task, self._only_factor(), self._marginals[: self._layout.n_scores]
         first, settings = marginals[0], [setting.array for setting in task.settings]
-        precision = float(library(first).finfo(first.dtype).eps)
+        eps, coldness = float(library(first).finfo(first.dtype).eps), 1 / (task.options.temperature or math.inf)
 
         def find(arrays: Sequence[Any], threads: int) -> Mixtures:
-            report, faces, *inputs = arrays[len(marginals) :]
+            value, report, faces, *inputs = arrays[len(marginals) :]
+            precision = eps + 1e-14 * coldness * float(np.max(np.abs(value), where=np.isfinite(value), initial=0))
             saved = Saved(report, np.frombuffer(faces), arrays[: len(marginals)], inputs, precision)
             return Mixtures(task, factor, None if seed is None else hash(seed) % 2**29, saved, threads)
 
-        arrays = [*marginals, self._report, self._faces, *self._inputs, *settings]
+        arrays = [*marginals, self._value, self._report, self._faces, *self._inputs, *settings]
         if is_tensor(first):
             from sparsemap._torch_mixtures import decompose
 

@@ -15,6 +15,8 @@ from reference import Polytope, solve_lp, solve_qp
 
 import sparsemap as sm
 
+TURNS = itertools.count()
+
 
 def first_best(scores):
     return (np.arange(scores.size) == np.argmax(scores)).reshape(scores.shape)
@@ -170,7 +172,7 @@ def test_check_oracle_accepts_right_oracles(rng):
         (lambda s: first_best(np.round(s, 3)), None, "is better"),
         (lambda s: s == s.max(), np.eye(4), "not one of the structures"),
         (lambda s: np.append(first_best(s[:3]), 0), np.eye(4), "is better"),
-        (lambda s, turn=itertools.count(): np.eye(4)[np.argmax(s) if s.any() else next(turn) % 2 * 3], None, "different"),
+        (lambda s: np.eye(4)[np.argmax(s) if s.any() else next(TURNS) % 2 * 3], None, "different"),
     ],
 )
 def test_check_oracle_finds_faults(oracle, structures, message):

@@ -36,11 +36,15 @@ typedef struct { double at[4]; } Lanes;
 
 LANES_INLINE Lanes load(const double *from) { Lanes out; memcpy(&out, from, sizeof out); return out; }
 LANES_INLINE void store(double *to, Lanes x) { memcpy(to, &x, sizeof x); }
+LANES_INLINE Lanes splat(double x) {
+    double out[4];
+    AS_A_LOOP for (int i = 0; i < 4; i++) out[i] = x;
+    return load(out);
+}
 LANES_INLINE Lanes larger(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] > y[i] ? x[i] : y[i]); }
 
 #if defined(__GNUC__)
 LANES_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
-LANES_INLINE Lanes splat(double x) { return (Lanes){x, x, x, x}; }
 typedef long long LaneMask __attribute__((vector_size(32)));
 LANES_INLINE Lanes if_above(Lanes a, Lanes b, Lanes value) { return (Lanes)((LaneMask)(a > b) & (LaneMask)value); }
 LANES_INLINE Lanes plus(Lanes a, Lanes b) { return a + b; }
@@ -48,7 +52,6 @@ LANES_INLINE Lanes minus(Lanes a, Lanes b) { return a - b; }
 LANES_INLINE Lanes plus_product(Lanes sum, Lanes a, Lanes b) { return sum + a * b; }
 #else
 LANES_INLINE int lowest_bit(unsigned long long bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
-LANES_INLINE Lanes splat(double x) { Lanes out = {{x, x, x, x}}; return out; }
 LANES_INLINE Lanes if_above(Lanes a, Lanes b, Lanes value) { EACH_LANE(a, b, x[i] > y[i] ? value.at[i] : 0); }
 LANES_INLINE Lanes plus(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] + y[i]); }
 LANES_INLINE Lanes minus(Lanes a, Lanes b) { EACH_LANE(a, b, x[i] - y[i]); }

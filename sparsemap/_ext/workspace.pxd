@@ -1,5 +1,10 @@
 # Memory for one worker. Nothing is freed piece by piece, so solvers need no clean-up on any exit.
 
+cdef extern from "sparsemap/_ext/guards.h" nogil:
+    size_t GUARD_BYTES  # 0 except in checked builds
+    void* guarded(char* start, char* end, size_t size)
+
+
 cdef struct Chunk:
     Chunk* next
     size_t size  # bytes after this header
@@ -30,11 +35,11 @@ cdef void* enlarged(Arena* arena, const void* data, size_t used, size_t size) ex
 
 
 cdef inline void* take(Arena* arena, size_t size) except NULL nogil:
-    size = (size + 31) // 32 * 32
-    if size > <size_t>(arena.end - arena.top):
-        next_chunk(arena, size)
-    arena.top += size
-    return arena.top - size
+    cdef size_t room = (size + 31) // 32 * 32 + 2 * GUARD_BYTES
+    if room > <size_t>(arena.end - arena.top):
+        next_chunk(arena, room)
+    arena.top += room
+    return guarded(arena.top - room, arena.top, size)
 
 
 cdef inline double* doubles(Arena* arena, size_t n) except NULL nogil:

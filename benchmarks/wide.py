@@ -1,0 +1,99 @@
+"""Every operation of every factor, through each interface, at three sizes and on five kinds of scores."""
+
+from __future__ import annotations
+
+import itertools
+import statistics
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from subjects import BUDGET, SUBJECTS, Subject
+from timing import fastest, milliseconds
+
+import sparsemap as sm
+
+SIZES = {"small": 1, "batch": 32, "large": 1}  # and how many items each has
+KINDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "near zero": lambda normal, _: 0.05 * normal,
+    "normal": lambda normal, _: normal,
+    "peaked": lambda normal, _: 5 * normal,
+    "tied": lambda normal, _: np.round(normal),
+    "masked": lambda normal, uniform: np.where(uniform < 0.2, -1e9, normal),
+}
+# The peer's operation that each of ours is set beside.
+PEER_OF = {"solve": "marginals", "backward": "marginals", "loss": "marginals", "distribution": "marginals"}
+PEER_OF |= {"argmax": "argmax", "solve_map": "argmax", "topk": "topk"}
+
+
+class Cell(NamedTuple):
+    subject: str
+    operation: str
+    where: str  # the interface, the size and the kind of scores
+    seconds: float
+    peer: str | None
+    ratio: float  # the peer's time over ours; without a peer, our time over that of `argmax`
+
+
+def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str, str, Callable[[], Any]]]:
+    """Building the factor or the graph is part of each."""
+    build, tensors = subject.build, [torch.tensor(array, requires_grad=True) for array in arrays]
+    grad, factor = torch.randn_like(tensors[0]), build(*arrays)
+
+    def graph(given: list[Any]) -> sm.FactorGraph:
+        made = sm.FactorGraph(batch_dims=1)
+        made.add(build(made.variable_from(given[0]), *given[1:]))
+        return made
+
+    for interface, given in (("NumPy", arrays), ("torch", tensors)):
+        yield "argmax", interface, lambda given=given: build(*given).argmax()
+        if subject.name not in ("knapsack", "ranking"):
+            yield "topk", interface, lambda given=given: build(*given).topk(5)
+    yield "solve", "NumPy", lambda: build(*arrays).solve()
+    yield "backward", "NumPy", lambda: build(*arrays).solve().vjp(arrays[0])
+    yield "backward", "torch", lambda: torch.autograd.grad(build(*tensors).solve().marginals, tensors, grad)
+    yield "backward", "graph", lambda: torch.autograd.grad(graph(tensors).solve().marginals, tensors, grad)
+    yield "solve_map", "graph", lambda: graph(arrays).solve_map()
+    gold = torch.tensor(factor.argmax())
+    if subject.name != "knapsack":
+        yield "loss", "torch", lambda: torch.autograd.grad(build(*tensors).loss(gold), tensors)
+        yield "distribution", "NumPy", lambda: build(*arrays).solve().distribution().structures
+
+
+def measure(subject: Subject) -> Iterator[Cell]:
+    rng = np.random.default_rng(0)
+    for ((size, count), shape), (kind, draw) in itertools.product(
+        zip(SIZES.items(), subject.shapes, strict=True), KINDS.items()
+    ):
+        arrays = [draw(rng.normal(size=(count, *shape)), rng.random((count, *shape)))]
+        if subject.extra is not None:
+            arrays.append(np.asarray(0.4 * draw(np.abs(rng.normal(size=subject.extra)), np.ones(subject.extra))))
+        peers = {operation: peer(*arrays) for operation, (_, peer) in subject.peers.items()}
+        best = None
+        for operation, interface, call in operations(subject, arrays):
+            seconds = fastest(call, BUDGET).seconds
+            best, peer, where = best or seconds, peers.get(PEER_OF[operation]), f"{interface}, {size}, {kind}"
+            name = peer and subject.peers[PEER_OF[operation]][0]
+            yield Cell(
+                subject.name, operation, where, seconds, name, peer.seconds / seconds if peer else seconds / best
+            )
+
+
+def wide(names: list[str] | None = None) -> None:
+    """One row for each factor and operation, the worst first."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        cells = [cell for subject in SUBJECTS if not names or subject.name in names for cell in measure(subject)]
+    for with_peer, titles in ((True, "Peer | Median ratio | Worst ratio"), (False, "Median, in MAP calls | Worst")):
+        groups: dict[tuple[str, str], list[Cell]] = {}
+        for cell in cells:
+            if bool(cell.peer) == with_peer and (with_peer or cell.operation != "argmax"):
+                groups.setdefault((cell.subject, cell.operation), []).append(cell)
+        rows = [((min if with_peer else max)(group, key=lambda cell: cell.ratio), group) for group in groups.values()]
+        print(f"\n| Factor | Operation | {titles} | Worst case | Ours there, ms |\n" + "|---" * (6 + with_peer) + "|")
+        for worst, group in sorted(rows, key=lambda row: row[0].ratio, reverse=not with_peer):
+            ratios = [f"{r:,.{int(r < 100)}f}" for r in (statistics.median(cell.ratio for cell in group), worst.ratio)]
+            fields = [worst.subject, worst.operation, worst.peer, *ratios, worst.where, milliseconds(worst.seconds)]
+            print("| " + " | ".join(filter(None, fields)) + " |")
