@@ -168,10 +168,6 @@ def solution_graph(solution: Solution, words: Labels, columns: Labels, item: Ind
     return (matching_graph if isinstance(chosen.factor, Matching) else tree_graph)(chosen, words, columns)
 
 
-def best_graph(factor: DepTree | Matching, words: Labels, columns: Labels, item: Index) -> Graph:
-    return solution_graph(factor.solve(temperature=0.0), words, columns, item)
-
-
 def factor_graph(source: FactorGraph, names: Labels, item: Index) -> Graph:
     graph, arrays = nx.Graph(), source._variables
     if names is None:

@@ -151,6 +151,15 @@ class FactorGraph:
         batch, arrays = self._inputs()
         return _dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
 
+    def to_networkx(self, names: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
+        """A bipartite networkx graph of the variables and factors, with one item's values once solved.
+
+        `names` has, for each variable array, a name or labels in the array's shape.
+        """
+        from sparsemap._networkx import factor_graph  # networkx is optional
+
+        return factor_graph(self, names, item)
+
     def __repr__(self) -> str:
         return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
 

@@ -121,6 +121,15 @@ class Solution:
         """As `vjp`, but the gradient for the transitions, pair weights or table, in the shape that they were given."""
         return self._present_extras(self._multiply(grad, extra_grad))
 
+    def to_networkx(self, words: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
+        """The marginals of one item's tree or matching, as the `weight` of a networkx graph's edges.
+
+        `words` label a tree's words or a matching's rows, and `columns` a matching's columns or a tree's relations.
+        """
+        from sparsemap._networkx import solution_graph  # networkx is optional
+
+        return solution_graph(self, words, columns, item)
+
     def __repr__(self) -> str:
         shapes = ", ".join(str(tuple(marginals.shape)) for marginals in self._marginals[: self._layout.n_scores])
         return f"Solution(marginals of shape {shapes})"

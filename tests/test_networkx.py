@@ -7,7 +7,6 @@ import torch
 from reference import arcs_of
 
 import sparsemap as sm
-from sparsemap._networkx import best_graph, factor_graph, solution_graph
 
 
 def weights_of(graph):
@@ -24,10 +23,10 @@ def test_arcs_lead_from_head_to_dependent(layout, library):
     # The scores are a mixture of two trees, which is then its own projection.
     scores = 0.75 * np.array(arcs_of((2, 0, 2), layout=layout)) + 0.25 * np.array(arcs_of((2, 0, 1), layout=layout))
     tree = sm.DepTree(library(scores), packed=layout != "unpacked")
-    graph = solution_graph(tree.solve(), ["a", "b", "a"], None, None)
+    graph = tree.solve().to_networkx(["a", "b", "a"])
     assert weights_of(graph) == pytest.approx({(2, 1): 1, (0, 2): 1, (2, 3): 0.75, (1, 3): 0.25})
     assert labels_of(graph) == {0: "root", 1: "a", 2: "b", 3: "a"}
-    assert weights_of(best_graph(tree, None, None, None)) == {(2, 1): 1, (0, 2): 1, (2, 3): 1}
+    assert weights_of(tree.to_networkx()) == {(2, 1): 1, (0, 2): 1, (2, 3): 1}
 
 
 @pytest.mark.parametrize("words", [["a", "c"], ["a", "pad", "c"]])
@@ -37,7 +36,7 @@ def test_padding_words_are_left_out(words):
     mask = np.ones((2, 2, 3), bool)
     mask[1, 0, 1] = False
     tree = sm.DepTree(scores, mask=mask)
-    for graph in (solution_graph(tree.solve(), words, None, (1, 0)), best_graph(tree, words, None, (-1, 0))):
+    for graph in (tree.solve().to_networkx(words, item=(1, 0)), tree.to_networkx(words, item=(-1, 0))):
         assert labels_of(graph) == {0: "root", 1: "a", 3: "c"}
         assert weights_of(graph) == pytest.approx({(0, 1): 1, (1, 3): 1})
 
@@ -46,7 +45,7 @@ def test_the_best_tree_is_the_one_that_networkx_finds(rng):
     scores = rng.normal(size=(7, 8))
     complete = nx.DiGraph()
     complete.add_weighted_edges_from((h, d + 1, scores[d, h]) for d, h in np.ndindex(7, 8) if h != d + 1)
-    best = best_graph(sm.DepTree(scores, single_root=False), None, None, None)
+    best = sm.DepTree(scores, single_root=False).to_networkx()
     assert set(best.edges) == set(nx.maximum_spanning_arborescence(complete).edges)
 
 
@@ -54,22 +53,22 @@ def test_a_matching_keeps_unmatched_columns_but_not_padding():
     scores = np.zeros((2, 3, 4))
     scores[1, 0, 0], scores[1, :, 2] = 1, -9
     matching = sm.Matching(scores, lengths=([3, 2], torch.tensor([4, 3])))
-    graph = solution_graph(matching.solve(), ["a", "b"], ["x", "y", "z"], 1)
+    graph = matching.solve().to_networkx(["a", "b"], ["x", "y", "z"], item=1)
     rows, columns = [("row", i) for i in range(2)], [("column", j) for j in range(3)]
     assert labels_of(graph) == dict(zip(rows + columns, "abxyz", strict=True))
     assert [side for _, side in graph.nodes(data="bipartite")] == [0, 0, 1, 1, 1]
     found = nx.bipartite.biadjacency_matrix(graph, rows, columns).toarray()
     np.testing.assert_allclose(found, [[0.75, 0.25, 0], [0.25, 0.75, 0]], atol=1e-9)
-    assert set(best_graph(matching, None, None, 1).edges) == set(zip(rows, columns[:2], strict=True))
+    assert set(matching.to_networkx(item=1).edges) == set(zip(rows, columns[:2], strict=True))
 
 
 def test_a_labelled_arc_lists_its_relations():
     scores = np.zeros((2, 2, 3))
     scores[0, 0, 0], scores[1, 0, 1:] = 1, (0.75, 0.25)
     tree, relations = sm.DepTree(scores, labelled=True), ["top", "obj", "obl"]
-    arc = solution_graph(tree.solve(), None, relations, None).edges[1, 2]
+    arc = tree.solve().to_networkx(None, relations).edges[1, 2]
     assert arc == {"weight": pytest.approx(1), "relations": pytest.approx({"obj": 0.75, "obl": 0.25})}
-    assert best_graph(tree, None, relations, None).edges[1, 2] == {"weight": 1, "relations": {"obj": 1}}
+    assert tree.to_networkx(None, relations).edges[1, 2] == {"weight": 1, "relations": {"obj": 1}}
 
 
 def test_the_tree_of_a_graph_is_read_through_its_variables():
@@ -78,7 +77,7 @@ def test_the_tree_of_a_graph_is_read_through_its_variables():
     heads_first = graph.variable_from(5 * np.array([arcs_of((0, 1, 2))] * 2).transpose(0, 2, 1))
     graph.add(sm.DepTree(heads_first.T, lengths=[3, 2]))
     graph.add(sm.Budget(heads_first, 3))
-    assert weights_of(solution_graph(graph.solve(), None, None, 1)) == pytest.approx({(0, 1): 1, (1, 2): 1})
+    assert weights_of(graph.solve().to_networkx(item=1)) == pytest.approx({(0, 1): 1, (1, 2): 1})
 
 
 def test_a_factor_graph_has_a_node_for_each_slice_and_pair():
@@ -86,9 +85,9 @@ def test_a_factor_graph_has_a_node_for_each_slice_and_pair():
     u, v = graph.variable_from([[1.0, 0.5], [0.0, 3.0]]), graph.variable()
     graph.add(sm.Xor(u, dim=1))
     graph.add(sm.Pair(u[:, 0], ~v, 0.0))
-    assert not nx.get_node_attributes(factor_graph(graph, None, None), "value")
+    assert not nx.get_node_attributes(graph.to_networkx(), "value")
     graph.solve()
-    network = factor_graph(graph, ["tag", "flag"], None)
+    network = graph.to_networkx(["tag", "flag"])
     labels = labels_of(network)
     scopes = [
         (labels[node], ["~" * edge["negated"] + labels[variable] for variable, edge in network[node].items()])
@@ -108,10 +107,14 @@ def test_a_batched_factor_graph_shows_the_chosen_values():
     graph = sm.FactorGraph(batch_dims=1)
     graph.add(sm.Xor(graph.variable_from([[0.0, 0.0], [1.0, 0.5]])))
     with pytest.raises(ValueError, match="not been solved"):
-        factor_graph(graph, None, 1)
+        graph.to_networkx(item=1)
     graph.solve()
-    assert factor_graph(graph, [["a", "b"]], 1).nodes["variable", 0, 1] == {"label": "b", "bipartite": 0, "value": 0.25}
-    assert "value" not in factor_graph(graph, None, None).nodes["variable", 0, 1]
+    assert graph.to_networkx([["a", "b"]], item=1).nodes["variable", 0, 1] == {
+        "label": "b",
+        "bipartite": 0,
+        "value": 0.25,
+    }
+    assert "value" not in graph.to_networkx().nodes["variable", 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -126,9 +129,9 @@ def test_a_batched_factor_graph_shows_the_chosen_values():
 )
 def test_bad_arguments(words, item, message):
     with pytest.raises(ValueError, match=message):
-        solution_graph(sm.DepTree(np.zeros((2, 3, 3))).solve(), words, None, item)
+        sm.DepTree(np.zeros((2, 3, 3))).solve().to_networkx(words, item=item)
 
 
 def test_other_factors_do_not_convert():
     with pytest.raises(ValueError, match="one DepTree or Matching"):
-        solution_graph(sm.Xor([1.0, 2.0]).solve(), None, None, None)
+        sm.Xor([1.0, 2.0]).solve().to_networkx()

@@ -55,6 +55,10 @@ class Matching(GridFactor):
         self._set("budget", budget)
         self._set_sides(shape, lengths, mask)
 
+    def to_networkx(self, rows: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
+        """One item's best matching, as a networkx graph with the nodes ``("row", i)`` and ``("column", j)``."""
+        return self.solve(temperature=0.0).to_networkx(rows, columns, item=item)
+
     @property
     def _labels(self) -> Numbers:  # type: ignore[override]
         return column_labels(self._literals.shape[1:])

@@ -87,6 +87,12 @@ class DepTree(Factor):
         self._set("lengths", lengths)
         self._set("mask", mask, (n,))
 
+    def to_networkx(
+        self, words: Any = None, relations: Any = None, *, item: int | tuple[int, ...] | None = None
+    ) -> Any:
+        """One item's best tree, as a networkx graph with arcs from head to dependent. Node 0 is the root."""
+        return self.solve(temperature=0.0).to_networkx(words, relations, item=item)
+
     @property
     def _rule(self) -> str:  # type: ignore[override]
         kind = f"{'projective ' if self.projective else ''}tree{' with a single root' if self.single_root else ''}"
