@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench dist-check build clean
+.PHONY: demo test test-checked test-sanitized soak lint bench dist-check build clean
 
 demo: build
 	$(BIN)/python examples/parse.py
 
 test: build
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# Each builds a copy of the checkout under build/, and runs the tests there.
+test-checked test-sanitized: .venv/installed
+	.ci/test-copy $(@:test-%=%) $(ARGS)
+
+soak: build
+	$(BIN)/python tests/soak.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from setuptools.command.build_ext import build_ext
 
 CONTRACTS = sorted(Path("sparsemap/_ext").glob("*.pxd"))
 HEADERS = [path.as_posix() for path in sorted(Path("sparsemap/_ext").glob("*.h"))]
+CHECKED = bool(os.environ.get("SPARSEMAP_CHECKED"))  # see .ci/test-copy
 GENERATED = Path("build/cy")
 
 
@@ -31,6 +32,8 @@ class BuildExt(build_ext):
                     "-fno-trapping-math",
                     "-Wno-psabi",
                 ]
+        if CHECKED:
+            self.compiler.define_macro("SPARSEMAP_CHECKED")
         super().build_extensions()
 
 
@@ -51,7 +54,8 @@ setup(
         include_path=["."],
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": CHECKED,
+            "nonecheck": CHECKED,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

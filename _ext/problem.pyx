@@ -204,7 +204,7 @@ cdef int select_parts(
     cdef int* cols = rows + group.rows
     cdef const char* col_mask = group.col_mask.at(item, index)
     cdef int n_rows = list_unmasked(group.row_mask.at(item, index), group.rows, rows)
-    cdef int n_cols = list_unmasked(<const char*>NULL if group.trim == NOTHING else col_mask, group.cols, cols)
+    cdef int n_cols = list_unmasked(col_mask, group.cols, cols) if group.trim != NOTHING else group.cols
     cdef const int* line
     cdef int* out
     cdef const int* literals = <int*>group.literals.at(index, 0)
@@ -224,7 +224,6 @@ cdef int select_parts(
             n_cols = list_real_spans(literals, group.cols, real, cols)
     if n_rows == 0 or n_cols == 0:
         return 0
-    n_cols = group.cols if group.trim == NOTHING else n_cols
     out = scope.literals = ints(arena, <size_t>n_rows * n_cols)
     for row in rows[:n_rows]:
         line = literals + <Py_ssize_t>row * group.cols

@@ -1,7 +1,6 @@
 """The permutahedron: ascending ranks from 1. Its projection pools scores that are closer than their ranks."""
 
 from libc.math cimport INFINITY
-from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from sparsemap._ext.active_set cimport new_active_set
@@ -26,10 +25,24 @@ cdef struct Pooling:
     int* ends
 
 
-cdef int ascending(const void* first, const void* second) noexcept nogil:
-    cdef const Ranked* a = <const Ranked*>first
-    cdef const Ranked* b = <const Ranked*>second
-    return a.part - b.part if a.score == b.score else 1 if a.score > b.score else -1
+cdef Ranked* sort(Ranked* items, Ranked* spare, Py_ssize_t n) noexcept nogil:
+    """A stable merge sort without branches on the scores. Returns the one of the two arrays that ends up sorted."""
+    cdef Py_ssize_t start = 0, middle, end, left, right, out, run = 1
+    cdef bint later
+    while run < n:
+        middle, end = min(start + run, n), min(start + 2 * run, n)
+        left, right, out = start, middle, start
+        while left < middle and right < end:
+            later = items[right].score < items[left].score
+            spare[out] = items[left + later * (right - left)]
+            left, right, out = left + (1 - later), right + later, out + 1
+        left = left if left < middle else right
+        for out in range(out, end):
+            spare[out], left = items[left], left + 1
+        start = end
+        if end == n:
+            items, spare, start, run = spare, items, 0, 2 * run
+    return items
 
 
 cdef void list_members(Pooling* self, const int* pools, int n) noexcept nogil:
@@ -102,7 +115,7 @@ cdef class RankingOracle(Oracle):
         self.valued = True
 
     cdef void measure(self, Shape* shape) noexcept nogil:
-        shape.scratch = shape.cols * (sizeof(double) + sizeof(Ranked))
+        shape.scratch = shape.cols * (sizeof(double) + 2 * sizeof(Ranked))
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
@@ -112,7 +125,7 @@ cdef class RankingOracle(Oracle):
         cdef int i
         for i in range(shape.cols):
             order[i] = Ranked(scores[i], i)
-        qsort(order, shape.cols, sizeof(Ranked), ascending)
+        order = sort(order, order + shape.cols, shape.cols)
         for i in range(shape.cols):
             ranks[order[i].part] = i + 1
         return order.score > -INFINITY

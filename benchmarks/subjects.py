@@ -74,8 +74,13 @@ def torch_struct(distribution: str, k: int | None = None) -> tuple[str, Peer]:
         if transitions:
             potentials = potentials[:, 1:, :, None] + torch.tensor(transitions[0].T, dtype=torch.float32)
         potentials = potentials[..., None] if distribution == "TreeCRF" else potentials
-        make = getattr(module, distribution)
-        timed = fastest(lambda: make(potentials).argmax if k is None else make(potentials).topk(k), BUDGET)
+
+        def decode() -> Any:
+            # It writes to its input, which torch allows only for the result of an operation.
+            made = getattr(module, distribution)(potentials.requires_grad_() * 1)
+            return made.argmax if k is None else made.topk(k)
+
+        timed = fastest(decode, BUDGET)
         return Timed(timed.seconds * len(scores) / len(potentials), None)
 
     return "torch-struct", if_installed("torch_struct", time)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import statistics
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 # The peer's operation that each of ours is set beside.
 PEER_OF = {"solve": "marginals", "backward": "marginals", "loss": "marginals", "distribution": "marginals"}
 PEER_OF |= {"argmax": "argmax", "solve_map": "argmax", "topk": "topk"}
+
+ratio_of = attrgetter("ratio")
 
 
 class Cell(NamedTuple):
@@ -81,19 +84,39 @@ def measure(subject: Subject) -> Iterator[Cell]:
             )
 
 
-def wide(names: list[str] | None = None) -> None:
+def wide() -> None:
     """One row for each factor and operation, the worst first."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        cells = [cell for subject in SUBJECTS if not names or subject.name in names for cell in measure(subject)]
-    for with_peer, titles in ((True, "Peer | Median ratio | Worst ratio"), (False, "Median, in MAP calls | Worst")):
-        groups: dict[tuple[str, str], list[Cell]] = {}
-        for cell in cells:
-            if bool(cell.peer) == with_peer and (with_peer or cell.operation != "argmax"):
-                groups.setdefault((cell.subject, cell.operation), []).append(cell)
-        rows = [((min if with_peer else max)(group, key=lambda cell: cell.ratio), group) for group in groups.values()]
-        print(f"\n| Factor | Operation | {titles} | Worst case | Ours there, ms |\n" + "|---" * (6 + with_peer) + "|")
-        for worst, group in sorted(rows, key=lambda row: row[0].ratio, reverse=not with_peer):
-            ratios = [f"{r:,.{int(r < 100)}f}" for r in (statistics.median(cell.ratio for cell in group), worst.ratio)]
-            fields = [worst.subject, worst.operation, worst.peer, *ratios, worst.where, milliseconds(worst.seconds)]
-            print("| " + " | ".join(filter(None, fields)) + " |")
+        cells = [cell for subject in SUBJECTS for cell in measure(subject)]
+    print(
+        "\n| Factor | Operation | Peer | Small: median | Worst | Batch and large: median | Worst | Worst case | Ours, ms |"
+    )
+    print("|---" * 9 + "|")
+    rows = [(small, rest, min(rest, key=ratio_of)) for small, rest in by_size(cell for cell in cells if cell.peer)]
+    for small, rest, worst in sorted(rows, key=lambda row: row[2].ratio):
+        print_fields(worst, worst.peer, *summary(small, min), *summary(rest, min))
+    print(
+        "\n| Factor | Operation | Median, in calls of `argmax` | Worst | Worst case | Ours, ms |\n" + "|---" * 6 + "|"
+    )
+    alone = [small + rest for small, rest in by_size(cell for cell in cells if not cell.peer)]
+    for group in sorted(alone, key=lambda group: -max(map(ratio_of, group))):
+        if group[0].operation != "argmax":
+            print_fields(max(group, key=ratio_of), *summary(group, max))
+
+
+def by_size(cells: Iterable[Cell]) -> list[tuple[list[Cell], list[Cell]]]:
+    """For each factor and operation, the cells of one small item, which are mostly overhead, and the rest."""
+    groups: dict[tuple[str, str], tuple[list[Cell], list[Cell]]] = {}
+    for cell in cells:
+        groups.setdefault((cell.subject, cell.operation), ([], []))["small" not in cell.where].append(cell)
+    return list(groups.values())
+
+
+def summary(cells: list[Cell], worst: Callable[[list[float]], float]) -> list[str]:
+    ratios = list(map(ratio_of, cells))
+    return [f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}" for ratio in (statistics.median(ratios), worst(ratios))]
+
+
+def print_fields(worst: Cell, *fields: Any) -> None:
+    print("| " + " | ".join([worst.subject, worst.operation, *fields, worst.where, milliseconds(worst.seconds)]) + " |")

@@ -71,6 +71,11 @@ def expand(array: Array, shape: Shape) -> Array:
     return array if array.shape == shape else library(array).broadcast_to(array, shape)
 
 
+def move_axis(array: Array, source: int, target: int) -> Array:
+    # torch's moveaxis has no rule for vmap.
+    return array.movedim(source, target) if is_tensor(array) else np.moveaxis(array, source, target)
+
+
 def flatten_batch(array: Numbers, batch: Shape, dtype: Any) -> Numbers:
     """One contiguous, aligned row for each batch item."""
     rows = array.reshape(math.prod(batch), math.prod(array.shape[len(batch) :]))

@@ -91,6 +91,7 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
     Returns marginals for each array of scores, then the values, the report and the faces' bytes; or what is decoded.
     """
     model, batch, layout = task.model, task.batch, task.model.layout
+    layout.check_memory(batch)
     inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
     problem = model.problem(batch, settings, task.options.method == "active-set")
     if task.decoder is not None:

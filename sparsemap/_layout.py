@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.outputs import Memory
 
 MAX_SCORES = 2**27  # in one item; positions are 32-bit
+WORKING_BYTES = 80  # for each score of the item that is being solved
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 Halves = tuple[Numbers | None, Numbers | None]  # contiguous, each with the batch axes first
@@ -25,7 +27,18 @@ class Layout:
         self.shapes, self.n_scores = (*scores, *extras), len(scores)
         self._scores, self._extras = _Half(scores), _Half(extras) if extras else None
         self.size = self._scores.size
-        check_size(sum(map(math.prod, self.shapes)))
+        self._total = sum(map(math.prod, self.shapes))
+        check_size(self._total)
+
+    def check_memory(self, batch: Shape) -> None:
+        """The system may promise memory that it lacks, and kill the process once that is used."""
+        needed = (self._total + 5) * (8 * math.prod(batch) + WORKING_BYTES)
+        if (
+            needed > 2**30
+            and hasattr(os, "sysconf")
+            and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        ):
+            raise MemoryError(f"this batch needs at least {needed / 2**30:.0f} GB, which is more than the machine has")
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
         """A missing array counts as zeros; a half that has none is None."""

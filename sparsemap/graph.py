@@ -160,6 +160,10 @@ class FactorGraph:
 
         return factor_graph(self, names, item)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # torch cannot copy a tensor that is the result of a differentiable operation.
+        return {**vars(self), "_values": [as_setting(value) for value in self._values]}
+
     def __repr__(self) -> str:
         return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
 

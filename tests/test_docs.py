@@ -1,6 +1,7 @@
 """The snippets in the manual, the tour and the benchmarks all run."""
 
 import re
+import runpy
 from pathlib import Path
 
 import graph_tour
@@ -25,6 +26,20 @@ def test_snippets(page):
     for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(snippet, names)
     assert any(value is sm or str(getattr(value, "__module__", "")).startswith("sparsemap") for value in names.values())
+
+
+def test_the_api_page_is_current():
+    script = runpy.run_path(ROOT / "docs" / "write_api.py")
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run python docs/write_api.py"
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            path = page.parent / (target or page.name)
+            assert path.exists(), f"{page.name} links to {target}"
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_tour(capsys):

@@ -1,5 +1,7 @@
 """Bad input gets an error that names the cause, and an approximation is never silent."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -96,3 +98,9 @@ def test_a_loose_tolerance_stops_sooner(rng):
     assert loose.converged
     assert loose.iterations < exact.iterations
     assert 0 <= exact.value - loose.value <= loose.gap <= 1e-2
+
+
+@pytest.mark.skipif(not hasattr(os, "sysconf"), reason="the machine's memory is unknown")
+def test_a_batch_that_cannot_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match="more than the machine has"):
+        sm.DepTree(np.broadcast_to(0.0, (10**10, 40, 40))).solve()

@@ -1,5 +1,6 @@
 """The bridge under torch's transforms and modes."""
 
+import copy
 import subprocess
 import sys
 
@@ -142,3 +143,17 @@ def test_tensors_and_arrays_mix(rng):
 def test_numpy_use_does_not_import_torch():
     code = "import sys, sparsemap; sparsemap.DepTree([[1.0]]).loss([0]); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_vmap_along_another_axis():
+    scores, mask = torch.randn(2, 3, 4), torch.rand(2, 3, 4) < 0.8
+    mapped = torch.vmap(lambda x, real: sm.Budget(x, 1, dim=0, mask=real).solve().marginals)(scores, mask)
+    assert torch.equal(mapped, sm.Budget(scores, 1, dim=1, mask=mask).solve().marginals)
+
+
+def test_a_solved_graph_can_be_copied():
+    graph = sm.FactorGraph()
+    u = graph.variable_from(torch.tensor([1.0, 0.5], requires_grad=True))
+    graph.add(sm.Xor(u))
+    graph.solve()
+    assert copy.deepcopy(u).value.tolist() == [0.75, 0.25]

@@ -21,6 +21,7 @@ from sparsemap._arrays import (
     is_tensor,
     item_name,
     library,
+    move_axis,
 )
 from sparsemap._core import LINEAR, Task, checked_options
 from sparsemap._ext.argmax import ArgmaxJob
@@ -263,7 +264,7 @@ class Factor:
     def _move_axis(self, array: Array, back: bool = False) -> Array:
         if self._axis == -1:
             return array
-        return library(array).moveaxis(array, *((-1, self._axis) if back else (self._axis, -1)))
+        return move_axis(array, *((-1, self._axis) if back else (self._axis, -1)))
 
     def _gold(self, gold: Any) -> Gold:
         gold, labels = as_setting(gold), self._labels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, as_scores, as_setting, check_shape, expand, library
+from sparsemap._arrays import Array, as_scores, as_setting, check_shape, expand, move_axis
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
 
@@ -46,4 +46,4 @@ class VectorFactor(Factor):
             return expand(array, leading + self._shape).reshape((*leading, self._length))
         if self._axis == -1:
             return array
-        return library(array).moveaxis(expand(array, leading + self._shape), self._axis, -1)
+        return move_axis(expand(array, leading + self._shape), self._axis, -1)
