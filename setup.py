@@ -55,7 +55,6 @@ setup(
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,
-            "nonecheck": CHECKED,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

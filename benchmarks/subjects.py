@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -64,10 +63,6 @@ def clarabel(program: Callable[[np.ndarray], programs.Program]) -> tuple[str, Pe
     return "Clarabel", each_item(lambda scores: peers.clarabel_time([program(scores)], 1))
 
 
-def if_installed(module: str, time: Callable[..., Timed]) -> Peer:
-    return lambda *arrays: time(importlib.import_module(module), *arrays) if importlib.util.find_spec(module) else None
-
-
 def torch_struct(distribution: str, k: int | None = None) -> tuple[str, Peer]:
     def time(module: Any, scores: np.ndarray, *transitions: np.ndarray) -> Timed:
         potentials = torch.tensor(scores[:4], dtype=torch.float32)
@@ -83,7 +78,7 @@ def torch_struct(distribution: str, k: int | None = None) -> tuple[str, Peer]:
         timed = fastest(decode, BUDGET)
         return Timed(timed.seconds * len(scores) / len(potentials), None)
 
-    return "torch-struct", if_installed("torch_struct", time)
+    return "torch-struct", peers.needs("torch_struct")(time)
 
 
 def square(n: int) -> tuple[tuple[int, ...], ...]:
@@ -155,7 +150,7 @@ SUBJECTS = [
         "Xor",
         sm.Xor,
         VECTORS,
-        {"marginals": ("entmax", if_installed("entmax", lambda m, s: both_passes(m.sparsemax, s, budget=BUDGET)))},
+        {"marginals": ("entmax", peers.needs("entmax")(lambda m, s: both_passes(m.sparsemax, s, budget=BUDGET)))},
     ),
     Subject("OrOut", sm.OrOut, VECTORS),
     Subject(

@@ -89,9 +89,7 @@ def wide() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         cells = [cell for subject in SUBJECTS for cell in measure(subject)]
-    print(
-        "\n| Factor | Operation | Peer | Small: median | Worst | Batch and large: median | Worst | Worst case | Ours, ms |"
-    )
+    print("\n| Factor | Operation | Peer | Small: median | Worst | Rest: median | Worst | Worst case | Ours, ms |")
     print("|---" * 9 + "|")
     rows = [(small, rest, min(rest, key=ratio_of)) for small, rest in by_size(cell for cell in cells if cell.peer)]
     for small, rest, worst in sorted(rows, key=lambda row: row[2].ratio):

@@ -39,9 +39,8 @@ def entries(name: str, value: Any) -> Iterator[str]:
         yield f"`{name}{signature(call)}`"
     yield markdown(value.__doc__)
     for key, member in vars(value).items() if inspect.isclass(value) else ():
-        if key.startswith("_") or (not isinstance(member, property | cached_property) and not inspect.isfunction(member)):
-            continue
-        if member.__doc__:
+        has_code = inspect.isfunction(member) or isinstance(member, property | cached_property)
+        if has_code and member.__doc__ and not key.startswith("_"):
             yield f"**`{key}{signature(member) if inspect.isfunction(member) else ''}`**: {markdown(member.__doc__)}"
 
 

@@ -71,9 +71,23 @@ def expand(array: Array, shape: Shape) -> Array:
     return array if array.shape == shape else library(array).broadcast_to(array, shape)
 
 
+def cast(array: Array, dtype: Any) -> Array:
+    if array.dtype == dtype:
+        return array
+    return array.to(dtype) if is_tensor(array) else array.astype(dtype)
+
+
+def detached(array: Array) -> Array:
+    return array.detach() if is_tensor(array) else array
+
+
 def move_axis(array: Array, source: int, target: int) -> Array:
-    # torch's moveaxis has no rule for vmap.
+    """torch has moveaxis too, but not under vmap."""
     return array.movedim(source, target) if is_tensor(array) else np.moveaxis(array, source, target)
+
+
+def take_along_rows(array: Array, indices: Array) -> Array:
+    return array.gather(-1, indices) if is_tensor(array) else np.take_along_axis(array, indices, -1)
 
 
 def flatten_batch(array: Numbers, batch: Shape, dtype: Any) -> Numbers:

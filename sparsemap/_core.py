@@ -17,6 +17,7 @@ from sparsemap._ext.solve import Column, SolveJob, Status
 from sparsemap._failures import explain
 from sparsemap._gold import Gold
 from sparsemap._layout import Halves, Layout
+from sparsemap._memory import check_room
 from sparsemap._model import Model
 from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
@@ -79,7 +80,7 @@ def solve_items(
     """The core's raw results, failures included."""
     values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
     count = values.size
-    marginals = task.model.layout.empty(task.batch, count, inputs)
+    marginals = task.model.layout.empty(task.batch, inputs)
     job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
     job.run(count if items is None else items, 1 if problem.serial else threads, pool)
     return marginals, values, report, job
@@ -91,7 +92,7 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
     Returns marginals for each array of scores, then the values, the report and the faces' bytes; or what is decoded.
     """
     model, batch, layout = task.model, task.batch, task.model.layout
-    layout.check_memory(batch)
+    check_room(math.prod(batch), layout.total)
     inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
     problem = model.problem(batch, settings, task.options.method == "active-set")
     if task.decoder is not None:
@@ -118,7 +119,7 @@ def backward(
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
     batch, count = report.shape[:-1], report.size // N_COLUMNS
     inputs = layout.join(vectors, batch)
-    outputs = layout.empty(batch, count, inputs)
+    outputs = layout.empty(batch, inputs)
     job = BackwardJob(count, faces, report, inputs, outputs)
     job.run(count, threads, pool)
     if job.stopped:

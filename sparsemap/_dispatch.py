@@ -47,6 +47,6 @@ def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     if reduction not in REDUCTIONS:
         raise ValueError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
     losses = run(task, arrays)[-3]
-    if reduction == "none":
+    if reduction == "none" or not task.batch:
         return losses
     return losses.sum() if reduction == "sum" or 0 in task.batch else losses.mean()

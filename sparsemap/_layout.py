@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from sparsemap._arrays import Numbers, Shape
-from sparsemap._ext.outputs import Memory
+from sparsemap._memory import empty
 
 MAX_SCORES = 2**27  # in one item; positions are 32-bit
-WORKING_BYTES = 80  # for each score of the item that is being solved
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 Halves = tuple[Numbers | None, Numbers | None]  # contiguous, each with the batch axes first
@@ -27,18 +25,8 @@ class Layout:
         self.shapes, self.n_scores = (*scores, *extras), len(scores)
         self._scores, self._extras = _Half(scores), _Half(extras) if extras else None
         self.size = self._scores.size
-        self._total = sum(map(math.prod, self.shapes))
-        check_size(self._total)
-
-    def check_memory(self, batch: Shape) -> None:
-        """The system may promise memory that it lacks, and kill the process once that is used."""
-        needed = (self._total + 5) * (8 * math.prod(batch) + WORKING_BYTES)
-        if (
-            needed > 2**30
-            and hasattr(os, "sysconf")
-            and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        ):
-            raise MemoryError(f"this batch needs at least {needed / 2**30:.0f} GB, which is more than the machine has")
+        self.total = sum(map(math.prod, self.shapes))
+        check_size(self.total)
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
         """A missing array counts as zeros; a half that has none is None."""
@@ -54,14 +42,16 @@ class Layout:
     def split_scores(self, joined: Numbers, batch: Shape) -> list[Numbers]:
         return self._scores.split(joined, batch)
 
-    def empty(self, batch: Shape, count: int, like: Halves) -> Halves:
-        """For `count` items, in the higher precision of the two halves."""
+    def empty(self, batch: Shape, like: Halves) -> Halves:
+        """In the higher precision of the two halves."""
         scores, extra = like
         double = (scores is not None and scores.itemsize == 8) or (extra is not None and extra.itemsize == 8)
         dtype = DOUBLE if double else SINGLE
-        return self._scores.empty(batch, count, dtype), self._extras.empty(
-            batch, count, dtype
-        ) if self._extras else None
+        extras = None if self._extras is None else empty(batch + self._extras.shape, dtype)
+        return empty(batch + self._scores.shape, dtype), extras
+
+    def empty_scores(self, batch: Shape, like: Numbers) -> Numbers:
+        return empty(batch + self._scores.shape, DOUBLE if like.itemsize == 8 else SINGLE)
 
     def split(self, halves: Halves, batch: Shape) -> list[Any]:
         if len(self.shapes) == 1:
@@ -108,15 +98,10 @@ class _Half:
         sizes = [array.itemsize for array in arrays if array is not None]
         if not sizes:
             return None
-        joined = self.empty(batch, math.prod(batch), SINGLE if max(sizes) <= 4 else DOUBLE)
+        joined = empty(batch + self.shape, SINGLE if max(sizes) <= 4 else DOUBLE)
         for array, (start, end, _) in zip(arrays, self._pieces, strict=True):
             joined[..., start:end] = 0 if array is None else array.reshape((*batch, end - start))
         return joined
-
-    def empty(self, batch: Shape, count: int, dtype: np.dtype[Any]) -> Numbers:
-        if count * self.size < 2**15:
-            return np.empty(batch + self.shape, dtype)
-        return np.frombuffer(Memory(count * self.size * dtype.itemsize), dtype).reshape(batch + self.shape)
 
     def split(self, joined: Numbers | None, batch: Shape) -> list[Numbers]:
         assert joined is not None

@@ -68,8 +68,7 @@ class Mixtures:
 
     def pull_back(self, grad: Numbers, threads: int) -> list[Numbers]:
         """The transpose of `weigh`."""
-        result = self.layout.empty(self.batch, len(self._starts), (grad, None))[0]
-        assert result is not None
+        result = self.layout.empty_scores(self.batch, grad)
         result.fill(0)
         self._multiply(result, np.ascontiguousarray(grad, np.float64), True, threads)
         return self.layout.split_scores(result, self.batch)
@@ -87,8 +86,7 @@ class Mixtures:
         assert scores is not None
         marginals = layout.join_scores(saved.marginals, batch)
         if not factor._valued:
-            kept = layout.empty(batch, count, (scores, None))[0]
-            assert kept is not None
+            kept = layout.empty_scores(batch, scores)
             restricter = RestrictJob(
                 self._faces, self._starts, scores, marginals.astype(scores.dtype, copy=False), kept
             )

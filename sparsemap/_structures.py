@@ -1,4 +1,4 @@
-"""The k best structures of a lone factor, and sparsemax over them."""
+"""The best structures of a lone factor, straight from its oracle."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsemap import _dispatch
-from sparsemap._arrays import Array, Numbers, Shape, expand, is_tensor, library, like
+from sparsemap._arrays import Array, Numbers, Shape, expand, is_tensor, library, like, take_along_rows
 from sparsemap._core import LINEAR, Task
+from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
 MAX_ENTRIES = 2**28  # in the result
 
 
+def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, threads: int) -> list[Numbers] | None:
+    labels, count = factor._labels, math.prod(batch)
+    choices = np.empty(batch + (factor._given.shape if labels is None else labels.shape[:1]), np.int64)
+    choices.fill(factor._no_choice)
+    job = ArgmaxJob(problem, count, inputs, labels, choices)
+    job.run(count, threads, pool)
+    return None if job.failed else [choices]
+
+
 def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
     """Each structure's entries of the factor's `_labels`, with -1 for none, or its 0/1 parts; and its score."""
     if factor._valued or not factor._has_map:
@@ -34,7 +44,7 @@ def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
     if not isinstance(k, numbers.Integral) or k < 1:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
     (model, arrays), batch = factor._alone(), factor._batch
-    task = Task(model, batch, LINEAR, (), partial(_decode, factor, k))
+    task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k))
     choices, positions, missing = _dispatch.run(task, arrays)
     # The scores are read from the caller's arrays, which makes them differentiable.
     model_array = next(filter(is_tensor, arrays), arrays[0])
@@ -43,7 +53,7 @@ def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
         array = like(model_array, np.zeros(())) if array is None else like(model_array, array)
         pieces.append(expand(array, batch + shape).reshape((*batch, math.prod(shape))))
     flat, chosen = xp.concatenate(pieces, axis=-1), positions.reshape((*batch, k * positions.shape[-1]))
-    terms = flat.gather(-1, chosen) if is_tensor(flat) else np.take_along_axis(flat, chosen, -1)
+    terms = take_along_rows(flat, chosen)
     with np.errstate(over="ignore"):  # several fills can sum to -inf, which marks a missing structure
         scores = terms.reshape(positions.shape).sum(-1).clip(xp.finfo(flat.dtype).min)
     return choices, xp.where(missing, -math.inf, scores)
@@ -58,7 +68,7 @@ def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution
     return Distribution(factor, factor._batch, choices[items, ranks], probabilities[items, ranks], items)
 
 
-def _decode(
+def _decode_k_best(
     factor: Factor, k: int, problem: Problem, inputs: Halves, batch: Shape, threads: int
 ) -> list[Numbers] | None:
     """The choices, the positions of each structure's scores, and whether it is missing."""

@@ -7,9 +7,7 @@ which is symmetric and locally constant, so it serves as its own backward and jv
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from torch.autograd import forward_ad
 
 from sparsemap import _core
 from sparsemap._arrays import Array, Numbers
+from sparsemap._compiling import hide_from_compiler
 from sparsemap._core import Task
 from sparsemap._layout import Layout
 from sparsemap._threads import thread_count
@@ -55,26 +54,12 @@ def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[A
 
 
 def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
-    _hide_from_compiler()
+    hide_from_compiler()
     return run(task, arrays, first)
 
 
-@cache
-def _hide_from_compiler() -> None:
-    """Make each public method one graph break. Traced, their NumPy calls would become dozens of tiny graphs.
-
-    Decorators would import torch with the package, and slow every call of those who never compile.
-    """
-    from sparsemap import Distribution, Factor, FactorGraph, Solution, Variables
-
-    classes: list[Any] = [Distribution, Factor, FactorGraph, Solution, Variables]
-    for owner in classes:
-        classes += [child for child in owner.__subclasses__() if child.__module__.startswith("sparsemap.")]
-        for name, member in list(vars(owner).items()):
-            public = not name.startswith("_") or name in ("__init__", "__getitem__", "__invert__")
-            # Not properties: after a break at an attribute, the compiler gives up on the rest of the caller.
-            if public and inspect.isfunction(member):
-                setattr(owner, name, torch.compiler.disable(member))
+def torch_threads() -> int:
+    return thread_count(torch.get_num_threads())
 
 
 def to_numpy(tensor: Any) -> Numbers:
@@ -84,7 +69,7 @@ def to_numpy(tensor: Any) -> Numbers:
 
 
 def _forward(task: Task, inputs: Sequence[Any]) -> list[Any]:
-    return _core.forward(task, list(map(to_numpy, inputs)), thread_count(torch.get_num_threads()))
+    return _core.forward(task, list(map(to_numpy, inputs)), torch_threads())
 
 
 def _to_tensors(arrays: list[Any], like: Sequence[Tensor | None]) -> list[Any]:
@@ -125,7 +110,7 @@ def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | N
         raise RuntimeError(
             "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
         ) from error
-    products = _core.backward(layout, *face, arrays, thread_count(torch.get_num_threads()))
+    products = _core.backward(layout, *face, arrays, torch_threads())
     return tuple(_to_tensors(products, vectors))
 
 
@@ -239,8 +224,9 @@ class Decode(torch.autograd.Function):
 
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
-        device = next(filter(torch.is_tensor, inputs)).device
-        return tuple([torch.from_numpy(array).to(device) for array in _forward(task, inputs)])
+        first = inputs[0] if isinstance(inputs[0], Tensor) else next(filter(torch.is_tensor, inputs))
+        outputs = tuple(map(torch.from_numpy, _forward(task, inputs)))
+        return outputs if first.is_cpu else tuple(output.to(first.device) for output in outputs)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

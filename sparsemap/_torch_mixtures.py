@@ -14,8 +14,7 @@ from torch import Tensor
 
 from sparsemap._arrays import like
 from sparsemap._mixtures import Mixtures
-from sparsemap._threads import thread_count
-from sparsemap._torch import Tensors, to_numpy
+from sparsemap._torch import Tensors, to_numpy, torch_threads
 
 
 class Decompose(torch.autograd.Function):
@@ -23,7 +22,7 @@ class Decompose(torch.autograd.Function):
 
     @staticmethod
     def forward(find: Callable[..., Mixtures], n_scores: int, *arrays: Any) -> tuple[Tensor, Mixtures]:
-        mixtures = find(list(map(to_numpy, arrays)), thread_count(torch.get_num_threads()))
+        mixtures = find(list(map(to_numpy, arrays)), torch_threads())
         return like(arrays[0], mixtures.probabilities), mixtures
 
     @staticmethod
@@ -51,7 +50,7 @@ class Weigh(torch.autograd.Function):
 
     @staticmethod
     def forward(mixtures: Mixtures, transposed: bool, *vectors: Tensor) -> tuple[Tensor, ...]:
-        arrays, threads = list(map(to_numpy, vectors)), thread_count(torch.get_num_threads())
+        arrays, threads = list(map(to_numpy, vectors)), torch_threads()
         products = mixtures.pull_back(arrays[0], threads) if transposed else [mixtures.weigh(arrays, threads)]
         return tuple(like(vectors[0], np.asarray(product)) for product in products)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Shape, as_scores, is_tensor, library, like
+from sparsemap._arrays import Array, Shape, as_scores, cast, is_tensor, library, like
 from sparsemap._dispatch import to_numpy
 
 if TYPE_CHECKING:
@@ -43,8 +43,7 @@ class Distribution:
             parts = (parts[..., None] == like(self.probabilities, labels)).reshape(
                 (len(self), *self._factor._given.shape)
             )
-        dtype = self.probabilities.dtype
-        return parts.to(dtype) if is_tensor(parts) else parts.astype(dtype)
+        return cast(parts, self.probabilities.dtype)
 
     def expectation(self, values: Any) -> Array:
         """For each item, the mean of `values`, which has a leading axis with one entry for each structure."""

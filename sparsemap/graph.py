@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsemap import _dispatch
-from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, is_tensor, library
+from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, detached, is_tensor, library
 from sparsemap._core import Options, Task, checked_options
 from sparsemap._gold import Gold, dense_gold
 from sparsemap._layout import MAX_SCORES
@@ -162,7 +162,7 @@ class FactorGraph:
 
     def __getstate__(self) -> dict[str, Any]:
         # torch cannot copy a tensor that is the result of a differentiable operation.
-        return {**vars(self), "_values": [as_setting(value) for value in self._values]}
+        return {**vars(self), "_values": list(map(detached, self._values))}
 
     def __repr__(self) -> str:
         return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"

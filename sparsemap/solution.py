@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, as_scores, check_shape, is_tensor, library, like
+from sparsemap._arrays import Array, Numbers, as_scores, cast, check_shape, is_tensor, library, like
 from sparsemap._core import Task
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.solve import Column, Status
@@ -61,14 +61,12 @@ class Solution:
     @property
     def iterations(self) -> Array:
         """For each item: vertices tried by the active set, or Newton steps."""
-        column = self._column(Column.ITERATIONS)
-        return column.long() if is_tensor(column) else column.astype(np.int64)
+        return cast(self._column(Column.ITERATIONS), library(self._value).int64)
 
     @property
     def gap(self) -> Array:
         """For each item, the duality gap."""
-        column = self._column(Column.GAP)
-        return column.to(self._value.dtype) if is_tensor(column) else column.astype(self._value.dtype)
+        return cast(self._column(Column.GAP), self._value.dtype)
 
     @property
     def integral(self) -> Array:
@@ -150,11 +148,9 @@ class Solution:
 
     def _column(self, column: int) -> Array:
         values = self._report[..., column]
-        return (
-            library(self._value).as_tensor(values).to(self._value.device, copy=True)
-            if is_tensor(self._value)
-            else values
-        )
+        if is_tensor(self._value):
+            return library(self._value).as_tensor(values).to(self._value.device, copy=True)
+        return values.copy()
 
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
         if self._lone is not None and self._lone._axis != -1:

@@ -1,10 +1,10 @@
-"""What all factors share: solving alone, joining a graph, and reading their per-item settings."""
+"""What all factors share: solving alone and joining a graph."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,21 +17,17 @@ from sparsemap._arrays import (
     as_scores,
     as_setting,
     check_shape,
-    expand,
-    is_tensor,
-    item_name,
+    detached,
     library,
     move_axis,
 )
 from sparsemap._core import LINEAR, Task, checked_options
-from sparsemap._ext.argmax import ArgmaxJob
-from sparsemap._ext.encoding import first_invalid_count, mask_lengths
-from sparsemap._ext.problem import Group, Problem
+from sparsemap._ext.problem import Group
 from sparsemap._gold import Gold, compact_gold, dense_gold
-from sparsemap._layout import Halves, check_size
-from sparsemap._model import Model, Setting, as_mask
-from sparsemap._threads import pool
+from sparsemap._layout import check_size
+from sparsemap._model import Model
 from sparsemap.distribution import Distribution
+from sparsemap.factors.settings import Settings
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -49,7 +45,7 @@ class Extra(NamedTuple):
     shape: Shape
 
 
-class Factor:
+class Factor(Settings):
     """A structure or constraint. Built on an array it solves alone; built on a graph's variables it joins the graph."""
 
     # Set by each kind of factor.
@@ -64,13 +60,10 @@ class Factor:
     # Set on construction.
     _graph: FactorGraph | None = None
     _scores: Array = None  # (*batch, *item), when alone
-    _batch: Shape = ()
-    _slices: Shape = ()  # in a graph, the leading axes along which this stands for several factors
     _given: Numbers  # (*slices, *item) literals, as the caller laid them out
     _literals: Numbers  # (slices, rows, cols) literals, as the oracle sees them
     _ignored: Numbers = np.empty(0, np.int32)  # positions that it was given but that stand for no part
     _extras: tuple[Extra, ...] = ()
-    _settings: dict[str, Setting]
     _axis = -1  # the axis of the caller's scores that was moved to the end
 
     def solve(
@@ -89,7 +82,7 @@ class Factor:
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        choices = _dispatch.run(Task(model, self._batch, LINEAR, (), self._decode_best), arrays)[0]
+        choices = _dispatch.run(Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays)[0]
         return self._move_axis(self._compact(choices), back=True)
 
     def topk(self, k: int) -> tuple[Array, Array]:
@@ -145,18 +138,9 @@ class Factor:
         """The compact form, from each row's entry of `_labels`."""
         return choices
 
-    def _decode_best(self, problem: Problem, inputs: Halves, batch: Shape, threads: int) -> list[Numbers] | None:
-        labels, count = self._labels, math.prod(batch)
-        choices = np.empty(batch + (self._given.shape if labels is None else labels.shape[:1]), np.int64)
-        choices.fill(self._no_choice)
-        job = ArgmaxJob(problem, count, inputs, labels, choices)
-        job.run(count, threads, pool)
-        return None if job.failed else [choices]
-
     def _best_marginals(self) -> Array:
         """`argmax` for factors whose best point is no list of parts."""
-        best = self.solve(temperature=0.0).marginals
-        return best.detach() if is_tensor(best) else best
+        return detached(self.solve(temperature=0.0).marginals)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         """Why the core rejected this encoded gold, which holds the real `rows` of one slice of `_literals`."""
@@ -186,18 +170,6 @@ class Factor:
             self._batch, (self._given, self._literals) = leading, _positions(item)
         return item
 
-    def _set(self, name: str, value: Any, trailing: Shape = (), *, batch_first: bool = True) -> None:
-        """Keep a setting that broadcasts to (*batch, *slices, *trailing), or is (*batch, *trailing)."""
-        if value is None:
-            return
-        array, batch = as_setting(value), self._batch
-        # Decided by the number of axes, never by their sizes, which can be equal by chance.
-        if batch_first and batch and self._slices and array.ndim == len(batch) + len(trailing):
-            check_shape(array, batch + trailing, f"{name}, which is per item unless it has the slices' axes too,")
-            array = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))]
-        check_shape(array, batch + self._slices + trailing, name)
-        self._settings[name] = Setting(array, len(self._slices) + len(trailing))
-
     def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
         if array is not None:
             array = as_scores(array, name)
@@ -211,39 +183,6 @@ class Factor:
         if not self._extras:
             raise ValueError(f"{type(self).__name__} has no scores of its own")
         self._extras = (*self._extras[:-1], self._extras[-1]._replace(array=array))
-
-    def _per_factor(self, array: Numbers, batch: Shape, trailing: Shape, dtype: Any) -> Numbers:
-        """A setting as (items, slices, trailing), with axes of length 1 where it is the same throughout."""
-        leading = batch + self._slices
-        check_shape(array, leading + trailing, "a setting such as lengths, mask or budget")
-        if array.ndim <= len(trailing):
-            leading, counts = (), (1, 1)
-        else:
-            counts = (math.prod(batch), math.prod(self._slices))
-        full = expand(array, leading + trailing)
-        return np.ascontiguousarray(full, dtype).reshape(*counts, math.prod(trailing))
-
-    def _whole_numbers(self, array: Numbers, batch: Shape, name: str, most: float = math.inf) -> Numbers:
-        if array.dtype.kind not in "fiub":
-            raise ValueError(f"{name} must be whole numbers, not {array.dtype}")
-        values = self._per_factor(array, batch, (), np.float64)
-        invalid = first_invalid_count(values, most)
-        if invalid >= 0:
-            allowed = f"from 0 to {most}" if most < math.inf else "from 0 up"
-            where = item_name(invalid // values.shape[1], batch) if array.ndim else ""
-            raise ValueError(f"{where}{name} must be whole numbers {allowed}, not {values.flat[invalid]:g}")
-        return values
-
-    def _real(self, batch: Shape, n: int, settings: dict[str, Numbers], side: str = "") -> Numbers | None:
-        """Which of n positions are not padding, as (items, slices, n)."""
-        lengths, mask = settings.get(side + "lengths"), settings.get(side + "mask")
-        real = None if mask is None else self._per_factor(as_mask(mask), batch, (n,), bool)
-        if lengths is not None:
-            lengths = self._whole_numbers(lengths, batch, "lengths", n)
-            within = np.empty((*lengths.shape[:2], n), bool)
-            mask_lengths(lengths, within)
-            real = within if real is None else real & within
-        return real
 
     def _alone(self) -> tuple[Model, list[Array | None]]:
         if self._graph is not None:

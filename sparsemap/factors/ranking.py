@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import copy
 
-import numpy as np
-
-from sparsemap._arrays import Array, Numbers, Shape, is_tensor
+from sparsemap._arrays import Array, Numbers, Shape, cast, detached, library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.ranking import RankingOracle
 from sparsemap.factors.vector import VectorFactor
@@ -27,12 +25,11 @@ class Ranking(VectorFactor):
         """The rank of each score, as 64-bit integers. Among equal scores the later one ranks higher."""
         exact = copy.copy(self)  # lower precisions cannot hold large ranks
         if self._graph is None:
-            scores = self._scores
-            exact._scores = scores.double() if is_tensor(scores) else scores.astype(np.float64)
+            exact._scores = cast(detached(self._scores), library(self._scores).float64)
         return self._compact(exact._best_marginals())
 
     def _compact(self, choices: Array) -> Array:
-        return choices.long() if is_tensor(choices) else choices.astype(np.int64)
+        return cast(choices, library(choices).int64)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         return f"it must be that {self._rule}, or for ties, a mixture of such"

@@ -13,9 +13,9 @@ from sparsemap._ext.bounded import DISORDERED, BoundedJob
 from sparsemap._ext.entmax import EntmaxJob
 from sparsemap._ext.entmax_backward import EntmaxBackwardJob
 from sparsemap._ext.gradients import BoundedGradientJob, LossGradientJob
-from sparsemap._ext.outputs import Memory
 from sparsemap._ext.pooled import PooledJob
 from sparsemap._ext.rowwise import RowJob
+from sparsemap._memory import empty
 from sparsemap._threads import pool
 from sparsemap.errors import InfeasibleError
 
@@ -23,14 +23,9 @@ IGNORED = -100
 POOLED = ("fusedmax", "oscarmax")
 BOUNDED = ("constrained_softmax", "constrained_sparsemax")
 
-# Smaller blocks come cheaply from the allocator. Larger ones are not kept, and NumPy asks for huge pages for them.
-RECYCLED_BYTES = range(1 << 17, (1 << 24) + 1)
-
 
 def _empty(like: Numbers, dtype: type | None = None) -> Numbers:
-    kind = like.dtype if dtype is None else np.dtype(dtype)
-    size = like.size * kind.itemsize
-    return np.ndarray(like.shape, kind, Memory(size)) if size in RECYCLED_BYTES else np.empty(like.shape, kind)
+    return empty(like.shape, like.dtype if dtype is None else np.dtype(dtype))
 
 
 def _aligned(array: Numbers) -> Numbers:

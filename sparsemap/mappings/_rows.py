@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Shape, as_scores, check_shape, is_tensor, library
+from sparsemap._arrays import Array, Shape, as_scores, cast, check_shape, detached, is_tensor, library, move_axis
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
 
@@ -35,25 +35,6 @@ def integer(value: Any, name: str) -> int:
         return operator.index(value)
     except TypeError:
         raise ValueError(f"{name} must be an integer, not {value!r}") from None
-
-
-def cast(array: Array, dtype: Any) -> Array:
-    if array.dtype == dtype:
-        return array
-    return array.to(dtype) if is_tensor(array) else array.astype(dtype)
-
-
-def detached(array: Array) -> Array:
-    return array.detach() if is_tensor(array) else array
-
-
-def move_axis(array: Array, source: int, target: int) -> Array:
-    """torch has moveaxis too, but not under vmap."""
-    return array.movedim(source, target) if is_tensor(array) else np.moveaxis(array, source, target)
-
-
-def take_along_rows(array: Array, indices: Array) -> Array:
-    return array.gather(-1, indices) if is_tensor(array) else np.take_along_axis(array, indices, -1)
 
 
 def in_working_precision(array: Array) -> Array:

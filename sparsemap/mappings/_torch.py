@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from sparsemap._threads import thread_count
+from sparsemap._torch import _transforming, torch_threads
 from sparsemap.mappings import _device, _kernels
 from sparsemap.mappings._derivatives import Tensors, derivatives
-
-_transforming = torch._C._are_functorch_transforms_active
 
 
 def on_host(tensor: Tensor) -> bool:
@@ -34,7 +32,7 @@ def upper_bound(counts: Tensor, limit: int) -> int:
 
 def call_kernel(kernel: Any, arguments: tuple[Any, ...], tensors: Sequence[Any]) -> list[Tensor]:
     arrays = [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
-    results = list(map(torch.from_numpy, kernel(*arguments, *arrays, thread_count(torch.get_num_threads()))))
+    results = list(map(torch.from_numpy, kernel(*arguments, *arrays, torch_threads())))
     return results if tensors[0].is_cpu else [result.to(tensors[0].device) for result in results]
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, as_scores
-from sparsemap.mappings._rows import Rows, cast, take_along_rows
+from sparsemap._arrays import Array, as_scores, cast, take_along_rows
+from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.scaled import hourglass_scale, temperature_of
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, as_scores
+from sparsemap._arrays import Array, as_scores, cast, detached, take_along_rows
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
 from sparsemap.mappings._kernels import IGNORED
-from sparsemap.mappings._rows import Rows, cast, detached, finite_number, integer, take_along_rows
+from sparsemap.mappings._rows import Rows, finite_number, integer
 from sparsemap.mappings.tsallis import split_alpha
 
 

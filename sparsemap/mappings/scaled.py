@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sparsemap._arrays import Array, as_scores, is_tensor
-from sparsemap.mappings._rows import Rows, cast, finite_number
+from sparsemap._arrays import Array, as_scores, cast, is_tensor
+from sparsemap.mappings._rows import Rows, finite_number
 
 
 def temperature_of(lam: float) -> float:

@@ -1,0 +1,28 @@
+"""Output arrays, and whether the machine can hold them."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from sparsemap._arrays import Numbers, Shape
+from sparsemap._ext.outputs import Memory
+
+# Smaller blocks come cheaply from the allocator. Larger ones are not kept, and NumPy asks for huge pages for them.
+RECYCLED_BYTES = range(1 << 17, (1 << 24) + 1)
+WORKING_BYTES = 80  # for each score of the item that is being solved
+
+
+def empty(shape: Shape, dtype: np.dtype[Any]) -> Numbers:
+    size = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, Memory(size)) if size in RECYCLED_BYTES else np.empty(shape, dtype)
+
+
+def check_room(items: int, scores: int) -> None:
+    """The system may promise memory that it lacks, and kill the process once that is used."""
+    needed = (scores + 5) * (8 * items + WORKING_BYTES)
+    if needed > 2**30 and hasattr(os, "sysconf") and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        raise MemoryError(f"this batch needs at least {needed / 2**30:.0f} GB, which is more than the machine has")
