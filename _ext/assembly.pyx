@@ -39,7 +39,7 @@ cdef int confine(Program* program, const Scope* scope) except -1 nogil:
     return 0
 
 
-cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int expected) except -1 nogil:
+cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int n_chosen) except -1 nogil:
     """Returns whether the factor accepts the gold structure."""
     cdef int first_row = program.rows.count
     cdef Block* block
@@ -58,7 +58,7 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int expecte
     if program.input.gold == NULL:
         return 1
     if (<Oracle>scope.oracle).has_map:
-        return accepts_gold(program, scope, expected)
+        return accepts_gold(program, scope, n_chosen)
     return rows_accept_gold(program, first_row)
 
 
@@ -68,7 +68,7 @@ cdef int assemble(
     cdef Arena* arena = &program.space.item
     cdef const Member* member
     cdef Scope* scope
-    cdef int index, position, expected, rejecting = -1
+    cdef int index, position, n_chosen, rejecting = -1
     cdef const char* real
     program.n_positions, program.has_fills = problem.size, False
     problem.find_real(item, arena, &real)
@@ -86,10 +86,10 @@ cdef int assemble(
                 if position >= 0:
                     return bad_score(program, position)
             # Where a row may stay empty, gold that points into the padding would otherwise pass for that.
-            expected = -1
-            if program.input.gold != NULL and (<Group>member.group).trim == EMPTY_LINES and scope.shape.width:
-                expected = problem.count_gold(scope, member, program.input.gold)
-            if not add_factor(program, scope, oracles_only or member.use_oracle, expected):
+            n_chosen = 0
+            if program.input.gold != NULL and (<Group>member.group).trim == EMPTY_LINES:
+                n_chosen = problem.count_chosen(scope, member, program.input.gold)
+            if not add_factor(program, scope, oracles_only or member.use_oracle, n_chosen):
                 rejecting = scope.factor
             # Only these are looked at again.
             program.n_scopes += problem.alone or scope.lazy or scope.extra_size > 0 or scope.projector != NULL

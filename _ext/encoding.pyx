@@ -4,6 +4,7 @@ from libc.math cimport floor
 from libc.string cimport memset
 
 from sparsemap._ext.arrays cimport View, rows_of
+from sparsemap._ext.program cimport CHOSEN, INVALID
 
 
 def first_invalid_count(numbers, double most):
@@ -27,10 +28,9 @@ def mask_lengths(lengths, mask):
 
 
 def encode_choices(choices, labels, double no_choice, codes):
-    """For each row's float64 choice, put a 1 in `codes` where the row has that label.
+    """For each row's float64 choice, mark `codes` where the row has that label.
 
-    A row whose choice is neither one of its labels nor `no_choice` is filled with 2s, which the core rejects
-    unless they are padding.
+    `no_choice` is NaN if rows cannot stay empty. A row whose choice is neither that nor a label is all INVALID.
     """
     cdef Py_ssize_t i, n_rows = len(labels)
     cdef View values = rows_of(choices, 1), names = rows_of(labels, n_rows), rows = rows_of(codes, values.length)
@@ -46,6 +46,6 @@ def encode_choices(choices, labels, double no_choice, codes):
             for guess in guesses[:3]:
                 if 0 <= guess < rows.length and line[guess] == choice:
                     column = guess
-        memset(rows.at(i, 0), 0 if column >= 0 or choice == no_choice else 2, rows.length)
+        memset(rows.at(i, 0), 0 if column >= 0 or choice == no_choice else INVALID, rows.length)
         if column >= 0:
-            rows.at(i, 0)[column] = 1
+            rows.at(i, 0)[column] = CHOSEN if no_choice == no_choice else 1

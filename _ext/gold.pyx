@@ -1,10 +1,12 @@
 """Checks that the gold structure is one."""
 
 from libc.math cimport INFINITY, fabs, isfinite
+from libc.string cimport memcpy
 
 from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport PADDING, Constraint, gold_at, position_of_literal
+from sparsemap._ext.program cimport CHOSEN, INVALID, PADDING, Constraint, gold_at, position_of_literal
+from sparsemap._ext.projector cimport SOLVED
 from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.valued cimport mix_extra_values
 from sparsemap._ext.vectors cimport fill
@@ -12,7 +14,17 @@ from sparsemap._ext.vertices cimport ActiveSet
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 
-cdef int accepts_gold(Program* program, Scope* scope, int expected) except -1 nogil:
+cdef void scale_extra(const Scope* scope, double size, double forbidden, double* extra) noexcept nogil:
+    """Scale the extra scores to that size. Forbidden ones become `forbidden` times it."""
+    cdef double score, top = 1e-300
+    cdef int i
+    for score in scope.extra[:scope.extra_size]:
+        top = max(top, fabs(score) if score > -INFINITY else 0)
+    for i in range(scope.extra_size):
+        extra[i] = size * (scope.extra[i] / top if scope.extra[i] > -INFINITY else forbidden)
+
+
+cdef int accepts_gold(Program* program, Scope* scope, int n_chosen) except -1 nogil:
     """Gold is a structure exactly when the oracle returns it, given a reward on its parts and no others allowed."""
     cdef Arena* arena = &program.space.temp
     cdef Arena mark = arena[0]
@@ -21,13 +33,14 @@ cdef int accepts_gold(Program* program, Scope* scope, int expected) except -1 no
     cdef double* extra = doubles(arena, scope.extra_size)
     cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
     cdef bint on
-    fill(extra, scope.extra_size, 0)
+    scale_extra(scope, 0.25 / (scope.shape.extra_width + 1), -2, extra)
     for i in range(size):
         literal = scope.literals[i]
         on = literal != PADDING and (program.input.gold[position_of_literal(literal)] != 0) == (literal >= 0)
         scores[i] = 1 if on else -INFINITY
         missing += on
-    if expected >= 0 and missing != expected:
+        n_chosen -= on and program.input.gold[position_of_literal(literal)] == CHOSEN
+    if n_chosen > 0:
         return 0
     if not (<Oracle>scope.oracle).best(&scope.shape, scores, extra, vertex, take(arena, scope.shape.scratch)):
         return 0
@@ -60,11 +73,30 @@ cdef bint gold_is_binary(const Program* program) noexcept nogil:
     cdef int position, bits = 0
     for position in program.positions[program.n_valued:0 if program.input.gold == NULL else program.size]:
         bits |= program.input.gold[position] if position >= 0 else 0
-    return bits <= 1
+    return not bits & INVALID
+
+
+cdef ActiveSet* complete(Scope* scope, const double* gold, const ActiveSet* found) except NULL nogil:
+    """The mixture with these parts and the best extra parts, by the method of multipliers; or else `found`."""
+    cdef Arena* arena = &found.base.space.item
+    cdef int i, _round, size = scope.shape.rows * scope.shape.cols
+    cdef double* scores = <double*>memcpy(doubles(arena, size), found.scores, size * sizeof(double))
+    cdef double* nearest = doubles(arena, size)
+    cdef double error
+    cdef ActiveSet* solver = new_active_set(scope, found.base.space, found.base.weights, NULL)
+    for _round in range(200):
+        if solver.base.project(&solver.base, scores, nearest) != SOLVED:
+            break
+        error = 0
+        for i in range(size):
+            scores[i], error = scores[i] + (gold[i] - nearest[i]), max(error, fabs(gold[i] - nearest[i]))
+        if error <= 1e-11 * solver.hull.scale:
+            return solver
+    return <ActiveSet*>found
 
 
 cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
-    """Then gold is its own projection, which also finds its extra parts."""
+    """Then gold is its own projection."""
     cdef Arena* arena = &program.space.item
     cdef int i, size = scope.shape.rows * scope.shape.cols
     cdef double* gold = doubles(arena, size)
@@ -85,8 +117,12 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     # A vertex takes a few steps. A point just outside a large face would take as many as that has dimensions.
     solver.base.limit = 1000
     solver.base.project(&solver.base, gold, nearest)
-    mix_extra_values(solver, -1)
     for i in range(size):
         if gold[i] > -INFINITY:
             top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))
-    return error <= 1e-6 * max(top, solver.hull.scale)  # gold may come in single precision
+    if error > 1e-6 * max(top, solver.hull.scale):  # gold may come in single precision
+        return 0
+    if scope.extra_size:
+        scale_extra(scope, 1e-3 * solver.hull.scale * solver.hull.scale, -INFINITY, unscored.extra)
+        mix_extra_values(complete(&unscored, nearest, solver), -1)
+    return 1

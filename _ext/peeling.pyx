@@ -29,6 +29,7 @@ from sparsemap._ext.rows cimport Entry, Rows, add_row_to, append, close_row, res
 from sparsemap._ext.vectors cimport add_at, noise, sum_at, vectorised
 from sparsemap._ext.workspace cimport doubles, enlarged, spend, take
 
+cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
 cdef double ROUNDING = 1e-12
 cdef double SPENT = 1e-8  # mass that is left over from the solver's residual
 cdef double STEEPEST = 1e3
@@ -158,9 +159,10 @@ cdef int take_steps(Peeler* self, Py_ssize_t calls) except -1 nogil:
 
 
 cdef int serves(Peeler* self, const Face* face, const double* direction) except -1 nogil:
-    """Whether the structures span a random direction of the solution's face, and gently."""
+    """Whether the structures span the nudge's random direction, and gently. If so, the nudge is taken back."""
     cdef double* unexplained = <double*>memcpy(part_vector(self), direction, self.size * sizeof(double))
     cdef double* changes = doubles(self.arena, self.count)
+    cdef double* mixture = face.cells.hull.mixture
     cdef Py_ssize_t i
     weigh_peeled(face, unexplained, changes)
     for i in range(self.size):
@@ -169,6 +171,8 @@ cdef int serves(Peeler* self, const Face* face, const double* direction) except 
     for i in range(self.count):
         if fabs(changes[i]) > STEEPEST:
             return 0
+        mixture[i] -= NUDGE * changes[i]
+        mixture[i] = mixture[i] if mixture[i] > 0.01 * ROUNDING else 0
     return 1
 
 
@@ -192,7 +196,7 @@ cdef int peel(Program* program, Face* face, double tie, unsigned int seed) excep
         if i:
             open_peeler(&self, program)
         self.seed, self.likeliest = ATTEMPTS * seed + i, seed == 1
-        start_on_face(&self, max(tie, ROUNDING), direction)
+        start_on_face(&self, max(tie, ROUNDING), direction, NUDGE)
         if take_steps(&self, calls):
             write_face(&self, face)
             if serves(&self, face, direction):

@@ -4,7 +4,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.arrays cimport rows_of, view_of
-from sparsemap._ext.program cimport PADDING, all_padding, position_of_literal
+from sparsemap._ext.program cimport CHOSEN, PADDING, all_padding, position_of_literal
 from sparsemap._ext.workspace cimport close_arena, ints, open_arena, reset_arena, take
 
 
@@ -72,12 +72,12 @@ cdef class Problem:
                 return 0
         return locate_extra(<Group>member.group, scope, index, self.size + member.extra_start, arena)
 
-    cdef int count_gold(self, const Scope* scope, const Member* member, const char* gold) noexcept nogil:
+    cdef int count_chosen(self, const Scope* scope, const Member* member, const char* gold) noexcept nogil:
         cdef int row, literal, count = 0, cols = (<Group>member.group).cols
         cdef const int* literals = <int*>(<Group>member.group).literals.at(scope.factor - member.first_factor, 0)
         for row in scope.rows[:scope.shape.rows]:
             for literal in literals[row * cols:(row + 1) * cols]:
-                count += (gold[position_of_literal(literal)] != 0) == (literal >= 0)
+                count += gold[position_of_literal(literal)] == CHOSEN
         return count
 
     def widest(self, Py_ssize_t count):

@@ -8,8 +8,6 @@ from sparsemap._ext.rows cimport Entry, add_row_to, append, close_row, open_rows
 from sparsemap._ext.vectors cimport add_at, noise
 from sparsemap._ext.workspace cimport doubles, enlarged, ints, take
 
-cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
-
 
 cdef inline double slack_of(const Peeler* self, int limit, const double* x, double mass) noexcept nogil:
     return self.limits.tags[limit] * mass - row_dot(&self.limits, limit, x)
@@ -119,14 +117,14 @@ cdef int open_peeler(Peeler* self, Program* program) except -1 nogil:
     return import_rows(self)
 
 
-cdef void start_on_face(Peeler* self, double tie, const double* direction) noexcept nogil:
+cdef void start_on_face(Peeler* self, double tie, const double* direction, double nudge) noexcept nogil:
     cdef int i
     for i in range(self.limits.count):
         if self.states[i].room <= 10 * tie:
             set_tight(self, LIMIT, i, True)
-        self.states[i].room += NUDGE * slack_of(self, i, direction, 0)
+        self.states[i].room += nudge * slack_of(self, i, direction, 0)
     for i in range(self.size):
         set_tight(self, EMPTY, i, self.left[i] <= tie)
         if self.left[i] >= 1 - tie:
             set_tight(self, FULL, i, True)
-        self.left[i] += NUDGE * direction[i]
+        self.left[i] += nudge * direction[i]

@@ -11,7 +11,7 @@ from sparsemap._ext.face cimport Face, pack, packed_size
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Outcome
 from sparsemap._ext.problem cimport Group, Problem
-from sparsemap._ext.program cimport Input, Program, Softening, close_program, gold_at
+from sparsemap._ext.program cimport INVALID, Input, Program, Softening, close_program, gold_at
 from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, FORBIDDEN_GOLD, INFEASIBLE, SOLVED, STOPPED, Scope
 from sparsemap._ext.strategy cimport Request, solve_item
 from sparsemap._ext.vectors cimport list_above
@@ -114,7 +114,7 @@ cdef class SolveJob(Job):
         cdef const double* values = <const double*>program.input.gold
         cdef int i
         for i in range(self.problem.size):
-            codes[i] = 0 if values[i] == 0 else 1 if values[i] == 1 else 2
+            codes[i] = 0 if values[i] == 0 else 1 if values[i] == 1 else INVALID
         program.input.gold, program.input.gold_values = codes, values
         return 0
 

@@ -55,7 +55,10 @@ def in_one_library(values: Sequence[Any], name: str) -> tuple[Any, list[Array]]:
 
 def as_setting(value: Any) -> Array:
     """An input that has no gradient, as an array or tensor."""
-    return value.detach() if is_tensor(value) else np.asarray(value)
+    try:
+        return value.detach() if is_tensor(value) else np.asarray(value)
+    except ValueError as error:
+        raise ValueError("gold, masks and lengths must be rectangular: pad the items to one length") from error
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

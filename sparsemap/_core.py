@@ -15,7 +15,7 @@ from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
 from sparsemap._failures import explain
-from sparsemap._gold import Gold
+from sparsemap._gold import CHOSEN, INVALID, Gold
 from sparsemap._layout import Halves, Layout
 from sparsemap._memory import check_room
 from sparsemap._model import Model
@@ -135,7 +135,9 @@ def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
     for gold, value in zip(task.gold, values, strict=True):
         assert gold.literals is not None
         codes, negated = gold.encode(value, batch), gold.literals < 0
-        flipped = 1 - codes if real else codes ^ 1
+        if real and codes.dtype == np.int8:
+            codes = np.where(codes == CHOSEN, 1, codes)
+        flipped = 1 - codes if real else np.where(codes == INVALID, codes, codes == 0)
         joined[:, np.where(negated, ~gold.literals, gold.literals)] = np.where(negated, flipped, codes)
     return joined
 

@@ -49,7 +49,7 @@ def _conflict(model: Model, blamed: list[int]) -> str:
     if len(blamed) == 1:
         rule = model.factors[model.factor_at(blamed[0])[0]]._rule
         name = _factor_name(model, blamed[0])
-        return f"{name} is infeasible: with the parts that are neither padding nor -inf, it cannot be that {rule}"
+        return f"{name} is infeasible: the parts that are neither padding nor -inf cannot meet its rule, that {rule}"
     return f"the graph is infeasible; these factors conflict: {', '.join(_factor_name(model, n) for n in blamed)}"
 
 

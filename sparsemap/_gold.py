@@ -11,7 +11,7 @@ from sparsemap._arrays import Array, Numbers, Shape, broadcasts_to, expand, flat
 from sparsemap._ext.encoding import encode_choices
 from sparsemap._model import Setting
 
-INVALID = 2  # the code beside 0 and 1, which the core rejects unless it is in the padding
+INVALID, CHOSEN = 2, 4  # see program.pxd
 
 
 class Gold(NamedTuple):

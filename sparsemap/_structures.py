@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsemap import _dispatch
-from sparsemap._arrays import Array, Numbers, Shape, expand, is_tensor, library, like, take_along_rows
+from sparsemap._arrays import Array, Numbers, Shape, cast, detached, expand, is_tensor, library, like, take_along_rows
 from sparsemap._core import LINEAR, Task
 from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.kbest import KBestJob
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
 
 MAX_ENTRIES = 2**28  # in the result
+COARSE = 2.0**24
 
 
 def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, threads: int) -> list[Numbers] | None:
@@ -37,6 +38,14 @@ def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, 
 
 def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
     """Each structure's entries of the factor's `_labels`, with -1 for none, or its 0/1 parts; and its score."""
+    choices, terms, missing = _list_terms(factor, k)
+    xp = library(terms)
+    with np.errstate(over="ignore"):  # several fills can sum to -inf, which marks a missing structure
+        return choices, xp.where(missing, -math.inf, terms.sum(-1).clip(xp.finfo(terms.dtype).min))
+
+
+def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
+    """The choices, the scores of each structure's parts, and whether it is missing."""
     if factor._valued or not factor._has_map:
         raise ValueError(
             f"the k best need a compiled MAP oracle with 0/1 vertices, which {type(factor).__name__} lacks"
@@ -53,16 +62,18 @@ def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
         array = like(model_array, np.zeros(())) if array is None else like(model_array, array)
         pieces.append(expand(array, batch + shape).reshape((*batch, math.prod(shape))))
     flat, chosen = xp.concatenate(pieces, axis=-1), positions.reshape((*batch, k * positions.shape[-1]))
-    terms = take_along_rows(flat, chosen)
-    with np.errstate(over="ignore"):  # several fills can sum to -inf, which marks a missing structure
-        scores = terms.reshape(positions.shape).sum(-1).clip(xp.finfo(flat.dtype).min)
-    return choices, xp.where(missing, -math.inf, scores)
+    return choices, take_along_rows(flat, chosen).reshape(positions.shape), missing
 
 
 def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution:
-    choices, scores = k_best(factor, k)
-    count, xp = math.prod(factor._batch), library(scores)
-    probabilities = sparsemax(scores / temperature).reshape(count, k)
+    choices, given, missing = _list_terms(factor, k)
+    count, xp = math.prod(factor._batch), library(given)
+    terms = cast(given, xp.float32 if getattr(given, "is_mps", False) else xp.float64).clip(-1e35)
+    # Only differences matter. The coarse parts of the terms sum exactly, so fills that structures share cancel.
+    coarse = xp.round(detached(terms) / COARSE) * COARSE
+    totals = coarse.sum(-1)
+    scores = xp.where(missing, -math.inf, (totals - totals[..., :1]) + (terms - coarse).sum(-1))
+    probabilities = cast(sparsemax(scores / temperature), given.dtype).reshape(count, k)
     items, ranks = xp.where(probabilities > 0)
     choices = choices.reshape((count, *choices.shape[len(factor._batch) :]))
     return Distribution(factor, factor._batch, choices[items, ranks], probabilities[items, ranks], items)

@@ -37,7 +37,10 @@ class Distribution:
 
     @cached_property
     def parts(self) -> Array:
-        """Each structure shaped like one item's scores. The expectation of these is the marginals."""
+        """Each structure shaped like one item's scores, or in a graph, like the factor's variables.
+
+        Their expectation is the marginals, with the axis that a factor's `dim` names moved to the end.
+        """
         labels, parts = self._factor._labels, like(self.probabilities, self._choices)
         if labels is not None:
             parts = (parts[..., None] == like(self.probabilities, labels)).reshape(
@@ -47,6 +50,10 @@ class Distribution:
 
     def expectation(self, values: Any) -> Array:
         """For each item, the mean of `values`, which has a leading axis with one entry for each structure."""
+        if callable(values):
+            raise ValueError("expectation() takes values, not a function: apply yours to `structures` or `parts` first")
+        if isinstance(values, list | tuple) and any(map(is_tensor, values)):
+            values = library(values[0]).stack(values)
         values, weights, items = as_scores(values, "values"), self.probabilities, self.batch_index
         if values.ndim == 0 or len(values) != len(self):
             raise ValueError(

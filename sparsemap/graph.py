@@ -147,7 +147,7 @@ class FactorGraph:
         if not covered.all():
             raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {self._size} have none")
         options = checked_options(temperature, method, tol, max_iter, margin)
-        pieces = [self._gold_for(variables, as_setting(values)) for variables, values in gold.items()]
+        pieces = [self._gold_for(variables, values) for variables, values in gold.items()]
         batch, arrays = self._inputs()
         return _dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
 
@@ -206,11 +206,13 @@ class FactorGraph:
         return Solution(task, outputs, arrays)
 
     def _gold_for(self, variables: Variables, values: Array) -> Gold:
-        for factor in self._factors if values.ndim == self.batch_dims + variables.ndim - 1 else ():
-            if factor._labels is not None and np.array_equal(factor._given, variables._literals):
-                return factor._gold(values)._replace(literals=variables._literals.ravel())
+        paired = isinstance(values, tuple) and variables.ndim >= 3  # a labelled tree's heads and labels
+        if paired or as_setting(values).ndim == self.batch_dims + variables.ndim - 1:
+            for factor in self._factors:
+                if factor._labels is not None and np.array_equal(factor._given, variables._literals):
+                    return factor._gold(values)._replace(literals=variables._literals.ravel())
         real = any(factor._valued for factor in self._factors)
-        return dense_gold(values, variables.shape, real)._replace(literals=variables._literals.ravel())
+        return dense_gold(as_setting(values), variables.shape, real)._replace(literals=variables._literals.ravel())
 
     def _value_of(self, variables: Variables) -> Array:
         if len(self._values) != len(self._variables):

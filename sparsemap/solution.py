@@ -139,8 +139,8 @@ class Solution:
             return BitVector(np.empty(self._layout.size))
         if not self._task.model.alone:
             raise ValueError(
-                "only a graph with no factor, or one factor over all its variables, has a distribution: the marginals "
-                "of several factors need not be a mixture of whole structures"
+                "a graph has a distribution only with no factor, or with a single one (not one for each slice) over "
+                "all its variables, none negated: the marginals of several factors need not be a mixture of structures"
             )
         if not self._factors[0]._has_map:
             raise ValueError(f"{type(self._factors[0]).__name__} has fractional vertices, and so no distribution")

@@ -52,7 +52,10 @@ class Variables:
     def __getitem__(self, key: Any) -> Variables:
         parts = key if isinstance(key, tuple) else (key,)
         key = tuple([part.numpy(force=True) if is_tensor(part) else part for part in parts])
-        return Variables(self._graph, np.asarray(self._literals[key]))
+        try:
+            return Variables(self._graph, np.asarray(self._literals[key]))
+        except IndexError as error:
+            raise IndexError(f"{error}; these variables have shape {self.shape}, without any batch axes") from None
 
     def __invert__(self) -> Variables:
         return Variables(self._graph, np.asarray(~self._literals))

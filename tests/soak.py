@@ -4,13 +4,14 @@ import argparse
 import itertools
 import resource
 import sys
-import traceback
 from collections import Counter
+from functools import partial
 
 import numpy as np
-from trials import try_factor, try_graph
+from trials import try_factor, try_graph, try_larger
 
-BATCH = (40,)
+TRIALS = {"small": partial(try_factor, batch=(40,)), "graphs": try_graph, "larger": try_larger}
+TURNS = ["graphs", "small", "small"] * 4 + ["larger"]
 
 
 def main():
@@ -26,17 +27,15 @@ def main():
             choices.append(options[rng.integers(len(options))])
             return choices[-1]
 
-        kind = "graphs" if seed % 3 == 0 else "factors"
+        kind = TURNS[seed % len(TURNS)]
         try:
-            solved = try_graph(choose, rng) if kind == "graphs" else try_factor(choose, rng, BATCH)
+            solved = TRIALS[kind](choose, rng)
             counts[kind] += solved
             counts["infeasible"] += solved == 0
         except Exception as error:
             counts["failures"] += 1
-            where = traceback.extract_tb(error.__traceback__)[1].lineno
-            name = "graph" if kind == "graphs" else choices.pop(0)[0](choices[0]).name
-            print(f"seed {seed}, line {where}: {name} {choices}: {error!r:.150}", flush=True)
-        total = counts["graphs"] + counts["factors"]
+            print(f"seed {seed}: {kind} {choices}: {error!r:.200}", flush=True)
+        total = sum(counts[kind] for kind in TRIALS)
         if 10 * total // args.solves > reported:
             reported = 10 * total // args.solves
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

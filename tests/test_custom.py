@@ -199,3 +199,15 @@ def test_an_outside_extension_can_cimport_the_oracle(tmp_path, monkeypatch, rng)
         )
     assert_allclose(factor.topk(21)[1], -np.sort(-scores @ windows.T))
     assert_array_equal(factor.argmax(), windows[np.argmax(scores @ windows.T, 1)])
+
+
+@pytest.mark.parametrize("parts", [[0, 1, 2], [0, 1, 1]])
+def test_gold_gets_its_best_extra_parts(rng, parts):
+    vertices, extras = np.array(parts, float)[:, None], np.eye(3)
+    for _ in range(10):
+        scores, extra = rng.normal(size=1), rng.normal(size=3)
+        totals = vertices @ scores + extra
+        # With a part of 1: the middle vertex, and either the last or the mixture of the other two.
+        gold_score = max(totals[1], totals[2] if parts[2] == 1 else (totals[0] + totals[2]) / 2)
+        loss = sm.Custom(scores, enumerating_oracle(vertices, extras), extra).loss([1], temperature=0)
+        assert_allclose(loss, totals.max() - gold_score, atol=1e-8)

@@ -165,7 +165,8 @@ def test_entropy_has_a_finite_gradient_at_probability_zero():
     scores = torch.tensor([0.5, 0.5], dtype=torch.float64, requires_grad=True)
     dist = sm.BitVector(scores).solve().distribution()
     dist.entropy().backward()
-    assert len(dist) == 3
+    assert sorted(dist.probabilities.tolist()) == pytest.approx([0, 0.5, 0.5], abs=1e-15)
+    assert dist.probabilities.count_nonzero() == 2
     assert scores.grad.isfinite().all()
 
 
@@ -282,3 +283,17 @@ def test_worked_topk_sparsemax():
     dist = factor.topk_sparsemax(20)
     assert_array_equal(dist.structures, [[1, 0, 1], [1, 0, 0], [1, 1, 1], [1, 1, 0]])
     assert_allclose(dist.probabilities, [0.45, 0.35, 0.15, 0.05])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_topk_sparsemax_keeps_small_differences_between_large_totals(dtype):
+    """The first cell is on every path, and the diagonal one leads by 0.5 and 1."""
+    for shared in (1000, -1e9, -1e15, torch.finfo(dtype).min):
+        dist = sm.Alignment(torch.tensor([[shared, -0.5], [-1, 0]], dtype=dtype)).topk_sparsemax(3)
+        assert dist.probabilities.tolist() == [0.75, 0.25]
+
+
+def test_expectation_of_a_list_of_tensors():
+    scores = torch.tensor([1.0, 0.5], requires_grad=True)
+    dist = sm.Xor(scores).solve().distribution()
+    assert_allclose(dist.expectation([structure * scores for structure in dist.structures]).detach(), [0.75, 0.125])

@@ -123,3 +123,25 @@ def test_gold_may_not_point_into_the_padding():
 def test_items_with_no_parts(factor):
     assert_array_equal(factor.solve().value, [0, 0])
     assert factor.loss(factor.argmax()) == 0
+
+
+@pytest.mark.parametrize("junk", [1, -100])
+@pytest.mark.parametrize("kind", [sm.Alignment, sm.Matching])
+def test_dense_gold_in_padded_columns_is_ignored(kind, junk):
+    graph = sm.FactorGraph()
+    u = graph.variable_from(np.zeros((1, 2)))
+    graph.add(kind(u, (1, 1)))
+    assert graph.loss({u: [[1, junk]]}) == 0
+
+
+def test_labelled_gold_may_be_a_pair_in_a_graph(rng):
+    scores, heads, labels = rng.normal(size=(2, 2, 2, 3)), np.array([[0, 1], [2, 0]]), np.array([[1, 2], [0, 0]])
+    graph = sm.FactorGraph(batch_dims=1)
+    u = graph.variable_from(scores)
+    graph.add(sm.DepTree(u, labelled=True))
+    assert graph.loss({u: (heads, labels)}) == sm.DepTree(scores, labelled=True).loss(np.stack([heads, labels], -1))
+
+
+def test_a_list_of_lengths_is_not_taken_for_rows_and_columns():
+    with pytest.raises(ValueError, match="tuple of two"):
+        sm.Matching(np.zeros((2, 3, 4)), lengths=[3, 2])

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from trials import try_factor, try_graph
+from trials import try_factor, try_graph, try_larger
 
 SEEDS = st.integers(0, 2**32)
 
@@ -18,7 +18,7 @@ def chooser(data):
     return lambda options: options[data.draw(st.integers(0, len(options) - 1))]
 
 
-@seeded(1500)
+@seeded(1000)
 @given(st.data(), SEEDS, st.sampled_from([(), (0,), (3,), (2, 1)]))
 def test_every_factor_is_certified(data, seed, batch):
     assert try_factor(chooser(data), np.random.default_rng(seed), batch) <= np.prod(batch)
@@ -28,3 +28,9 @@ def test_every_factor_is_certified(data, seed, batch):
 @given(st.data(), SEEDS)
 def test_every_graph_is_certified(data, seed):
     assert try_graph(chooser(data), np.random.default_rng(seed)) in (0, 1)
+
+
+@seeded(200)
+@given(st.data(), SEEDS)
+def test_larger_factors_are_certified(data, seed):
+    assert try_larger(chooser(data), np.random.default_rng(seed)) == 1

@@ -143,6 +143,46 @@ def try_factor(choose, rng, batch):
     return len(cases_of)
 
 
+# Each takes a way to draw scores of any shape and a length, and returns the scores and a factor's builder.
+LARGER = [
+    lambda draw, n: (draw(n, n), sm.DepTree),
+    lambda draw, n: (draw(n, n + 1), partial(sm.DepTree, single_root=False)),
+    lambda draw, n: (draw(n, n), partial(sm.DepTree, projective=True)),
+    lambda draw, n: (draw(n // 2, n // 2, 3), partial(sm.DepTree, labelled=True)),
+    lambda draw, n: (draw(n, n), sm.Matching),
+    lambda draw, n: (draw(n + 3, n), partial(sm.Matching, partial=True)),
+    lambda draw, n: (draw(n, n + 3), partial(sm.Matching, budget=n // 2, exact=n % 2)),
+    lambda draw, n: (draw(2 * n, 5), partial(sm.Sequence, transitions=draw(5, 5))),
+    lambda draw, n: (draw(5 * n), partial(sm.Highlights, transitions=draw(5 * n - 1), budget=3 * n, exact=n % 2)),
+    lambda draw, n: (draw(3 * n), partial(sm.Highlights, transitions=draw(3 * n - 1))),
+    lambda draw, n: (draw(10 * n), partial(sm.Budget, budget=n, exact=n % 2)),
+    lambda draw, n: (draw(3 * n), sm.OrOut),
+    lambda draw, n: (draw(n, n), sm.SpanTree),
+    lambda draw, n: (draw(n, n + 5), sm.Alignment),
+    lambda draw, n: (n * draw(n), sm.Ranking),
+]
+
+
+def try_larger(choose, rng):
+    """Too large to enumerate: valid structures mix to the marginals, and the MAP oracle finds no improvement."""
+    make, n, scale, tied = choose(LARGER), choose([6, 9, 14, 21, 26]), choose(SCALES[:-2]), choose(BOTH)
+    scores, build = make(lambda *shape: scale * np.round(rng.normal(size=shape), 0 if tied else 15), n)
+    solution = build(scores).solve(method=choose(["auto", "auto", "active-set"]))
+    u, dist, slack = solution.marginals, solution.distribution(choose([None, 5])), 1e-7 + 1e-12 * scale * n
+    assert_allclose(dist.expectation(dist.parts), u, atol=1e-6 * np.abs(u).max(initial=1))
+    assert dist.probabilities.min() >= 0
+    assert_allclose(dist.probabilities.sum(), 1)
+    # A structure is valid if it passes for gold. Its loss then gives its score under the objective's gradient.
+    slopes = build(np.broadcast_to(scores - u, (len(dist), *u.shape)))
+    regrets = slopes.loss(dist.structures, temperature=0, reduction="none")
+    assert dist.probabilities @ regrets <= slack * n, "the duality gap is not zero"
+    grad = rng.normal(size=u.shape)
+    directions = (dist.parts - dist.parts[0]).reshape(len(dist), -1).T
+    product = solution.vjp(grad).ravel()
+    assert_allclose(directions @ np.linalg.lstsq(directions, product, rcond=None)[0], product, atol=1e-6)
+    return 1
+
+
 def try_graph(choose, rng):
     case = RandomGraph.draw(rng, 1.0, n_factors=choose([1, 2, 4, 6]))
     scale, tied, forbidden = choose(SCALES), choose(BOTH), choose([0, 0.1])

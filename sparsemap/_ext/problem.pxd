@@ -58,8 +58,8 @@ cdef class Problem:
         self, Scope* scope, const Member* member, Py_ssize_t item, int index, const char* real, Arena* arena
     ) except -1 nogil
 
-    # How many parts of the scope's rows are on in `gold`, those in dropped columns included.
-    cdef int count_gold(self, const Scope* scope, const Member* member, const char* gold) noexcept nogil
+    # How many parts of the scope's rows are CHOSEN in `gold`, those in dropped columns included.
+    cdef int count_chosen(self, const Scope* scope, const Member* member, const char* gold) noexcept nogil
 
     # A number that grows with the item's length.
     cdef int length_of(self, Py_ssize_t item) noexcept nogil

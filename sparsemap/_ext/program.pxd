@@ -19,6 +19,12 @@ cdef enum:
     FILL_SIZE = 1000000  # a score this far below zero, at temperature 1, may be a fill
 
 
+# Gold's codes besides 0 and 1.
+cdef enum:
+    INVALID = 2  # rejected, unless it is in the padding
+    CHOSEN = 4  # on, as the choice of a row that may stay empty; so it must not be in a padded column
+
+
 cdef enum BlockKind:
     BOX  # 0 <= u <= 1
     COUNT  # the same, and lower <= sum(u) <= upper; weights are 1
@@ -57,7 +63,7 @@ cdef struct Softening:
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
 cdef struct Input:
     Numbers scores
-    const char* gold  # 0, 1, or 2 for anything else; may be NULL
+    const char* gold  # may be NULL
     const double* gold_values  # the same as numbers, if some variables are real-valued; or NULL
     double margin
     double coldness  # 1 / temperature, or 1 at temperature 0

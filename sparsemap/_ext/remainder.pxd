@@ -67,4 +67,4 @@ cdef void deduct(Peeler* self, double probability) noexcept nogil
 cdef int import_rows(Peeler* self) except -1 nogil
 cdef double* part_vector(Peeler* self) except NULL nogil
 cdef int open_peeler(Peeler* self, Program* program) except -1 nogil
-cdef void start_on_face(Peeler* self, double tie, const double* direction) noexcept nogil
+cdef void start_on_face(Peeler* self, double tie, const double* direction, double nudge) noexcept nogil

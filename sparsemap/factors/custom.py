@@ -28,6 +28,7 @@ class Custom(Factor):
             its inner product with them, in the same shape. Vertices may hold any real numbers. With `extra` it
             takes and returns a pair. It may also be a compiled oracle; see `get_include`.
         extra: scores of parts that are not penalised, after the same batch axes, which may have length 1.
+            `lengths` does not crop them.
         batch_dims: how many leading axes are the batch; in a graph, one factor stands for each such slice.
         lengths: crops each item before the oracle sees it: one array for all its axes, or a tuple with an array
             or None for each.
@@ -36,7 +37,7 @@ class Custom(Factor):
     The compact form is the vertex.
     """
 
-    _rule = "the oracle finds a structure"
+    _rule = "a structure is one that the oracle returns"
     _is_structure = True
 
     def __init__(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from sparsemap._arrays import Numbers, Shape
 from sparsemap.factors.base import Factor
 
@@ -11,7 +13,8 @@ from sparsemap.factors.base import Factor
 class GridFactor(Factor):
     def _set_sides(self, shape: Shape, lengths: Any, mask: Any) -> None:
         for name, pair in (("lengths", lengths), ("mask", mask)):
-            if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            per_item = isinstance(pair, list) and bool(self._batch) and all(map(np.isscalar, pair))
+            if pair is not None and (per_item or not (isinstance(pair, tuple | list) and len(pair) == 2)):
                 raise ValueError(
                     f"{type(self).__name__}'s {name} must be a tuple of two: one for the rows and one for the columns"
                 )

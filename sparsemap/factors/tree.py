@@ -73,7 +73,10 @@ class DepTree(Factor):
         if n_labels == 0:
             raise ValueError("a labelled DepTree needs at least one label")
         if cols != n and (cols != n + 1 or not packed):
-            raise ValueError(f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols})")
+            hint = "" if labelled else "; if the last axis holds labels, pass labelled=True"
+            raise ValueError(
+                f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols}){hint}"
+            )
         if n > MAX_WORDS:
             raise ValueError(f"DepTree takes at most {MAX_WORDS} words, not {n}")
         self.projective, self.single_root, self.packed = bool(projective), bool(single_root), bool(packed)
