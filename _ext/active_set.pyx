@@ -7,6 +7,7 @@ from sparsemap._ext.face cimport HULL, Face, Hull, add_variable, close_cell
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
 from sparsemap._ext.spanning cimport span
+from sparsemap._ext.steadying cimport find_steady_candidate
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
 from sparsemap._ext.valued cimport add_values_to_face, check_maximal, mix_extra_values, mix_values
 from sparsemap._ext.vectors cimport add_at, dot, fill, noise, vectorised
@@ -27,6 +28,7 @@ from sparsemap._ext.vertices cimport (
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
+cdef int PATIENCE = 20  # steps that may fail to
 cdef double STALE = 0.12  # the full oracle runs again once the shortlist's gains fall to this share of its last
 cdef int RANDOM_STARTS = 4
 cdef int LISTABLE = 4  # dimensions of the face for each place in a vertex, past which no shortlist holds it
@@ -105,12 +107,15 @@ cdef vectorised update_marginals(ActiveSet* self) noexcept nogil:
         shifted[i] = scores[i] - weights[i] * marginals[i]
 
 
-cdef int find_candidate(ActiveSet* self, bint may_shortlist) except -1 nogil:
+cdef int find_candidate(ActiveSet* self, bint may_guess) except -1 nogil:
     """Any vertex that clearly improves will do. Only the full oracle can show that there is none."""
     cdef const Scope* scope = self.base.scope
     cdef double enough = max(self.base.tolerance, STALE * self.full_gain)
     cdef double listed_gain = 0
-    if self.has_shortlist and may_shortlist and call_oracle(self, True):
+    cdef bint swinging = self.base.iterations > 50 + 2 * self.hull.factor.size
+    if may_guess and swinging and find_steady_candidate(self):
+        return 1
+    if self.has_shortlist and may_guess and call_oracle(self, True):
         listed_gain = candidate_gain(self)
         if listed_gain > enough:
             return 1
@@ -151,7 +156,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
     cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
     cdef int j, status = STOPPED, idle = 0
     cdef double smallest_gap = INFINITY
-    self.scores, base.iterations = scores, 0
+    self.scores, self.centre_bound, base.iterations = scores, INFINITY, 0
     if self.hull.factor.size == 0:
         if not start(self):
             return INFEASIBLE
@@ -165,12 +170,12 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
         if base.tolerance == INFINITY:
             base.gap, status = 0, SOLVED
             break
-        if not find_candidate(self, base.iterations < limit):
+        if not find_candidate(self, base.iterations < limit and idle < PATIENCE):
             return INFEASIBLE
         base.gap = max(0.0, candidate_gain(self))
         idle = idle + 1 if smallest_gap <= base.gap <= ROUNDING else 0
         smallest_gap = min(smallest_gap, base.gap)
-        if base.gap <= base.tolerance or idle > 20:
+        if base.gap <= base.tolerance or idle > PATIENCE:
             status = SOLVED
             break
         if base.iterations >= limit or self.hull.factor.size >= MAX_VERTICES:

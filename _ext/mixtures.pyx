@@ -38,7 +38,7 @@ cdef class FaceJob(Job):
 
 
 cdef class MeasureJob(FaceJob):
-    """For faces that serve, writes a row of `sizes`: the number of structures, and of places in each."""
+    """Writes a row of `sizes`: the number of structures if the face serves, and whether the active set found it."""
 
     cdef View sizes
 
@@ -49,7 +49,8 @@ cdef class MeasureJob(FaceJob):
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef long long* sizes = <long long*>self.sizes.at(item, 0)
         if face.n_cells == 1 and (face.cells.kind == PEELED or (face.cells.kind == HULL and face.rows.count == 0)):
-            sizes[0], sizes[1] = face.cells.hull.factor.size, face.cells.hull.width + face.cells.hull.length
+            sizes[0] = face.cells.hull.factor.size
+        sizes[1] = face.spanned or face.cells.kind == HULL
         return 0
 
 

@@ -35,13 +35,13 @@ cdef int MAX_MISSING = 3  # directions that the neighbours may miss; each costs 
 
 cdef double nudge_size(const ActiveSet* self, double tie) noexcept nogil:
     """Well above both the tolerance and the oracle's rounding error."""
-    cdef double nudge = 100 * tie + 1e-14 * fabs(self.high[0])
+    cdef double nudge = 100 * tie + 1e-13 * fabs(self.high[0])
     cdef int part
     for part in parts_of(self, 0)[:self.hull.width]:
         if part >= 0:
-            nudge += 1e-14 * fabs(self.scores[part])
+            nudge += 1e-13 * fabs(self.scores[part])
     for part in range(self.hull.length):
-        nudge += 1e-14 * fabs(self.scores[part]) / self.hull.scale if self.hull.values[part] != 0 else 0
+        nudge += 1e-13 * fabs(self.scores[part]) / self.hull.scale if self.hull.values[part] != 0 else 0
     return nudge * self.hull.scale
 
 

@@ -94,6 +94,16 @@ cdef double candidate_gain(const ActiveSet* self) noexcept nogil:
     return reduced_score(self, self.hull.factor.size) - reduced_score(self, 0)
 
 
+cdef double dual_bound(const ActiveSet* self) noexcept nogil:
+    cdef const double* marginals = self.scratch.marginals
+    cdef double offset, squares = 0
+    cdef Py_ssize_t i
+    for i in range(size_of(self)):
+        offset = (marginals[i] - self.origin[i]) / self.hull.scale if self.hull.length else marginals[i]
+        squares += self.base.weights[i] * offset * offset
+    return self.reference + (reduced_score(self, self.hull.factor.size) + squares / 2)
+
+
 cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
     cdef Py_ssize_t j, width = self.hull.width, count = self.hull.factor.size
     cdef double* marks = self.scratch.marks

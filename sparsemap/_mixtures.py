@@ -41,10 +41,16 @@ class Mixtures:
         count = math.prod(task.batch)
         self._faces, sizes = saved.faces, np.zeros((count, 2), np.int64)
         self._starts = saved.report.reshape(count, N_COLUMNS)[:, Column.FACE].astype(np.int64)
-        if seed is None:
-            MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
-        if not sizes[:, 0].all():
-            self._solve_again(task, factor, seed, saved, np.flatnonzero(sizes[:, 0] == 0), threads)
+        MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
+        missing = (sizes[:, 0] == 0) | (seed is not None)
+        if missing.any():
+            # Under ties the engines can choose different faces, so an item keeps to its engine.
+            peeled = (sizes[:, 1] == 0) & (
+                task.options.method == "auto" and factor._priority > 0 and not factor._extras
+            )
+            for peel, items in ((True, missing & peeled), (False, missing & ~peeled)):
+                if items.any():
+                    self._solve_again(task, factor, seed, saved, np.flatnonzero(items), peel, threads)
             MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
         # An item that is all padding has no face, and one structure: the empty one.
         counts = np.maximum(sizes[:, 0], 1)
@@ -78,7 +84,7 @@ class Mixtures:
         job.run(len(self._starts), threads, pool)
 
     def _solve_again(
-        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: Numbers, threads: int
+        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: Numbers, peel: bool, threads: int
     ) -> None:
         batch, layout, count = task.batch, self.layout, len(self._starts)
         arrays = [a if a is None else expand(a, batch + s) for a, s in zip(saved.inputs, layout.shapes, strict=False)]
@@ -92,8 +98,7 @@ class Mixtures:
             )
             restricter.run(items.tolist(), 1, pool)
             scores = kept
-        can_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
-        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not can_peel)
+        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not peel)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
         (found, _), _, report, job = solve_items(
             problem, Task(task.model, batch, options), (scores, extra), None, threads, items.tolist()

@@ -187,3 +187,12 @@ def test_budget(rng, budget, scale, tied):
     assert_allclose(factor.solve().marginals, np.clip(scores - threshold, 0, 1), atol=1e-9)
     assert factor.argmax().sum() == budget
     assert scores @ factor.argmax() == pytest.approx(np.sort(scores)[-budget:].sum())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-4])
+def test_tiny_transitions_do_not_stall_the_active_set(rng, scale):
+    """They make the problem nearly a linear program. The marginals are then within their scale of uniform."""
+    tagger = sm.Sequence(scale * rng.normal(size=(42, 5)), scale * rng.normal(size=(5, 5)))
+    assert_allclose(tagger.solve(method="active-set").marginals, tagger.solve().marginals, atol=1e-7)
+    selection = sm.Highlights(scale * rng.normal(size=130), scale * rng.normal(size=129), 78, exact=True)
+    assert_allclose(selection.solve().marginals, 0.6, atol=20 * scale)

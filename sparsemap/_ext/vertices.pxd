@@ -32,6 +32,9 @@ cdef struct ActiveSet:
     double reference  # subtracted from every score
     double* solved  # factor^-1 (scores - reference)
     double* target  # spare
+    double* centre  # the marginals with the lowest dual bound; see steadying.pxd
+    double* trial
+    double centre_bound
     bint has_shortlist
     double full_gain  # of the last vertex from the full oracle
 
@@ -44,6 +47,9 @@ cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil
 
 # How much the candidate improves on the active vertices, at the current marginals.
 cdef double candidate_gain(const ActiveSet* self) noexcept nogil
+
+# If the candidate is the best vertex at the current marginals: an upper bound on the optimum, up to a constant.
+cdef double dual_bound(const ActiveSet* self) noexcept nogil
 
 # The candidate's new diagonal entry, or 0 if it is dependent. Its row of the factor is left in `target`.
 cdef double distance_from_hull(ActiveSet* self) noexcept nogil
