@@ -30,9 +30,9 @@ cdef class OracleJob(Job):
         cdef bint fills = False
         if not self.problem.open_scope(&scope, self.problem.members, item, 0, NULL, arena):
             return 0
-        size = scope.shape.rows * scope.shape.cols
+        size, scope.shape.space = scope.shape.rows * scope.shape.cols, &worker.space
         scores = doubles(arena, size)
-        spend(&worker.space, size * (10.0 + scope.shape.width / 4.0))
+        spend(&worker.space, size * (10.0 + scope.shape.width / 4.0) + <double>scope.extra_size * scope.shape.rows / 4)
         for i in range(size):
             scores[i] = read(source, scope.literals[i]) if scope.literals[i] != PADDING else -INFINITY
         if (

@@ -78,6 +78,7 @@ cdef int assemble(
             scope = program.scopes + program.n_scopes
             if not problem.open_scope(scope, member, item, index, real, arena):
                 continue
+            scope.shape.space = program.space
             if scope.extra_size:
                 position = load_extra(
                     scope, extra, problem.size, program.input.softening, program.input.coldness, arena,

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from sparsemap._ext.vectors cimport Bits, bits_of_maximum, fill, largest, lowest_bit, position_of, vectorised
+from sparsemap._ext.workspace cimport spend
 
 
 cdef inline void relax(Assignment* state, int row, double offset) noexcept nogil:
@@ -76,8 +77,8 @@ cdef inline void clear(Assignment* state) noexcept nogil:
     memset(state.row_of, -1, (state.n_cols + state.n_rows) * sizeof(int))
 
 
-cdef vectorised assign(Assignment* state, bint* feasible) noexcept nogil:
-    cdef int row, column, n_waiting = 0
+cdef vectorised match_greedily(Assignment* state, int* n_waiting) noexcept nogil:
+    cdef int row, column, count = 0
     cdef const double* line
     cdef double best
     clear(state)
@@ -90,28 +91,17 @@ cdef vectorised assign(Assignment* state, bint* feasible) noexcept nogil:
         if state.row_of[column] < 0 and best > -INFINITY:
             state.row_of[column], state.column_of[row] = row, column
         else:
-            state.waiting[n_waiting] = row
-            n_waiting += 1
-    feasible[0] = True
-    for row in state.waiting[:n_waiting]:
-        if not augment(state, &row, 1, state.partial, -INFINITY):
-            feasible[0] = False
-            return
+            state.waiting[count] = row
+            count += 1
+    n_waiting[0] = count
 
 
-cdef vectorised assign_count(Assignment* state, int count, bint* feasible) noexcept nogil:
-    """Each best path from any unmatched row gives the best matching with one more pair."""
-    cdef int row, n_waiting
-    clear(state)
-    feasible[0] = True
-    while count:
-        n_waiting, count = 0, count - 1
-        for row in range(state.n_rows):
-            state.waiting[n_waiting] = row
-            n_waiting += state.column_of[row] < 0
-        if not n_waiting or not augment(state, state.waiting, n_waiting, False, 0 if state.partial else -INFINITY):
-            feasible[0] = state.partial
-            return
+cdef vectorised match_one(Assignment* state, const int* row, bint* found) noexcept nogil:
+    found[0] = augment(state, row, 1, state.partial, -INFINITY)
+
+
+cdef vectorised match_any(Assignment* state, int n_waiting, bint* found) noexcept nogil:
+    found[0] = augment(state, state.waiting, n_waiting, False, 0 if state.partial else -INFINITY)
 
 
 cdef Assignment open_assignment(const double* scores, int rows, int cols, bint partial, void* scratch) noexcept nogil:
@@ -124,13 +114,29 @@ cdef Assignment open_assignment(const double* scores, int rows, int cols, bint p
     )
 
 
-cdef bint match_rows(Assignment* state) noexcept nogil:
-    cdef bint feasible
-    assign(state, &feasible)
-    return feasible
+cdef int match_rows(Assignment* state, Workspace* space) except -1 nogil:
+    cdef int i, n_waiting
+    cdef bint found
+    match_greedily(state, &n_waiting)
+    for i in range(n_waiting):
+        match_one(state, state.waiting + i, &found)
+        if not found:
+            return 0
+        spend(space, 0.25 * state.n_rows * state.n_cols)
+    return 1
 
 
-cdef bint match_count(Assignment* state, int count) noexcept nogil:
-    cdef bint feasible
-    assign_count(state, count, &feasible)
-    return feasible
+cdef int match_count(Assignment* state, int count, Workspace* space) except -1 nogil:
+    """Each best path from any unmatched row gives the best matching with one more pair."""
+    cdef int row, n_waiting
+    cdef bint found = True
+    clear(state)
+    while count and found:
+        n_waiting, count, found = 0, count - 1, False
+        for row in range(state.n_rows):
+            state.waiting[n_waiting] = row
+            n_waiting += state.column_of[row] < 0
+        if n_waiting:
+            match_any(state, n_waiting, &found)
+        spend(space, state.n_rows * state.n_cols)
+    return found or state.partial

@@ -174,7 +174,7 @@ cdef int open_window(Chain* self, Window* window, int first, int last, const Scr
     memset(window, 0, sizeof(Window))
     window.first, window.last = first, last
     window.scope.oracle, window.scope.extra = <void*>window_oracle, <double*>transitions(&self.lattice, first)
-    window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double))
+    window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double), self.base.space)
     window.solver = new_active_set(&window.scope, self.base.space, self.base.weights + first * k, shared)
     return 0
 

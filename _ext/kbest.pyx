@@ -97,7 +97,7 @@ cdef int solve_class(Search* search, const Node* node, int index, double* score)
             on = (i < node.n_own) != (i == index)
             search.constrained[node.splits[i].part], missing = search.forced if on else -INFINITY, missing + on
         node, index = node.parent, node.index
-    spend(search.space, search.size * (10.0 + scope.shape.width))
+    spend(search.space, search.size * (10.0 + scope.shape.width + scope.shape.cols * (scope.extra_size > 0)))
     if not (<Oracle>scope.oracle).best(&scope.shape, search.constrained, scope.extra, search.vertex, search.scratch):
         return 0
     score[0] = 0

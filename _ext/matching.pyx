@@ -45,7 +45,9 @@ cdef class MatchingOracle(Oracle):
         for j in range(many if shape.rows > shape.cols else 0):
             for i in range(few):
                 (<double*>state.scores)[i * many + j] = scores[j * few + i]
-        if not (match_rows(&state) if shape.settings == NULL else match_count(&state, budget_of(shape))):
+        if shape.settings == NULL and not match_rows(&state, shape.space):
+            return 0
+        if shape.settings != NULL and not match_count(&state, budget_of(shape), shape.space):
             return 0
         for i in range(few):
             if state.column_of[i] >= 0:

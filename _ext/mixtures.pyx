@@ -12,7 +12,10 @@ from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.peeling cimport pull_back_peeled, weigh_peeled
 from sparsemap._ext.triangle cimport solve_lower, solve_upper
 from sparsemap._ext.vectors cimport vectorised
+from sparsemap._ext.vertices cimport MAX_VERTICES
 from sparsemap._ext.workspace cimport doubles, spend
+
+MAX_STRUCTURES = MAX_VERTICES  # of a mixture that the active set finds
 
 ctypedef fused Real:
     float
@@ -38,7 +41,9 @@ cdef class FaceJob(Job):
 
 
 cdef class MeasureJob(FaceJob):
-    """Writes a row of `sizes`: the number of structures if the face serves, and whether the active set found it."""
+    """Writes a row of `sizes`: the number of structures if the face serves, whether the active set found it, and
+    otherwise a lower bound on its dimension.
+    """
 
     cdef View sizes
 
@@ -51,6 +56,7 @@ cdef class MeasureJob(FaceJob):
         if face.n_cells == 1 and (face.cells.kind == PEELED or (face.cells.kind == HULL and face.rows.count == 0)):
             sizes[0] = face.cells.hull.factor.size
         sizes[1] = face.spanned or face.cells.kind == HULL
+        sizes[2] = 0 if sizes[1] else face.size - face.n_cells - face.rows.count
         return 0
 
 

@@ -62,6 +62,7 @@ cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil:
     cdef Scope* scope = self.base.scope
     cdef const double* shifted = self.scratch.shifted
     cdef int found, count = self.hull.factor.size
+    cdef double passes = 10 + max(scope.shape.width, scope.shape.cols if scope.shape.extra_width else 0)
     cdef int* vertex
     if count == self.capacity:
         grow(self, (2 * count if count < 256 else count + count // 2) // 8 * 8 + 4)
@@ -76,7 +77,7 @@ cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil:
     if self.hull.length:
         keep_values(self)
     score_vertex(self, count)
-    spend(self.base.space, count * (1.0 * count + self.hull.length) + size_of(self) * (10.0 + scope.shape.width))
+    spend(self.base.space, count * (1.0 * count + self.hull.length) + size_of(self) * passes)
     return 1
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from sparsemap._arrays import Numbers, Shape, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
-from sparsemap._ext.mixtures import MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
+from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
 from sparsemap._ext.solve import Column, Status
 from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError
@@ -39,7 +39,7 @@ class Mixtures:
     def __init__(self, task: Task, factor: Factor, seed: int | None, saved: Saved, threads: int) -> None:
         self.batch, self.layout = task.batch, task.model.layout
         count = math.prod(task.batch)
-        self._faces, sizes = saved.faces, np.zeros((count, 2), np.int64)
+        self._faces, sizes = saved.faces, np.zeros((count, 3), np.int64)
         self._starts = saved.report.reshape(count, N_COLUMNS)[:, Column.FACE].astype(np.int64)
         MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
         missing = (sizes[:, 0] == 0) | (seed is not None)
@@ -48,6 +48,11 @@ class Mixtures:
             peeled = (sizes[:, 1] == 0) & (
                 task.options.method == "auto" and factor._priority > 0 and not factor._extras
             )
+            if sizes[~peeled, 2].max(initial=0) > MAX_STRUCTURES:
+                item = np.argmax(sizes[:, 2] * ~peeled)
+                raise MemoryError(
+                    f"{item_name(int(item), task.batch)}the mixture needs over {MAX_STRUCTURES} structures"
+                )
             for peel, items in ((True, missing & peeled), (False, missing & ~peeled)):
                 if items.any():
                     self._solve_again(task, factor, seed, saved, np.flatnonzero(items), peel, threads)

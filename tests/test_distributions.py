@@ -214,6 +214,8 @@ def test_errors(rng):
             sm.Xor([1.0, 2]).topk(k)
     with pytest.raises(ValueError, match="an entry for each"):
         sm.Xor([1.0, 1]).solve().distribution().expectation([1.0])
+    with pytest.raises(MemoryError, match="over 12000 structures"):
+        sm.Ranking(np.zeros(13_000)).solve().distribution()
     with pytest.raises(RuntimeError, match="takes a batch"):
         torch.vmap(lambda x: sm.Xor(x).solve().distribution().entropy())(torch.zeros(2, 3))
     with pytest.warns(sm.ConvergenceWarning), pytest.raises(sm.ConvergenceError, match="approximate"):

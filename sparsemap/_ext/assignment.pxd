@@ -1,5 +1,8 @@
 # The best bipartite matching, by shortest augmenting paths.
 
+from sparsemap._ext.workspace cimport Workspace
+
+
 # Rows are the shorter side. Each matched row is at a column that maximises score - price.
 cdef struct Assignment:
     Py_ssize_t n_rows
@@ -20,8 +23,8 @@ cdef struct Assignment:
 # Lays the state out in `scratch`, which holds 7 * cols doubles.
 cdef Assignment open_assignment(const double* scores, int rows, int cols, bint partial, void* scratch) noexcept nogil
 
-# Each of these fills column_of and row_of, with -1 for no partner, or returns False.
-cdef bint match_rows(Assignment* state) noexcept nogil
+# Each of these fills column_of and row_of, with -1 for no partner, or returns 0.
+cdef int match_rows(Assignment* state, Workspace* space) except -1 nogil
 
 # That many pairs, or if the matching is partial, at most that many.
-cdef bint match_count(Assignment* state, int count) noexcept nogil
+cdef int match_count(Assignment* state, int count, Workspace* space) except -1 nogil

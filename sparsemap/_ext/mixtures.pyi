@@ -1,6 +1,8 @@
 from sparsemap._arrays import Numbers
 from sparsemap._ext.jobs import Job
 
+MAX_STRUCTURES: int
+
 class MeasureJob(Job):
     def __init__(self, faces: Numbers, starts: Numbers, sizes: Numbers) -> None: ...
 

@@ -22,6 +22,7 @@ cdef struct Shape:
     int width  # places for parts in a vertex
     int extra_width  # places for extra parts, which follow
     size_t scratch  # bytes that `Oracle.best` needs
+    Workspace* space  # set before that is called; a long search can `spend` from it, which lets Ctrl-C through
 
 
 cdef struct Projector

@@ -12,6 +12,7 @@ from sparsemap._ext.sequence import SequenceOracle
 from sparsemap.factors.base import Factor, column_labels, given_once
 
 MAX_TAGS = 4096
+MAX_STEPS = 2**31  # positions times tags squared; one pass over them cannot be interrupted
 
 
 class Sequence(Factor):
@@ -48,6 +49,8 @@ class Sequence(Factor):
         n, k = self._attach(scores, 2)
         if k > MAX_TAGS or (k == 0 and n > 0):
             raise ValueError(f"Sequence takes from 1 to {MAX_TAGS} tags, not {k}")
+        if n * k * k > MAX_STEPS:
+            raise ValueError(f"a Sequence with {k} tags has at most {MAX_STEPS // k**2} positions, not {n}")
         transitions = as_scores(given_once("transitions", transitions, additionals), "transitions")
         steps = max(n - 1, 0)
         if tuple(transitions.shape) == (steps * k * k,):

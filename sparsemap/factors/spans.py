@@ -10,7 +10,7 @@ from sparsemap._arrays import Numbers, Shape
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.spans import SpanOracle
 from sparsemap.factors.base import Factor, cached_if_small
-from sparsemap.factors.tree import MAX_WORDS
+from sparsemap.factors.tree import MAX_CHART_WORDS
 
 _last_and_first = cached_if_small(lambda shape: np.tril_indices(shape[0]))
 
@@ -33,8 +33,10 @@ class SpanTree(Factor):
 
     def __init__(self, scores: Any, lengths: Any = None, *, mask: Any = None) -> None:
         n, cols = self._attach(scores, 2)
-        if cols != n or n > MAX_WORDS:
-            raise ValueError(f"SpanTree needs scores of shape (..., n, n) with n up to {MAX_WORDS}, not {(n, cols)}")
+        if cols != n or n > MAX_CHART_WORDS:
+            raise ValueError(
+                f"SpanTree needs scores of shape (..., n, n) with n up to {MAX_CHART_WORDS}, not {(n, cols)}"
+            )
         (last, first), square = _last_and_first((n, n)), self._literals
         self._literals = np.ascontiguousarray(square[:, None, first, last])
         if self._graph is not None:

@@ -14,6 +14,7 @@ from sparsemap._gold import INVALID, Gold, labelled_gold
 from sparsemap.factors.base import Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
+MAX_CHART_WORDS = 1024  # one pass over a chart is cubic, and cannot be interrupted
 EMPTY_WORDS = int(Trim.EMPTY_WORDS)
 
 _oracle = cache(TreeOracle)
@@ -77,8 +78,8 @@ class DepTree(Factor):
             raise ValueError(
                 f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols}){hint}"
             )
-        if n > MAX_WORDS:
-            raise ValueError(f"DepTree takes at most {MAX_WORDS} words, not {n}")
+        if n > (most := MAX_CHART_WORDS if projective else MAX_WORDS):
+            raise ValueError(f"a {'projective ' * bool(projective)}DepTree takes at most {most} words, not {n}")
         self.projective, self.single_root, self.packed = bool(projective), bool(single_root), bool(packed)
         self._priority = 0 if projective else 1
         if cols != n or not packed or labelled:
