@@ -129,8 +129,13 @@ class Solution:
         return solution_graph(self, words, columns, item)
 
     def __repr__(self) -> str:
-        shapes = ", ".join(str(tuple(marginals.shape)) for marginals in self._marginals[: self._layout.n_scores])
-        return f"Solution(marginals of shape {shapes})"
+        arrays = self.marginals if self._layout.n_scores > 1 else [self.marginals]
+        facts = ["marginals of shape " + ", ".join(str(tuple(array.shape)) for array in arrays)]
+        if not is_tensor(self._report):  # under torch.func the values cannot be read
+            facts.append(f"{sum(int((array != 0).sum()) for array in arrays)} non-zero")
+            stopped = np.count_nonzero(self._report[..., Column.STATUS] != Status.solved)
+            facts.append(f"{stopped} not converged" if stopped else "converged")
+        return f"Solution({', '.join(facts)})"
 
     def _only_factor(self) -> Factor:
         if not self._factors:

@@ -89,3 +89,12 @@ def test_one_budget_for_each_item_along_any_axis(rng):
 def test_fractional_knapsack():
     # By value for cost, the first item fits whole and then half of the second.
     assert_allclose(sm.Knapsack([3, 4, 1], costs=[1, 2, 1], budget=2).argmax(), [1, 0.5, 0], atol=1e-9)
+
+
+def test_reprs():
+    tree = sm.DepTree([[5.0, 0], [0, 5]], lengths=2)
+    assert repr(tree) == (
+        "DepTree(scores of shape (2, 2), labelled=False, projective=False, single_root=True, packed=True, lengths=...)"
+    )
+    assert repr(tree.solve()) == "Solution(marginals of shape (2, 2), 4 non-zero, converged)"
+    assert repr(tree.solve().distribution()) == "Distribution(2 structures of DepTree)"

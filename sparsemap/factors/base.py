@@ -127,8 +127,12 @@ class Factor(Settings):
 
     def __repr__(self) -> str:
         if self._graph is None:
-            return f"{type(self).__name__}(scores of shape {tuple(self._move_axis(self._scores, back=True).shape)})"
-        return f"{type(self).__name__}(variables of shape {self._given.shape})"
+            scope = f"scores of shape {tuple(self._move_axis(self._scores, back=True).shape)}"
+        else:
+            scope = f"variables of shape {self._given.shape}"
+        flags = [f"{name}={value}" for name, value in vars(self).items() if name[0] != "_" and isinstance(value, bool)]
+        given = dict.fromkeys(name.split()[-1] for name in self._settings)
+        return f"{type(self).__name__}({', '.join([scope, *flags, *(f'{name}=...' for name in given)])})"
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         """Describe the factor to the core, given the values of its settings."""
