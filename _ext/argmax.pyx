@@ -70,5 +70,6 @@ cdef class ArgmaxJob(OracleJob):
             return 0
         for i in vertex[:scope.shape.width]:
             if i >= 0:
-                choices[scope.literals[i] // cols] = 1 if labels == NULL else labels[scope.literals[i]]
+                i = scope.literals[i]
+                choices[i if labels == NULL else i // cols] = 1 if labels == NULL else labels[i]
         return 1

@@ -20,18 +20,21 @@ cdef inline void relax(Assignment* state, int row, double offset) noexcept nogil
         reach[j] = max(reach[j], candidate)
 
 
-cdef inline bint augment(Assignment* state, const int* starts, int count, bint may_drop, double least) noexcept nogil:
-    """Dijkstra's search from unmatched rows, for a path that gains more than `least` or ends with a row dropped."""
+cdef inline bint augment(Assignment* state, int start, const int* offers, bint may_drop, double least) noexcept nogil:
+    """Dijkstra's search for a path that gains more than `least`, or ends with a row dropped.
+
+    It starts from one unmatched row, and also from the one that `offers` may hold for each column.
+    """
     cdef Py_ssize_t j, n = state.n_cols
     cdef double* reach = state.reach
     cdef double* open_prices = state.open_prices
     cdef long long* via = state.via
     cdef double gain, offset = 0, exit_gain = least
-    cdef int i, column, row = starts[0], exit_row = -1, n_settled = 0
+    cdef int i, column, row = start, exit_row = -1, n_settled = 0
     for j in range(n):
         reach[j], open_prices[j] = -INFINITY, state.prices[j]
-    for i in starts[1:count]:
-        relax(state, i, 0)
+    for j in range(0 if offers == NULL else n):
+        reach[j], via[j] = state.scores[offers[j] * n + j] - open_prices[j], offers[j]
     while True:
         relax(state, row, offset)
         if may_drop and offset > exit_gain:
@@ -96,12 +99,22 @@ cdef vectorised match_greedily(Assignment* state, int* n_waiting) noexcept nogil
     n_waiting[0] = count
 
 
-cdef vectorised match_one(Assignment* state, const int* row, bint* found) noexcept nogil:
-    found[0] = augment(state, row, 1, state.partial, -INFINITY)
+cdef vectorised match_one(Assignment* state, int row, bint* found) noexcept nogil:
+    found[0] = augment(state, row, NULL, state.partial, -INFINITY)
 
 
-cdef vectorised match_any(Assignment* state, int n_waiting, bint* found) noexcept nogil:
-    found[0] = augment(state, state.waiting, n_waiting, False, 0 if state.partial else -INFINITY)
+cdef vectorised match_any(Assignment* state, bint* found) noexcept nogil:
+    """`waiting` holds each column's best unmatched row, which is found anew once that row is matched."""
+    cdef Py_ssize_t row, j, n = state.n_cols
+    cdef int* offers = state.waiting
+    for j in range(n):
+        if offers[j] < 0 or state.column_of[offers[j]] >= 0:
+            offers[j] = -1
+            for row in range(state.n_rows):
+                if state.column_of[row] < 0:
+                    if offers[j] < 0 or state.scores[row * n + j] > state.scores[offers[j] * n + j]:
+                        offers[j] = row
+    found[0] = offers[0] >= 0 and augment(state, offers[0], offers, False, 0 if state.partial else -INFINITY)
 
 
 cdef Assignment open_assignment(const double* scores, int rows, int cols, bint partial, void* scratch) noexcept nogil:
@@ -119,7 +132,7 @@ cdef int match_rows(Assignment* state, Workspace* space) except -1 nogil:
     cdef bint found
     match_greedily(state, &n_waiting)
     for i in range(n_waiting):
-        match_one(state, state.waiting + i, &found)
+        match_one(state, state.waiting[i], &found)
         if not found:
             return 0
         spend(space, 0.25 * state.n_rows * state.n_cols)
@@ -128,15 +141,11 @@ cdef int match_rows(Assignment* state, Workspace* space) except -1 nogil:
 
 cdef int match_count(Assignment* state, int count, Workspace* space) except -1 nogil:
     """Each best path from any unmatched row gives the best matching with one more pair."""
-    cdef int row, n_waiting
     cdef bint found = True
     clear(state)
+    memset(state.waiting, -1, state.n_cols * sizeof(int))
     while count and found:
-        n_waiting, count, found = 0, count - 1, False
-        for row in range(state.n_rows):
-            state.waiting[n_waiting] = row
-            n_waiting += state.column_of[row] < 0
-        if n_waiting:
-            match_any(state, n_waiting, &found)
+        count -= 1
+        match_any(state, &found)
         spend(space, state.n_rows * state.n_cols)
     return found or state.partial

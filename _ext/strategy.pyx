@@ -13,10 +13,12 @@ from sparsemap._ext.problem cimport Problem
 from sparsemap._ext.program cimport Softening, close_program
 from sparsemap._ext.projector cimport SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
+from sparsemap._ext.ties cimport add_tight_rows
 from sparsemap._ext.workspace cimport doubles
 
 cdef double NEWTON_TOLERANCE = 1e-10
 cdef long long NEWTON_STEPS = 3000
+cdef int AFFORDABLE_FACE = 500  # variables, for the active set
 cdef double WARM = 1e6  # a size of scores, over the temperature, that the engines handle well
 
 
@@ -78,14 +80,19 @@ cdef int solve(const Request* request, Program* program, Face* face, Outcome* ou
     cdef bint oracles_only = request.has_oracle and not program.input.penalised
     cdef int status = attempt(request, program, face, oracles_only, outcome)
     cdef Softening* softening = &program.input.softening
+    cdef bint tied, may_peel
     cdef double mass, last_mass = 0
     if status == STOPPED and request.limit < 0 and request.has_oracle and program.scopes.projector == NULL:
         close_program(program)
         status = attempt(request, program, face, True, outcome)
     while status <= STOPPED and program.size:
         finish(program, face, outcome.residual)
+        tied = status == SOLVED and program.input.penalised and outcome.residual <= NEWTON_TOLERANCE
+        tied = tied and add_tight_rows(program, face)
         if request.listing and program.scopes.projector == NULL:
-            if peel(program, face, tie_for(program, outcome.residual), request.listing):
+            # Under ties an earlier solve may have found fewer tight rows. The active set covers any such face.
+            may_peel = not tied or face.size > AFFORDABLE_FACE
+            if may_peel and peel(program, face, tie_for(program, outcome.residual), request.listing):
                 break
             close_program(program)
             status = attempt(request, program, face, True, outcome)

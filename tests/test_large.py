@@ -196,3 +196,16 @@ def test_tiny_transitions_do_not_stall_the_active_set(rng, scale):
     assert_allclose(tagger.solve(method="active-set").marginals, tagger.solve().marginals, atol=1e-7)
     selection = sm.Highlights(scale * rng.normal(size=130), scale * rng.normal(size=129), 78, exact=True)
     assert_allclose(selection.solve().marginals, 0.6, atol=20 * scale)
+
+
+@pytest.mark.parametrize("single_root", [False, True])
+def test_gradients_under_ties_stay_in_the_tree_polytope(rng, single_root):
+    """A set of words can be tight by coincidence. The active set's structures span all the directions that exist."""
+    scores = 1000 * np.round(rng.normal(size=(2000, 12, 12)))
+    solution = sm.DepTree(scores, single_root=single_root).solve()
+    products = solution.vjp(rng.normal(size=scores.shape)).reshape(len(scores), -1)
+    dist = sm.DepTree(scores, single_root=single_root).solve(method="active-set").distribution(seed=0)
+    parts = np.split(dist.parts.reshape(len(dist), -1), np.flatnonzero(np.diff(dist.batch_index)) + 1)
+    for trees, product in zip(parts, products, strict=True):
+        directions = (trees - trees[0]).T
+        assert_allclose(directions @ np.linalg.lstsq(directions, product, rcond=None)[0], product, atol=1e-6)

@@ -19,3 +19,6 @@ cdef struct Limits:
 
 # Leaves the solution in program.marginals, and returns a Status. `face` is used as scratch.
 cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil
+
+# Ask each lazy scope for rows that the marginals violate by more than `slack`. Returns whether there are any.
+cdef int add_violated(Program* program, double slack) except -1 nogil
