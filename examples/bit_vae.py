@@ -18,7 +18,7 @@ from arff import without_comment
 from files import InputError, numbered_lines, run
 from torch import Tensor, nn
 from torch.distributions import Bernoulli
-from training import command_line, fit, positive, seed_everything
+from training import command_line, fit, parse_with_files, positive, seed_everything
 
 from sparsemap import BitVector, Distribution
 
@@ -144,12 +144,8 @@ def train_and_test(untrained: Autoencoder, train: Tensor, dev: Tensor, test: Ten
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=12)
-    options.add_argument("--train", type=Path, metavar="FILE")
-    options.add_argument("--test", type=Path, metavar="FILE")
     options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
-    args = options.parse_args(argv)
-    if [args.train, args.test, args.labels].count(None) not in (0, 3):
-        options.error("give all of --train, --test and --labels, or none")
+    args = parse_with_files(options, argv, ("train", "test"), "labels")
     seed_everything(args.seed)
     items, test = load(args)
     items, held_out = items[torch.randperm(len(items))], len(items) // multilabel.DEV_EVERY

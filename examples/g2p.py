@@ -6,7 +6,6 @@ sequences have any probability, so beam search can often list them all.
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -14,7 +13,7 @@ from files import run
 from layers import BiLSTM, pad
 from lexicon import Entry, generate_lexicon, read_lexicon
 from torch import Tensor, nn
-from training import command_line, fit, in_groups, positive, seed_everything, shuffled_groups
+from training import SPLITS, command_line, fit, in_groups, parse_with_files, positive, seed_everything, shuffled_groups
 
 from sparsemap import constrained_softmax, constrained_sparsemax, entmax, entmax_loss
 from sparsemap.decoding import Certificate, SearchResult, beam_search
@@ -135,16 +134,12 @@ def train_model(
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=20)
-    for name in ("train", "dev", "test"):
-        options.add_argument(f"--{name}", type=Path, metavar="FILE")
     options.add_argument("--mappings", nargs="+", choices=ALPHAS, default=list(ALPHAS), help="default: all")
     options.add_argument("--smoothing", type=float, default=0.0, help="label smoothing; default: none")
     options.add_argument("--fertility", type=float, help="the most attention that a letter gets over a whole word")
     options.add_argument("--beam", type=positive, default=5, help="default: %(default)s")
-    args = options.parse_args(argv)
+    args = parse_with_files(options, argv, SPLITS)
     paths = [args.train, args.dev, args.test]
-    if paths.count(None) not in (0, 3):
-        options.error("give all of --train, --dev and --test, or none")
     if not 0 <= args.smoothing < 1:
         options.error("--smoothing must be at least 0 and below 1")
     if args.fertility is not None and not args.fertility > 0:

@@ -6,13 +6,12 @@ out to choose each model's epoch and threshold. --models adds sparsemax with its
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from arff import Dataset, read_arff
 from files import InputError, run
 from torch import Tensor, nn
-from training import command_line, fit, positive, seed_everything
+from training import command_line, fit, parse_with_files, positive, seed_everything
 
 from sparsemap import (
     FactorGraph,
@@ -169,15 +168,11 @@ def train_and_test(kind: type[Independent], train: Dataset, dev: Dataset, test: 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=24)
-    options.add_argument("--train", type=Path, metavar="FILE")
-    options.add_argument("--test", type=Path, metavar="FILE")
     options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
     options.add_argument(
         "--models", nargs="+", choices=MODELS, default=["logistic", "pairwise"], help="default: %(default)s"
     )
-    args = options.parse_args(argv)
-    if [args.train, args.test, args.labels].count(None) not in (0, 3):
-        options.error("give all of --train, --test and --labels, or none")
+    args = parse_with_files(options, argv, ("train", "test"), "labels")
     seed_everything(args.seed)
     labelled, test = load(args)
     order, held_out = torch.randperm(len(labelled.labels)), len(labelled.labels) // DEV_EVERY

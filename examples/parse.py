@@ -15,7 +15,17 @@ from files import InputError, run
 from layers import ArcScorer, BiLSTM, SharedDropout, pad
 from matrix_tree import crf_loss
 from torch import Tensor, nn
-from training import command_line, fit, in_groups, process_group, rank, seed_everything, shuffled_groups
+from training import (
+    SPLITS,
+    command_line,
+    fit,
+    in_groups,
+    parse_with_files,
+    process_group,
+    rank,
+    seed_everything,
+    shuffled_groups,
+)
 from treebank import UNKNOWN_HEAD, Sentence, Word, format_prediction, generate_treebank, read_treebank
 
 from sparsemap import DepTree
@@ -102,14 +112,10 @@ def load(args: argparse.Namespace) -> tuple[list[Sentence], list[Sentence], list
 
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     options = command_line(__doc__, epochs=40)
-    for name in ("--train", "--dev", "--test"):
-        options.add_argument(name, type=Path, metavar="FILE")
     options.add_argument("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s")
     options.add_argument("--output", type=Path, metavar="FILE", help="where to write the parsed test set")
-    args = options.parse_args(argv)
+    args = parse_with_files(options, argv, SPLITS)
     inputs = [path.resolve() for path in (args.train, args.dev, args.test) if path]
-    if len(inputs) not in (0, 3):
-        options.error("give all of --train, --dev and --test, or none")
     if args.output and args.output.resolve() in inputs:
         options.error("--output would overwrite an input file")
     return args

@@ -12,9 +12,8 @@ import torch
 from files import InputError, numbered_lines
 from layers import pad
 from torch import Tensor, nn
-from training import fit, in_groups, seed_everything, shuffled_groups
+from training import SPLITS, fit, in_groups, parse_with_files, seed_everything, shuffled_groups
 
-SPLITS = ("train", "dev", "test")
 SENTIMENTS = ("0", "1")
 RELATIONS = ("entailment", "neutral", "contradiction")
 PAIR_COLUMNS = ("sentence_a", "sentence_b", "entailment_judgment")
@@ -81,12 +80,8 @@ def options_and_splits(
     generate: Callable[[], Item],
 ) -> tuple[argparse.Namespace, list[list[Item]]]:
     """Adds the three file options and parses the command line. Without files, the splits are generated."""
-    for name in SPLITS:
-        options.add_argument(f"--{name}", type=Path, metavar="FILE")
-    args = options.parse_args(argv)
+    args = parse_with_files(options, argv, SPLITS)
     paths = [getattr(args, name) for name in SPLITS]
-    if paths.count(None) not in (0, 3):
-        options.error("give all of --train, --dev and --test, or none")
     seed_everything(args.seed)
     if args.train:
         return args, [read(path) for path in paths]

@@ -7,6 +7,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -17,6 +18,8 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
 Model = TypeVar("Model", bound=nn.Module)
+
+SPLITS = ("train", "dev", "test")
 
 
 def positive(text: str) -> int:
@@ -31,6 +34,18 @@ def command_line(description: str | None, *, epochs: int) -> argparse.ArgumentPa
     parser.add_argument("--epochs", type=positive, default=epochs, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     return parser
+
+
+def parse_with_files(
+    options: argparse.ArgumentParser, argv: Sequence[str] | None, files: Sequence[str], *also: str
+) -> argparse.Namespace:
+    """Adds an option for each file. Those and the options named in `also` must be given all together, or not at all."""
+    for name in files:
+        options.add_argument(f"--{name}", type=Path, metavar="FILE")
+    args, names = options.parse_args(argv), [*files, *also]
+    if len({getattr(args, name) is None for name in names}) > 1:
+        options.error(f"give all of --{', --'.join(names[:-1])} and --{names[-1]}, or none")
+    return args
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import g2p
 import mappings_figure
 import multilabel
 import pytest
+import test_examples
 import torch
 from files import InputError
 from lexicon import Entry, read_lexicon
@@ -13,13 +14,7 @@ from torch.testing import assert_close
 
 import sparsemap as sm
 
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+one_thread = test_examples.one_thread
 
 
 def printed(name, text):
