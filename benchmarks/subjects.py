@@ -104,6 +104,16 @@ def best_few(scores: np.ndarray) -> Timed:
     return fastest(select, BUDGET)
 
 
+def table(scores: Any) -> sm.Factor:
+    """Two variables that prefer nearby states."""
+    states = np.arange(scores.shape[-1] // 2)
+    return sm.Table([scores[..., : len(states)], scores[..., len(states) :]], -0.1 * np.abs(states - states[:, None]))
+
+
+def best_tenth(scores: np.ndarray) -> np.ndarray:
+    return scores.argsort().argsort() >= len(scores) - tenth(scores)
+
+
 VECTORS = (10,), (100,), (1000,)
 SUBJECTS = [
     Subject(
@@ -159,7 +169,7 @@ SUBJECTS = [
         VECTORS,
         {"marginals": clarabel(lambda s: programs.budget(s, 2 * tenth(s)))},
     ),
-    Subject("highlights", lambda s, t: sm.Highlights(s, t, 2 * tenth(s)), ((10,), (50,), (500,)), {}, ()),
+    Subject("highlights", lambda s, t: sm.Highlights(s, t, s.shape[-1] // 2, True), ((10,), (51,), (512,)), {}, ()),
     Subject(
         "ranking",
         sm.Ranking,
@@ -171,4 +181,8 @@ SUBJECTS = [
     ),
     Subject("span tree", sm.SpanTree, square(25), {"argmax": torch_struct("TreeCRF")}),
     Subject("alignment", sm.Alignment, square(25)),
+    Subject("pairs", lambda s, w: sm.Pair(s[..., 0], s[..., 1], w), tuple((*n, 2) for n in VECTORS), {}, ()),
+    Subject("table", table, ((8,), (34,), (108,))),
+    Subject("linear", lambda s: sm.Linear(s, np.tri(5, s.shape[-1], tenth(s)), upper=tenth(s)), VECTORS),
+    Subject("custom, in Python", lambda s: sm.Custom(s, best_tenth, batch_dims=s.ndim - 1), VECTORS),
 ]

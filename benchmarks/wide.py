@@ -52,7 +52,7 @@ def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str
 
     for interface, given in (("NumPy", arrays), ("torch", tensors)):
         yield "argmax", interface, lambda given=given: build(*given).argmax()
-        if subject.name not in ("knapsack", "ranking"):
+        if factor._has_map and not factor._valued:
             yield "topk", interface, lambda given=given: build(*given).topk(5)
     yield "solve", "NumPy", lambda: build(*arrays).solve()
     yield "backward", "NumPy", lambda: build(*arrays).solve().vjp(arrays[0])
@@ -60,7 +60,7 @@ def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str
     yield "backward", "graph", lambda: torch.autograd.grad(graph(tensors).solve().marginals, tensors, grad)
     yield "solve_map", "graph", lambda: graph(arrays).solve_map()
     gold = torch.tensor(factor.argmax())
-    if subject.name != "knapsack":
+    if factor._has_map:
         yield "loss", "torch", lambda: torch.autograd.grad(build(*tensors).loss(gold), tensors)
         yield "distribution", "NumPy", lambda: build(*arrays).solve().distribution().structures
 
