@@ -112,7 +112,7 @@ cdef int find_candidate(ActiveSet* self, bint may_guess) except -1 nogil:
     cdef const Scope* scope = self.base.scope
     cdef double enough = max(self.base.tolerance, STALE * self.full_gain)
     cdef double listed_gain = 0
-    cdef bint swinging = self.base.iterations > 50 + 2 * self.hull.factor.size
+    cdef bint swinging = scope.extra_size > 0 and self.base.iterations > 50 + 2 * self.hull.factor.size
     if may_guess and swinging and find_steady_candidate(self):
         return 1
     if self.has_shortlist and may_guess and call_oracle(self, True):

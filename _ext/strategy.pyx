@@ -18,7 +18,6 @@ from sparsemap._ext.workspace cimport doubles
 
 cdef double NEWTON_TOLERANCE = 1e-10
 cdef long long NEWTON_STEPS = 3000
-cdef int AFFORDABLE_FACE = 500  # variables, for the active set
 cdef double WARM = 1e6  # a size of scores, over the temperature, that the engines handle well
 
 
@@ -76,11 +75,21 @@ cdef int attempt(
     return status
 
 
+cdef bint suits_peeling(const Scope* scope, const Face* face, bint tied) noexcept nogil:
+    """On a sparse face of a long sentence, peeling keeps running into lazy rows, and the active set is cheap.
+
+    Under ties an earlier solve may have found fewer tight rows, and only the active set covers any such face.
+    """
+    if not scope.lazy or face.size > max(500, 8 * scope.shape.rows):
+        return True
+    return scope.shape.rows <= 36 and not tied
+
+
 cdef int solve(const Request* request, Program* program, Face* face, Outcome* outcome) except -1 nogil:
     cdef bint oracles_only = request.has_oracle and not program.input.penalised
     cdef int status = attempt(request, program, face, oracles_only, outcome)
     cdef Softening* softening = &program.input.softening
-    cdef bint tied, may_peel
+    cdef bint tied
     cdef double mass, last_mass = 0
     if status == STOPPED and request.limit < 0 and request.has_oracle and program.scopes.projector == NULL:
         close_program(program)
@@ -90,9 +99,9 @@ cdef int solve(const Request* request, Program* program, Face* face, Outcome* ou
         tied = status == SOLVED and program.input.penalised and outcome.residual <= NEWTON_TOLERANCE
         tied = tied and add_tight_rows(program, face)
         if request.listing and program.scopes.projector == NULL:
-            # Under ties an earlier solve may have found fewer tight rows. The active set covers any such face.
-            may_peel = not tied or face.size > AFFORDABLE_FACE
-            if may_peel and peel(program, face, tie_for(program, outcome.residual), request.listing):
+            if suits_peeling(program.scopes, face, tied) and peel(
+                program, face, tie_for(program, outcome.residual), request.listing
+            ):
                 break
             close_program(program)
             status = attempt(request, program, face, True, outcome)

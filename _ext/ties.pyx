@@ -12,17 +12,18 @@ from sparsemap._ext.rows cimport row_dot
 from sparsemap._ext.vectors cimport Bits, noise
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
+cdef int SAMPLE = 128  # among many more, single-precision scores repeat by chance
 cdef double STEP = 1e-6, TIGHT = 2e-9
 
 
 cdef int has_tied_scores(const Program* program, const Face* face) except -1 nogil:
-    """Whether two variables of the face have the same score, by a hash table in which 0 is an empty place."""
-    cdef size_t at, room = 2 * <size_t>face.size + 1
+    """Whether two of the face's first variables have the same score, by a hash table in which 0 is an empty place."""
+    cdef size_t at, count = min(face.size, SAMPLE), room = 2 * count + 1
     cdef Bits* seen = <Bits*>memset(take(&program.space.temp, room * sizeof(Bits)), 0, room * sizeof(Bits))
     cdef Bits bits
     cdef double score
     cdef int position
-    for position in face.positions[:face.size]:
+    for position in face.positions[:count]:
         if 0 <= position < <int>program.n_positions:
             score = read(program.input.scores, position)
             memcpy(&bits, &score, sizeof(Bits))

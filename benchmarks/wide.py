@@ -86,9 +86,11 @@ def measure(subject: Subject) -> Iterator[Cell]:
 
 def wide() -> None:
     """One row for each factor and operation, the worst first."""
+    sm.set_num_threads(1)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         cells = [cell for subject in SUBJECTS for cell in measure(subject)]
+    sm.set_num_threads(None)
     print("\n| Factor | Operation | Peer | Small: median | Worst | Rest: median | Worst | Worst case | Ours, ms |")
     print("|---" * 9 + "|")
     rows = [(small, rest, min(rest, key=ratio_of)) for small, rest in by_size(cell for cell in cells if cell.peer)]
