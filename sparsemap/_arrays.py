@@ -99,6 +99,11 @@ def flatten_batch(array: Numbers, batch: Shape, dtype: Any) -> Numbers:
     return np.ascontiguousarray(rows, dtype) if rows.flags.aligned else rows.astype(dtype, order="C")
 
 
+def positions_of(literals: Numbers) -> Numbers:
+    """A literal is a variable's position, or ~position for its negation."""
+    return np.where(literals < 0, ~literals, literals)
+
+
 def item_name(item: int, batch: Shape) -> str:
     """The start of a message about one item."""
     if not batch:

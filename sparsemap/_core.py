@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, item_name
+from sparsemap._arrays import Numbers, Shape, item_name, positions_of
 from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
@@ -138,7 +138,7 @@ def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
         if real and codes.dtype == np.int8:
             codes = np.where(codes == CHOSEN, 1, codes)
         flipped = 1 - codes if real else np.where(codes == INVALID, codes, codes == 0)
-        joined[:, np.where(negated, ~gold.literals, gold.literals)] = np.where(negated, flipped, codes)
+        joined[:, positions_of(gold.literals)] = np.where(negated, flipped, codes)
     return joined
 
 

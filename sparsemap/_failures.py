@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, item_name
+from sparsemap._arrays import Numbers, item_name, positions_of
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
 from sparsemap._gold import as_codes
@@ -39,8 +39,7 @@ def explain(
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
     literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
-    positions = np.where(literals < 0, ~literals, literals)
-    codes = np.append(as_codes(gold[item]), 1).take(positions, mode="clip") ^ (literals < 0)
+    codes = np.append(as_codes(gold[item]), 1).take(positions_of(literals), mode="clip") ^ (literals < 0)
     fault = factor._gold_fault(codes, list(rows))
     return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
 

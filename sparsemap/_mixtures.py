@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, expand, item_name
+from sparsemap._arrays import Numbers, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
 from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
 from sparsemap._ext.solve import Column, Status
@@ -120,7 +120,7 @@ class Mixtures:
 
 def _check(task: Task, items: Numbers, statuses: Numbers, found: Numbers, marginals: Numbers, precision: float) -> None:
     """The second solve reads the caller's arrays again, so it is trusted only if it ends where the first did."""
-    batch: Shape = task.batch
+    batch = task.batch
     if (statuses == Status.stopped).any():
         item = items[np.argmax(statuses == Status.stopped)]
         raise ConvergenceError(f"{item_name(item, batch)}the active set found no mixture within its limits")

@@ -57,7 +57,9 @@ class Model:
             return Problem(groups, (0,), (oracle_only,), self.layout.size, mask, True)
         use_oracle = [oracle_only and factor._is_structure for factor in self.factors]
         # Whoever asks first gets the variables as a block, so factors that need one go first.
-        priorities = [min(f._priority, 0 if only else 9) for f, only in zip(self.factors, use_oracle, strict=True)]
+        priorities = [
+            min(f._priority, 0) if only else f._priority for f, only in zip(self.factors, use_oracle, strict=True)
+        ]
         order = sorted(range(len(groups) + len(more)), key=[*priorities, math.inf].__getitem__)
         return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
 

@@ -59,7 +59,7 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
     model_array = next(filter(is_tensor, arrays), arrays[0])
     xp, pieces = library(model_array), []
     for array, shape in zip([*arrays, None], (*model.layout.shapes, (1,)), strict=True):
-        array = like(model_array, np.zeros(())) if array is None else like(model_array, array)
+        array = like(model_array, np.zeros(()) if array is None else array)
         pieces.append(expand(array, batch + shape).reshape((*batch, math.prod(shape))))
     flat, chosen = xp.concatenate(pieces, axis=-1), positions.reshape((*batch, k * positions.shape[-1]))
     return choices, take_along_rows(flat, chosen).reshape(positions.shape), missing

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,7 +51,7 @@ class Weigh(torch.autograd.Function):
     def forward(mixtures: Mixtures, transposed: bool, *vectors: Tensor) -> tuple[Tensor, ...]:
         arrays, threads = list(map(to_numpy, vectors)), torch_threads()
         products = mixtures.pull_back(arrays[0], threads) if transposed else [mixtures.weigh(arrays, threads)]
-        return tuple(like(vectors[0], np.asarray(product)) for product in products)
+        return tuple(like(vectors[0], product) for product in products)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

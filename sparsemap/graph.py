@@ -9,7 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsemap import _dispatch
-from sparsemap._arrays import Array, Shape, as_scores, as_setting, check_shape, detached, is_tensor, library
+from sparsemap._arrays import (
+    Array,
+    Shape,
+    as_scores,
+    as_setting,
+    check_shape,
+    detached,
+    is_tensor,
+    library,
+    positions_of,
+)
 from sparsemap._core import Options, Task, checked_options
 from sparsemap._gold import Gold, dense_gold
 from sparsemap._layout import MAX_SCORES
@@ -143,7 +153,7 @@ class FactorGraph:
             raise ValueError("gold must be a dict from this graph's variables to their gold values")
         covered = np.zeros(self._size, bool)
         for variables in gold:
-            covered[np.where(variables._literals < 0, ~variables._literals, variables._literals)] = True
+            covered[positions_of(variables._literals)] = True
         if not covered.all():
             raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {self._size} have none")
         options = checked_options(temperature, method, tol, max_iter, margin)

@@ -20,6 +20,7 @@ from sparsemap._arrays import (
     detached,
     library,
     move_axis,
+    positions_of,
 )
 from sparsemap._core import LINEAR, Task, checked_options
 from sparsemap._ext.problem import Group
@@ -91,7 +92,7 @@ class Factor(Settings):
         The scores are differentiable. Where an item has fewer structures, the rest hold -1 and score ``-inf``.
         """
         choices, scores = _structures.k_best(self, k)
-        structures = self._compact(choices if self._no_choice < 0 else choices.clip(0))
+        structures = self._compact(choices.clip(self._no_choice))
         missing = (scores == -math.inf).reshape(tuple(scores.shape) + (1,) * (structures.ndim - scores.ndim))
         return library(scores).where(missing, -1, structures), scores
 
@@ -181,7 +182,7 @@ class Factor(Settings):
         self._extras += (Extra(name, array, self._slices + shape),)
 
     def _ignore(self, literals: Numbers) -> None:
-        self._ignored = np.where(literals < 0, ~literals, literals).ravel()
+        self._ignored = positions_of(literals).ravel()
 
     def _replace_extra(self, array: Array) -> None:
         if not self._extras:
