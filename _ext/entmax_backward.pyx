@@ -1,12 +1,13 @@
 """Products with the Jacobian of entmax, which is symmetric and depends only on the probabilities."""
 
-from libc.math cimport NAN, isnan
+from libc.math cimport isnan
 
 from sparsemap._ext.arrays cimport View, rows_of, write
 from sparsemap._ext.elementary cimport exp_of, log_of
 from sparsemap._ext.packed_rows cimport (
     PADDING,
     RUN,
+    expected_gap,
     gather,
     get,
     list_some,
@@ -34,6 +35,14 @@ cdef struct Scratch:
     double* tallies  # two for each group
 
 
+# One row's parameters.
+cdef struct Row:
+    double order, temperature
+    const int* groups  # or NULL
+    bint wants_alpha, wants_temperature
+    double grad  # of whichever is wanted
+
+
 cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
     """p ** (1 - order) on the support. Only orders without a closed form read the logarithm."""
     if order == 1:
@@ -47,7 +56,9 @@ cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
     return if_above(p, all_of(&p, 0), exp_of(smaller(log_p[0] * all_of(&p, 1 - order), limit)))
 
 
-cdef inline void multiply(const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack* out) noexcept nogil:
+cdef inline void multiply(
+    const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack scale, Pack* out
+) noexcept nogil:
     """For at least a pack of numbers. What the vector holds outside the support, NaN included, has no effect."""
     cdef Py_ssize_t run, i, size = n // width(p), tail = n - width(p)
     cdef Pack s, mean, zero = all_of(p, 0), last = starting_at(vector, tail)[0]
@@ -69,8 +80,8 @@ cdef inline void multiply(const Pack* p, const Pack* vector, Py_ssize_t n, doubl
         weights = weighted = zero
     mean = all_of(p, weighted_total / total)
     for i in range(size):
-        out[i] = if_above(out[i], zero, out[i] * (vector[i] - mean))
-    starting_at(out, tail)[0] = if_above(last_weight, zero, last_weight * (last - mean))
+        out[i] = if_above(out[i], zero, out[i] * (vector[i] - mean) * scale)
+    starting_at(out, tail)[0] = if_above(last_weight, zero, last_weight * (last - mean) * scale)
 
 
 cdef inline Pack alpha_term(Pack p, Pack product, double order) noexcept nogil:
@@ -124,20 +135,19 @@ cdef inline void average_groups(
 
 
 cdef vectorised multiply_row(
-    const Pack* p, const Pack* vector, Py_ssize_t n, double order, const int* groups, const Scratch* scratch,
-    Pack* out, double* alpha_grad,
+    const Pack* p, const Pack* vector, Py_ssize_t n, Row* row, const Scratch* scratch, Pack* out
 ) noexcept nogil:
-    """`groups` and `alpha_grad` may be NULL."""
-    cdef bint cheap = (has_closed_form(order) or order == 0) and alpha_grad == NULL
-    cdef bint must_list = order > 1 or groups != NULL or n < width(p)
+    cdef double order = row.order
+    cdef Pack scale = all_of(p, 1 / row.temperature)
+    cdef bint cheap = (has_closed_form(order) or order == 0) and not row.wants_alpha
+    cdef bint must_list = order > 1 or row.groups != NULL or n < width(p)
     cdef Py_ssize_t size = n, count = -1
     cdef Pack* product = out
     if must_list or not cheap or n > 8 * PADDING:
         count = list_some(p, n, <const Pack*>NULL, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
     if count == 0 or isnan(get(p, 0)):
         put_all(out, n, get(p, 0))
-        if alpha_grad:
-            alpha_grad[0] = get(p, 0)
+        row.grad = get(p, 0)
         return
     if count > 0:
         gather(p, scratch.indices, count, 0, <Pack*>scratch.p)
@@ -147,29 +157,35 @@ cdef vectorised multiply_row(
     if order > 1:
         centre_on_least(p, <Pack*>scratch.vector, count)
     if order == 1:  # a constant order gives each common case a loop of its own
-        multiply(p, vector, size, 1, product)
+        multiply(p, vector, size, 1, scale, product)
     elif order == 0.5:
-        multiply(p, vector, size, 0.5, product)
+        multiply(p, vector, size, 0.5, scale, product)
     else:
-        multiply(p, vector, size, order, product)
-    if alpha_grad:
-        alpha_grad[0] = alpha_gradient(p, product, size, order)
-    if groups:
-        average_groups(product, scratch.indices, count, groups, scratch.tallies)
+        multiply(p, vector, size, order, scale, product)
+    if row.wants_alpha:
+        row.grad = alpha_gradient(p, product, size, order)
+    elif row.wants_temperature:
+        row.grad = -expected_gap(product, p, size, 0)
+    if row.groups:
+        average_groups(product, scratch.indices, count, row.groups, scratch.tallies)
     if count > 0:
         scatter(product, scratch.indices, count, out, n)
 
 
 cdef class EntmaxBackwardJob(RowJob):
-    cdef Strided vector, alphas, groups
-    cdef View alpha_grads
-    cdef double alpha
+    """The parameter is alpha, or if `tempered` the temperature of sparsemax: a number, or else one for each row."""
 
-    def __init__(self, p, vector, out, double alpha, alphas=None, alpha_grads=None, groups=None):
-        RowJob.__init__(self, p, None, out, 3 if alphas is None and has_closed_form(alpha - 1) else 10)
+    cdef Strided vector, parameters, groups
+    cdef View parameter_grads
+    cdef double parameter
+    cdef bint tempered
+
+    def __init__(self, p, vector, out, bint tempered, double parameter, parameters, groups, parameter_grads=None):
+        cdef bint cheap = tempered or (parameters is None and has_closed_form(parameter - 1))
+        RowJob.__init__(self, p, None, out, 3 if cheap else 10)
         self.vector, self.groups = strided(vector, self.shape), strided(groups, self.shape)
-        self.alpha, self.alphas = alpha, strided(alphas, self.shape)
-        self.alpha_grads = rows_of(alpha_grads, self.n_rows)
+        self.tempered, self.parameter, self.parameters = tempered, parameter, strided(parameters, self.shape)
+        self.parameter_grads = rows_of(parameter_grads, self.n_rows)
 
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
         cdef Scratch scratch = Scratch(
@@ -181,21 +197,21 @@ cdef class EntmaxBackwardJob(RowJob):
         cdef int* spare_groups = ints(&space.item, self.n)
         cdef const void* p
         cdef const void* vector
-        cdef const int* groups = NULL
-        cdef double order, alpha_grad = NAN
-        cdef double* wanted = &alpha_grad if self.alpha_grads.data else NULL
-        cdef Py_ssize_t row
-        cdef char* out
-        for row in range(first, end):
-            p, vector = self.source.contiguous(row, spare_p), self.vector.contiguous(row, spare_vector)
-            order = (self.alphas.first(row) if self.alphas.data else self.alpha) - 1
-            out = self.out.at(row, 0)
-            if self.groups.data:
-                groups = <const int*>self.groups.contiguous(row, spare_groups)
-            if self.single:
-                multiply_row(<Floats*>p, <Floats*>vector, self.n, order, groups, &scratch, <Floats*>out, wanted)
+        cdef bint wanted = self.parameter_grads.data != NULL
+        cdef Row row = Row(1, 1, NULL, wanted and not self.tempered, wanted and self.tempered, 0)
+        cdef Py_ssize_t index
+        for index in range(first, end):
+            p, vector = self.source.contiguous(index, spare_p), self.vector.contiguous(index, spare_vector)
+            if self.tempered:
+                row.temperature = self.parameters.first_or(index, self.parameter)
             else:
-                multiply_row(<Doubles*>p, <Doubles*>vector, self.n, order, groups, &scratch, <Doubles*>out, wanted)
+                row.order = self.parameters.first_or(index, self.parameter) - 1
+            if self.groups.data:
+                row.groups = <const int*>self.groups.contiguous(index, spare_groups)
+            if self.single:
+                multiply_row(<Floats*>p, <Floats*>vector, self.n, &row, &scratch, <Floats*>self.out.at(index, 0))
+            else:
+                multiply_row(<Doubles*>p, <Doubles*>vector, self.n, &row, &scratch, <Doubles*>self.out.at(index, 0))
             if wanted:
-                write(self.alpha_grads.numbers(row), 0, alpha_grad)
+                write(self.parameter_grads.numbers(index), 0, row.grad)
         return 0

@@ -8,17 +8,13 @@ from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, read, rows_of
 from sparsemap._ext.jobs cimport Worker
-from sparsemap._ext.packed_rows cimport PADDING, put_all
+from sparsemap._ext.packed_rows cimport PADDING, put_all, real
 from sparsemap._ext.packs cimport Doubles, Floats
 from sparsemap._ext.vectors cimport largest, vectorised
 from sparsemap._ext.workspace cimport spend, take
 
 cdef double ITEM_OPERATIONS = 2e5
 cdef double THREAD_OPERATIONS = 1e6  # less work than this does not repay waking a thread
-
-ctypedef fused real:
-    float
-    double
 
 
 cdef vectorised copy_kept(
@@ -144,12 +140,12 @@ cdef class RowJob(Job):
     cdef void* new_row(self, Workspace* space) except NULL nogil:
         return take(&space.item, (self.n + PADDING) * self.source.buffer.itemsize)
 
-    cdef void stage(self, Py_ssize_t row, void* target) noexcept nogil:
+    cdef void stage(self, Strided array, Py_ssize_t row, void* target) noexcept nogil:
         cdef const void* source
         if self.mask.data == NULL:
-            self.source.copy(row, target)
+            array.copy(row, target)
             return
-        source = self.source.contiguous(row, target)
+        source = array.contiguous(row, target)
         if self.single:
             copy_kept(<float*>source, self.mask.start(row), self.mask.step, self.n, <float*>target)
         else:
@@ -158,16 +154,16 @@ cdef class RowJob(Job):
     cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil:
         if self.mask.data == NULL:
             return self.source.contiguous(row, scratch)
-        self.stage(row, scratch)
+        self.stage(self.source, row, scratch)
         return scratch
 
     cdef double stage_doubles(self, Py_ssize_t row, double* target) noexcept nogil:
         cdef double top
         if self.single:
-            self.stage(row, self.out.at(row, 0))
+            self.stage(self.source, row, self.out.at(row, 0))
             copy_wider(<float*>self.out.at(row, 0), 1, self.n, target)
         else:
-            self.stage(row, target)
+            self.stage(self.source, row, target)
         find_top(target, self.n, &top)
         if not isfinite(top):
             self.fill_output(row, 0 if top == -INFINITY else NAN)

@@ -22,6 +22,8 @@ FUNCTIONS = {
         f"{name} loss": lambda x, loss=loss: loss(x, CLASSES, reduction="none", label_smoothing=0.1, mask=MASK)
         for name, loss in LOSSES.items()
     },
+    "mean loss": lambda x: sm.entmax15_loss(x, CLASSES, mask=MASK),
+    "soft loss": lambda x: sm.entmax15_loss(x, LABELS.double() / 2, reduction="none", label_smoothing=0.1, mask=MASK),
     **{f"{name} hinge": lambda x, loss=loss: loss(x, LABELS, reduction="none") for name, loss in HINGES.items()},
 }
 
@@ -87,6 +89,13 @@ def test_losses_in_alpha_and_in_the_target(rng, smoothing):
     check_derivatives(lambda x, q, alpha: sm.entmax_loss(x, q, alpha, **options), scores, target, alphas)
 
 
+@pytest.mark.parametrize("route", ["device"], indirect=True)
+@both_routes
+@pytest.mark.parametrize("name", ["sparsehourglass", "sparsehourglass hinge"])
+def test_derivatives_on_the_device_route(rng, name):
+    check_derivatives(FUNCTIONS[name], leaf(0.5 * rng.normal(size=(3, 5))))
+
+
 @pytest.mark.parametrize("mapping", [sm.constrained_softmax, sm.constrained_sparsemax])
 def test_derivatives_in_the_bounds(rng, mapping):
     scores = leaf(np.linspace(-1, 1, 7) + 0.05 * rng.normal(size=(3, 7)))
@@ -143,6 +152,7 @@ def test_vmap_over_the_other_arguments(rng):
         (lambda alpha: sm.entmax(scores, alpha), torch.tensor([1.0, 1.5, 2.5])),
         (lambda mask: sm.sparsemax(scores, mask=mask), torch.tensor(rng.random((4, 5)) < 0.6)),
         (lambda upper: sm.constrained_softmax(scores, upper, 0), torch.tensor([0.4, 0.5])),
+        (lambda labels: grad(sm.sparsemax_hinge_loss)(scores, labels), torch.stack([LABELS, 1 - LABELS])),
         (lambda target: grad(sm.entmax15_loss)(scores, target), torch.tensor([[0, 1, 2], [4, -100, 3]])),
     ):
         assert_allclose(vmap(function)(batch), torch.stack([function(item) for item in batch]), atol=1e-14)

@@ -81,6 +81,29 @@ def test_alpha_1_is_cross_entropy(rng, reduction, shape):
 
 
 @both_routes
+@pytest.mark.parametrize("alpha", [1, 1 + 1e-9, 1.3, 1.5, 2])
+def test_a_targets_mass_weights_its_row(rng, alpha):
+    scores, q, masses = rng.normal(size=700), rng.dirichlet(np.full(700, 0.1)), np.array([0, 0.3, 1, 2])
+    options = {"alpha": alpha, "reduction": "none"}
+    value, gradient = with_gradient(sm.entmax_loss, [scores] * 4, np.outer(masses, q), **options)
+    nearby = alpha if alpha > 1.1 else 1  # the reference cancels near 1
+    assert_allclose(value, masses * reference.fenchel_young(scores, q, nearby), atol=1e-7)
+    assert_allclose(gradient, np.outer(masses, reference.entmax(scores, alpha) - q), atol=1e-12)
+
+
+@both_routes
+@each("loss", LOSSES)
+@pytest.mark.parametrize("ignored", [0, -1, 2**63 - 1])
+def test_ignored_rows_among_many(rng, loss, ignored):
+    scores, classes, kept = rng.normal(size=(21, 9)), rng.integers(1, 9, size=21), np.arange(21) % 4 != 0
+    value, gradient = with_gradient(loss, scores, np.where(kept, classes, ignored), ignore_index=ignored)
+    expected = with_gradient(loss, scores[kept], classes[kept])
+    assert_allclose(value, expected[0])
+    assert_allclose(gradient[kept], expected[1])
+    assert not gradient[~kept].any()
+
+
+@both_routes
 @each("loss", LOSSES)
 @pytest.mark.parametrize("smoothing", [0, 0.2])
 def test_hidden_classes_and_rows(loss, smoothing):
@@ -165,11 +188,13 @@ def test_bad_arguments(call, message, convert):
         call(convert(np.zeros((2, 3))))
 
 
+@both_routes
 @both_libraries
 def test_worked_hinges(convert):
     assert_allclose([hinge(convert(Z), [1, 1, 0, 0]) for hinge in HINGES.values()], [0.4, 0.5, 0.45])
 
 
+@both_routes
 @both_libraries
 @pytest.mark.parametrize("n", [1, 2, 7, 30])
 def test_hinges_against_all_pairs(rng, n, convert):
@@ -184,16 +209,35 @@ def test_hinges_against_all_pairs(rng, n, convert):
         assert_allclose(HINGES[name](convert(scores.T), gold.T, dim=0), np.mean(expected), atol=1e-12)
 
 
+@both_routes
 @each("hinge", HINGES)
 def test_a_hinge_and_its_gradient_vanish_at_the_target(hinge):
     value, gradient = with_gradient(hinge, [2, -2, 2, 2, -3], [1, 0, 1, 1, 0])
     assert value == 0 and not gradient.any()
 
 
+@both_routes
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("n_gold", [4, 128, 512])
+def test_hinges_of_long_rows_with_ties(rng, n_gold, dtype):
+    scores, gold = rng.integers(-99, 99, size=1101) / 512, rng.permutation(1101) < n_gold
+    scores[np.argmin(gold)] = -INF
+    values = scores - gold / n_gold
+    distances = (values - values[gold, None]).clip(min=0)
+    expected = (distances > 0).sum(0)
+    expected[gold] -= (distances > 0).sum(1)
+    x = torch.tensor(scores, dtype=dtype, requires_grad=True)
+    value = sm.sparsemax_hinge_loss(x, gold)
+    assert_allclose(value.item(), distances.sum(), rtol=1e-6)
+    assert_array_equal(torch.autograd.grad(value, x)[0], expected)
+
+
+@both_routes
 def test_tied_labels_get_the_same_gradient():
     assert_allclose(with_gradient(sm.sparsemax_hinge_loss, np.zeros(5), [1, 0, 1, 0, 0])[1], [-3, 2, -3, 2, 2])
 
 
+@both_routes
 @each("hinge", HINGES)
 def test_hinges_with_hidden_labels(hinge):
     value, gradient = with_gradient(hinge, Z, [1, 0, 1, 0])

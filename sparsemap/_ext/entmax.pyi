@@ -3,12 +3,5 @@ from sparsemap._ext.rowwise import RowJob
 
 class EntmaxJob(RowJob):
     def __init__(
-        self,
-        scores: Numbers,
-        mask: Numbers | None,
-        out: Numbers,
-        alpha: float,
-        alphas: Numbers | None = None,
-        k: int = 0,
+        self, scores: Numbers, mask: Numbers | None, out: Numbers, alpha: float, alphas: Numbers | None
     ) -> None: ...
-    def add_loss(self, gold: Numbers, smoothing: float, losses: Numbers, counts: Numbers) -> None: ...

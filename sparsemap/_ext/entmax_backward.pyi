@@ -7,8 +7,9 @@ class EntmaxBackwardJob(RowJob):
         p: Numbers,
         vector: Numbers,
         out: Numbers,
-        alpha: float,
-        alphas: Numbers | None = None,
-        alpha_grads: Numbers | None = None,
-        groups: Numbers | None = None,
+        tempered: bool,
+        parameter: float,
+        parameters: Numbers | None,
+        groups: Numbers | None,
+        parameter_grads: Numbers | None = None,
     ) -> None: ...

@@ -1,11 +1,15 @@
 # Rows of numbers, read a pack at a time: their padding, and lists of the entries that matter.
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
-from sparsemap._ext.packs cimport Floats, Pack, above, all_of, larger, unless_above
+from sparsemap._ext.packs cimport Floats, Pack, above, all_of, if_above, larger, max_of, sum_of, unless_above
 from sparsemap._ext.vectors cimport Bits, lowest_bit
 
+ctypedef fused real:
+    float
+    double
 
 cdef enum:
     BLOCK = 4  # packs; padded rows hold whole blocks
@@ -81,6 +85,47 @@ cdef inline bint holds_nan(const Pack* row, Py_ssize_t n) noexcept nogil:
         if get(row, i) != get(row, i):
             return True
     return False
+
+
+cdef inline double top_of(const Pack* row, Py_ssize_t n_packs) noexcept nogil:
+    """The best score, or NaN if any is NaN or +inf."""
+    cdef Pack best = all_of(row, -INFINITY), invalid = all_of(row, 0)
+    cdef Py_ssize_t i
+    for i in range(n_packs):
+        best = larger(row[i], best)
+        invalid = larger(unless_above(all_of(row, INFINITY), row[i], all_of(row, 1)), invalid)
+    return NAN if above(invalid, all_of(row, 0)) else max_of(best)
+
+
+cdef inline double lower_by_top(Pack* row, Py_ssize_t n, double scale) noexcept nogil:
+    """Pad a row with -inf, subtract `top_of` it and return that. Scaling comes last, so that gaps keep their digits."""
+    cdef Py_ssize_t i, n_packs = (n + width(row) - 1) // width(row)
+    cdef Pack hidden = all_of(row, -INFINITY)
+    starting_at(row, n)[0] = hidden
+    cdef double top = top_of(row, n_packs)
+    for i in range(n_packs):
+        row[i] = (
+            if_above(row[i], hidden, (row[i] - all_of(row, top)) * all_of(row, scale))
+            + unless_above(row[i], hidden, row[i])
+        )
+    return top
+
+
+cdef inline Pack weighted_gaps(const Pack* scores, const Pack* p, double top) noexcept nogil:
+    return if_above(p[0], all_of(p, 0), p[0] * (scores[0] - all_of(p, top)))
+
+
+cdef inline double expected_gap(const Pack* scores, const Pack* p, Py_ssize_t n, double top) noexcept nogil:
+    """The mean of score - top under p, for at least a pack of numbers."""
+    cdef Py_ssize_t run, i, size = n // width(p), tail = n - width(p)
+    cdef Pack partial = only_last(p, n % width(p), weighted_gaps(starting_at(scores, tail), starting_at(p, tail), top))
+    cdef double total = 0
+    for run in range(n_runs(size)):
+        for i in range(run * RUN, run_end(run, size)):
+            partial += weighted_gaps(scores + i, p + i, top)
+        total += sum_of(partial)
+        partial = all_of(p, 0)
+    return total
 
 
 cdef inline Pack block_maxima(const Pack* block) noexcept nogil:

@@ -23,6 +23,9 @@ cdef class Strided:
     cdef double first(self, Py_ssize_t row) noexcept nogil
     cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil
 
+    cdef inline double first_or(self, Py_ssize_t row, double default) noexcept nogil:
+        return self.first(row) if self.data else default
+
 
 cdef Strided strided(array, tuple shape)
 
@@ -37,9 +40,9 @@ cdef class RowJob(Job):
 
     # Room for a padded row in the source's precision, until the item ends.
     cdef void* new_row(self, Workspace* space) except NULL nogil
-    # A row of the source, with -inf where the mask is false.
-    cdef void stage(self, Py_ssize_t row, void* target) noexcept nogil
-    # The same, copied only if it has to be.
+    # A row of an array in the source's precision, with -inf where the mask is false.
+    cdef void stage(self, Strided array, Py_ssize_t row, void* target) noexcept nogil
+    # The same of the source, copied only if it has to be.
     cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil
     # The same in doubles. Returns its maximum if that is finite. If not, it has written the output row:
     # zeros for -inf, and NaN where the row holds NaN or +inf.

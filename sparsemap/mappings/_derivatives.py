@@ -76,13 +76,43 @@ class Entmax:
         return (_entmax_product(self.p, self.order, shifted),)
 
 
+class Tempered:
+    def __init__(self, temperature: float, p: Tensor, temperatures: Tensor | None) -> None:
+        self.p, self.temperature = p, temperature if temperatures is None else temperatures
+
+    def pull(self, grads: Sequence[Any], wanted: Sequence[bool]) -> Tensors:
+        product = _entmax_product(self.p, 1.0, grads[0]) / self.temperature
+        return product, -row_sum(self.p * product) if wanted[0] else None, None
+
+    def push(self, scores: Tensor, temperature: Tensor | None, _: Tensor | None) -> Tensors:
+        shifted = scores if temperature is None else scores - temperature * self.p
+        return (_entmax_product(self.p, 1.0, shifted) / self.temperature,)
+
+
+class Hinge:
+    def __init__(self, gradient: Tensor, margin_slopes: Tensor) -> None:
+        self.gradient, self.margin_slopes = gradient, margin_slopes
+
+    def pull(self, grads: Sequence[Any], wanted: Sequence[bool]) -> Tensors:
+        return grads[1] * self.gradient, grads[1] * self.margin_slopes if wanted[0] else None, None
+
+    def push(self, scores: Tensor, margin: Tensor | None, _: Tensor | None) -> Tensors:
+        losses = row_sum(self.gradient * torch.where(self.gradient == 0, 0, scores))
+        return None, losses if margin is None else losses + margin * self.margin_slopes, None
+
+
 class Loss(Entmax):
-    def __init__(self, settings: Sequence[float], marked: Tensor, counts: Tensor, alphas: Any, gold: Tensor) -> None:
+    """Probabilities come here as targets only if they are constant."""
+
+    def __init__(self, settings: Sequence[float], marked: Tensor, counts: Tensor, alphas: Any, target: Tensor) -> None:
         self.hidden = marked < 0
         super().__init__(settings[0], marked.masked_fill(self.hidden, 0), alphas)
-        is_gold = torch.arange(marked.shape[-1], device=marked.device) == gold
-        share = settings[1] / counts.clamp(min=1)
-        self.gradient = self.p - torch.where(is_gold, share + (1 - settings[1]), share)
+        if target.is_floating_point():
+            self.gradient = counts * self.p - target.masked_fill(self.hidden, 0)
+        else:
+            is_gold = torch.arange(marked.shape[-1], device=marked.device) == target
+            share = settings[1] / counts.clamp(min=1)
+            self.gradient = self.p - torch.where(is_gold, share + (1 - settings[1]), share)
 
     def pull(self, grads: Tensors, wanted: Sequence[bool]) -> Tensors:
         scores, alpha, _ = super().pull(grads, wanted)
@@ -140,12 +170,18 @@ class Bounded:
         return product, None
 
 
-def derivatives(kind: str, settings: Sequence[float], saved: Sequence[Any]) -> Entmax | Pooled | Bounded:
-    p, extra, alphas, gold = saved
+def derivatives(
+    kind: str, settings: Sequence[float], saved: Sequence[Any]
+) -> Entmax | Tempered | Hinge | Pooled | Bounded:
+    out, extra, first, second = saved
     if kind in POOLED:
-        return Pooled(p, extra)
+        return Pooled(out, extra)
     if kind in BOUNDED:
-        return Bounded(kind == "constrained_softmax", p, extra)
+        return Bounded(kind == "constrained_softmax", out, extra)
+    if kind == "tempered":
+        return Tempered(settings[0], out, first)
+    if kind == "hinge":
+        return Hinge(out, extra)
     if kind == "loss":
-        return Loss(settings, p, extra, alphas, gold)
-    return Entmax(2.0 if kind == "topk" else settings[0], p, alphas)
+        return Loss(settings, out, extra, first, second)
+    return Entmax(2.0 if kind == "topk" else settings[0], out, first)

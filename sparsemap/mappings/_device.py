@@ -1,4 +1,4 @@
-"""Entmax in torch operations, for devices other than the CPU.
+"""Entmax and the losses in torch operations, for devices other than the CPU.
 
 Nothing here reads a tensor's values, so the host never waits, and the number of steps depends only on the rows' length
 and precision, and on alpha if it is a number. For the same reason a bad alpha or class gives NaN, not an error.
@@ -15,9 +15,9 @@ from torch import Tensor
 
 from sparsemap.mappings._derivatives import row_sum
 from sparsemap.mappings._entropy import regulariser
-from sparsemap.mappings._kernels import IGNORED
+from sparsemap.mappings._kernels import LOSSES
 
-KINDS = ("entmax", "loss", "topk")
+KINDS = ("entmax", "tempered", "topk", "loss", "hinge")
 NEAR_SOFTMAX = 0.125  # below this order the threshold is too far away to measure from
 LEAST_ORDER = 1e-18  # as good as 0 in either precision
 
@@ -88,13 +88,13 @@ def _keep_best(scores: Tensor, k: int) -> Tensor:
 
 
 def _loss_results(
-    p: Tensor, gaps: Tensor, order: Any, gold: Tensor, smoothing: float, empty: Tensor
+    p: Tensor, gaps: Tensor, order: Any, gold: Tensor, empty: Tensor, smoothing: float, ignored: float
 ) -> tuple[Tensor, ...]:
     n, hidden = p.shape[-1], gaps == -math.inf
     gold_gaps = gaps.gather(-1, gold.clamp(0, n - 1).expand(*p.shape[:-1], 1))
     losses = (row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps).clamp(min=0)
     losses = losses.masked_fill((gold < 0) | (gold >= n), math.nan)
-    idle, counts = empty | (gold == IGNORED), torch.zeros_like(losses)
+    idle, counts = empty | (gold == int(ignored)), torch.zeros_like(losses)
     if smoothing:
         live = (losses < math.inf) & ~idle
         counts = torch.where(live, n - row_sum(hidden), counts)
@@ -102,25 +102,50 @@ def _loss_results(
     return p.masked_fill(hidden | idle, -1), losses.masked_fill(idle, 0), counts
 
 
+def _hinge_results(gaps: Tensor, margin: Any, wanted: Tensor, top: Tensor) -> tuple[Tensor, ...]:
+    """As in hinge.pyx. Each step between neighbours in order counts once for each pair that spans it."""
+    n, gold = gaps.shape[-1], wanted & (gaps > -math.inf)
+    n_gold = row_sum(gold).clamp(min=1).to(gaps.dtype)
+    values = (gaps - gold * (margin / n_gold)).contiguous()
+    ranked, order = values.sort(-1)
+    gold_before = torch.nn.functional.pad(gold.gather(-1, order).cumsum(-1), (1, 0))
+    pairs = gold_before[..., 1:-1] * torch.arange(n - 1, 0, -1, device=gaps.device)
+    losses = row_sum(torch.where(pairs == 0, 0, pairs * ranked.diff()))
+    losses = losses.masked_fill(row_sum(wanted & ~gold) > 0, math.inf)
+    above = n - torch.searchsorted(ranked, values, right=True)
+    gradient = (gold_before.gather(-1, torch.searchsorted(ranked, values)) - gold * above).to(gaps.dtype)
+    otherwise = torch.zeros_like(top).masked_fill(top != -math.inf, math.nan)
+    results = gradient, losses, -row_sum(gold * gradient) / n_gold
+    return tuple(torch.where(top.isfinite(), result, otherwise) for result in results)
+
+
 def forward(
-    kind: str, settings: Sequence[float], scores: Tensor, mask: Any, alphas: Any, gold: Any
+    kind: str, settings: Sequence[float], scores: Tensor, mask: Any, first: Any, second: Any
 ) -> tuple[Tensor, ...]:
-    """Like `_kernels.forward`."""
+    """Like `_kernels.forward`, except that a loss takes only classes."""
     if not scores.shape[-1]:
-        return (scores.clone(), row_sum(scores), row_sum(scores)) if kind == "loss" else (scores.clone(),)
+        return (scores.clone(), row_sum(scores), row_sum(scores)) if kind in LOSSES else (scores.clone(),)
     if mask is not None:
         scores = torch.where(mask, scores, -math.inf)
+    parameter: Any = settings[0] if first is None else first
     if kind == "topk":
-        scores, settings = _keep_best(scores, int(settings[0])), (2.0,)
+        scores, parameter = _keep_best(scores, int(parameter)), 2.0
     top = scores.amax(-1, keepdim=True)
     gaps, empty = scores - top, top == -math.inf
-    invalid = ~(top < math.inf)
-    if alphas is None:
-        order: Any = settings[0] - 1
-        p = _steep(scores, order) if order > 1 else _gentle(gaps, order) if order else gaps.exp()
-    else:
-        order = (alphas - 1).to(scores.dtype)
+    if kind == "hinge":
+        return _hinge_results(
+            gaps, parameter, ((second > 0) if mask is None else (second > 0) & mask).expand_as(gaps), top
+        )
+    if kind == "tempered":
+        gaps, parameter = gaps / parameter, 2.0
+    invalid, order = ~(top < math.inf), parameter - 1
+    if isinstance(order, Tensor):
+        order = order.to(scores.dtype)
         invalid = invalid | ~((order >= 0) & (order < math.inf))
         p = torch.where(order > 1, _steep(scores, order.clamp(min=1)), _gentle(gaps, order.clamp(LEAST_ORDER, 1)))
+    else:
+        p = _steep(scores, order) if order > 1 else _gentle(gaps, order) if order else gaps.exp()
     p = p / row_sum(p).masked_fill(invalid, math.nan)
-    return _loss_results(p, gaps, order, gold, settings[1], empty) if kind == "loss" else (p.masked_fill(empty, 0),)
+    if kind == "loss":
+        return _loss_results(p, gaps, order, second, empty, settings[1], settings[2])
+    return (p.masked_fill(empty, 0),)

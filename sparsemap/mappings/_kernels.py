@@ -10,37 +10,35 @@ import numpy as np
 
 from sparsemap._arrays import Numbers, item_name
 from sparsemap._ext.bounded import DISORDERED, BoundedJob
+from sparsemap._ext.bounded_backward import BoundedGradientJob
 from sparsemap._ext.entmax import EntmaxJob
 from sparsemap._ext.entmax_backward import EntmaxBackwardJob
-from sparsemap._ext.gradients import BoundedGradientJob, LossGradientJob
+from sparsemap._ext.entmax_loss import LossGradientJob, LossJob
+from sparsemap._ext.hinge import HingeJob
 from sparsemap._ext.pooled import PooledJob
 from sparsemap._ext.rowwise import RowJob
+from sparsemap._ext.sparsemax_variants import TemperedJob, TopKJob
 from sparsemap._memory import empty
 from sparsemap._threads import pool
 from sparsemap.errors import InfeasibleError
 
-IGNORED = -100
+LOSSES = ("loss", "hinge")
 POOLED = ("fusedmax", "oscarmax")
 BOUNDED = ("constrained_softmax", "constrained_sparsemax")
 
 
-def _empty(like: Numbers, dtype: type | None = None) -> Numbers:
-    return empty(like.shape, like.dtype if dtype is None else np.dtype(dtype))
-
-
-def _aligned(array: Numbers) -> Numbers:
-    return array if array.flags.aligned else array.copy()
+def _aligned(array: Any) -> Any:
+    return array if array is None or array.flags.aligned else array.copy()
 
 
 def _one_per_row(rows: Numbers) -> Numbers:
     return np.zeros((*rows.shape[:-1], 1), rows.dtype)
 
 
-def _checked_alphas(alphas: Numbers) -> Numbers:
+def _check_alphas(alphas: Numbers) -> None:
     for extreme in (alphas.min(initial=1), alphas.max(initial=1)):
         if not 1 <= extreme < math.inf:
             raise ValueError(f"alpha must be finite and at least 1, not {extreme}")
-    return _aligned(alphas)
 
 
 def _raise_for_bounds(states: Numbers) -> None:
@@ -53,12 +51,6 @@ def _raise_for_bounds(states: Numbers) -> None:
         raise InfeasibleError(f"{item}over unmasked scores, lower must sum to at most 1 and upper to at least 1")
 
 
-def _checked_gold(gold: Numbers, n_classes: int) -> Numbers:
-    if gold.max(initial=IGNORED) >= n_classes or ((gold < 0) & (gold != IGNORED)).any():
-        raise ValueError(f"class targets must be at least 0 and below {n_classes}, or ignore_index")
-    return _aligned(gold)
-
-
 def forward(
     kind: str,
     settings: Sequence[float],
@@ -68,38 +60,51 @@ def forward(
     second: Any,
     threads: int,
 ) -> list[Numbers]:
-    """The probabilities, then any other results. Arrays have the scores' rank and broadcast against them.
+    """The results of one kind of kernel. Arrays have the scores' rank and broadcast against them.
 
-    ======= ================ ====================== ========================== ========================
-    kind    settings         first                  second                     other results
-    ======= ================ ====================== ========================== ========================
-    entmax  alpha            or alpha for each row
-    loss    alpha, smoothing or alpha for each row  gold class, or IGNORED     losses, counts
-    topk    k
-    POOLED  penalty                                                            each entry's group
-    BOUNDED tolerance        lower bounds, or None  upper bounds, or None      each entry's state
-    ======= ================ ====================== ========================== ========================
+    ======== ============= ===================== ===================== =========================================
+    kind     settings      first                 second                results
+    ======== ============= ===================== ===================== =========================================
+    entmax   alpha         or one for each row                         p
+    tempered temperature   or one for each row                         p
+    topk     k                                                         p
+    POOLED   penalty                                                   p, each entry's group
+    BOUNDED  tolerance     lower bounds, or None upper bounds, or None p, each entry's state
+    loss     alpha,        or one for each row   classes, or           p, losses, counts
+             smoothing,                          probabilities
+             ignored class
+    hinge    margin        or one for each row   labels                gradient, losses, their slopes in the margin
+    ======== ============= ===================== ===================== =========================================
 
-    The losses lack the regulariser of the smoothed target. With smoothing, the counts say over how many classes
-    it is spread; they are 0 in rows that have no finite loss. Classes that get no gradient have -1 in place of a
-    probability: all in an ignored row, and hidden ones where their gradient would not be 0 anyway.
+    Only classes are smoothed, and their losses lack the regulariser of the smoothed target. The counts then say over
+    how many classes it is spread, and are 0 in rows that have no finite loss. For probabilities they are the target's
+    mass. Classes that get no gradient have -1 in place of a probability: all in an ignored row, and hidden ones where
+    their gradient would not be 0 anyway.
     """
-    scores, results = _aligned(scores), [_empty(scores)]
+    scores, first, second = _aligned(scores), _aligned(first), _aligned(second)
+    out = empty(scores.shape, scores.dtype)
+    results = [out]
     job: RowJob
-    if kind in ("entmax", "loss"):
-        job = EntmaxJob(scores, mask, results[0], settings[0], None if first is None else _checked_alphas(first))
-        if kind == "loss":
-            results += [_one_per_row(scores), _one_per_row(scores)]
-            job.add_loss(_checked_gold(second, scores.shape[-1]), settings[1], results[1], results[2])
+    if first is not None and kind in ("entmax", "loss"):
+        _check_alphas(first)
+    if kind == "entmax":
+        job = EntmaxJob(scores, mask, out, settings[0], first)
+    elif kind == "tempered":
+        job = TemperedJob(scores, mask, out, settings[0], first)
     elif kind == "topk":
-        job = EntmaxJob(scores, mask, results[0], 2.0, k=int(settings[0]))
+        job = TopKJob(scores, mask, out, int(settings[0]))
     elif kind in POOLED:
-        results.append(_empty(scores, np.int32))
-        job = PooledJob(scores, mask, results[0], results[1], settings[0], kind == "fusedmax")
+        results.append(empty(scores.shape, np.dtype(np.int32)))
+        job = PooledJob(scores, mask, out, results[1], settings[0], kind == "fusedmax")
+    elif kind in BOUNDED:
+        results.append(empty(scores.shape, np.dtype(np.int8)))
+        job = BoundedJob(scores, mask, out, first, second, results[1], kind == BOUNDED[0], settings[0])
     else:
-        results.append(_empty(scores, np.int8))
-        lower, upper = (None if bound is None else _aligned(bound) for bound in (first, second))
-        job = BoundedJob(scores, mask, results[0], lower, upper, results[1], kind == BOUNDED[0], settings[0])
+        results += _one_per_row(scores), _one_per_row(scores)
+        if kind == "loss":
+            job = LossJob(scores, mask, out, results[1], results[2], settings[0], first, second, *settings[1:])
+        else:
+            job = HingeJob(scores, mask, out, results[1], results[2], settings[0], first, second)
     job.run_rows(threads, pool)
     if kind in BOUNDED:
         _raise_for_bounds(results[1])
@@ -116,24 +121,41 @@ def backward(
     parameter: Any,
     threads: int,
 ) -> list[Numbers]:
-    """The gradient of the scores, then those of `first` and `second` if they are `wanted`.
+    """The gradient of the scores, then those of `first` and `second` if they are `wanted`. A hinge needs no kernel.
 
-    `extra` is the last result of `forward`, and `parameter` holds any alphas. For a loss, `parameter` is the gold,
+    `extra` is the last result of `forward`, and `parameter` is `first`. For a loss, `parameter` is the target,
     `grad` is the gradient of the losses, and only that of the scores is on offer.
     """
-    grad, results = _aligned(grad.astype(p.dtype, copy=False)), [_empty(p)]
+    grad, parameter = _aligned(grad.astype(p.dtype, copy=False)), _aligned(parameter)
+    out = empty(p.shape, p.dtype)
+    results = [out]
     job: RowJob
     if kind == "loss":
-        job = LossGradientJob(p, results[0], grad, _aligned(parameter), extra, settings[1])
+        job = LossGradientJob(p, out, 1.0, grad, parameter, extra, settings[1])
     elif kind in BOUNDED:
-        lower, upper = (_empty(p) if flag else None for flag in wanted)
+        lower, upper = (empty(p.shape, p.dtype) if flag else None for flag in wanted)
         results += [bound for bound in (lower, upper) if bound is not None]
-        job = BoundedGradientJob(p, results[0], grad, np.ascontiguousarray(extra), lower, upper, kind == BOUNDED[0])
-    elif kind == "entmax":
-        results += [_one_per_row(p)] if wanted[0] else []
-        alphas = None if parameter is None else _aligned(parameter)
-        job = EntmaxBackwardJob(p, grad, results[0], settings[0], alphas, *results[1:])
+        job = BoundedGradientJob(p, out, grad, np.ascontiguousarray(extra), lower, upper, kind == BOUNDED[0])
     else:
-        job = EntmaxBackwardJob(p, grad, results[0], 2.0, groups=extra)
+        results += [_one_per_row(p)] if wanted[0] else []
+        setting = settings[0] if kind in ("entmax", "tempered") else 2.0
+        job = EntmaxBackwardJob(p, grad, out, kind == "tempered", setting, parameter, extra, *results[1:])
     job.run_rows(threads, pool)
     return results
+
+
+def total_loss(
+    alpha: float, ignored: int, mean: bool, scores: Numbers, mask: Numbers | None, gold: Numbers, threads: int
+) -> tuple[Numbers, Numbers, float]:
+    """A loss of classes without smoothing, reduced: p as from `forward`, the sum or mean, and a row's weight in it."""
+    out, losses = empty(scores.shape, scores.dtype), np.zeros(gold.shape)
+    job = LossJob(_aligned(scores), mask, out, losses, None, alpha, None, _aligned(gold)[..., None], 0.0, ignored)
+    job.run_rows(threads, pool)
+    weight = 1 / max(job.n_counted, 1) if mean else 1.0
+    return out, np.array(job.total() * weight, scores.dtype), weight
+
+
+def total_loss_gradient(scale: float, p: Numbers, gold: Numbers, threads: int) -> Numbers:
+    out = empty(p.shape, p.dtype)
+    LossGradientJob(p, out, scale, None, _aligned(gold)[..., None], None, 0.0).run_rows(threads, pool)
+    return out

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sparsemap.mappings import _kernels, _torch
-from sparsemap.mappings._kernels import BOUNDED, POOLED
+from sparsemap.mappings._kernels import BOUNDED, LOSSES, POOLED
 
 
 @torch.library.custom_op(
@@ -30,7 +30,7 @@ def _forward_shapes(kind: str, settings: Sequence[float], scores: Tensor, *other
     p = scores.new_empty(scores.shape)
     if kind in POOLED + BOUNDED:
         return [p, scores.new_empty(scores.shape, dtype=torch.int32 if kind in POOLED else torch.int8)]
-    return [p, _one_per_row(p), _one_per_row(p)] if kind == "loss" else [p]
+    return [p, _one_per_row(p), _one_per_row(p)] if kind in LOSSES else [p]
 
 
 @torch.library.custom_op(

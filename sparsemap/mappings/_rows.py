@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Shape, as_scores, cast, check_shape, detached, is_tensor, library, move_axis
+from sparsemap._arrays import Array, as_scores, cast, check_shape, detached, expand, is_tensor, library, move_axis
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
+
+LARGEST = sys.float_info.max
 
 
 def is_number(value: object) -> bool:
@@ -22,8 +24,7 @@ def is_number(value: object) -> bool:
 
 
 def finite_number(value: Any, name: str) -> float:
-    limit = sys.float_info.max if isinstance(value, int) else math.inf
-    if not (is_number(value) and -limit < value < limit):
+    if not (is_number(value) and -math.inf < value < math.inf) or (type(value) is int and abs(value) > LARGEST):
         raise ValueError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -42,20 +43,24 @@ def in_working_precision(array: Array) -> Array:
     return cast(array, xp.float32 if array.dtype.itemsize <= 4 else xp.float64)
 
 
+def _bridge() -> Any:
+    import sparsemap.mappings._torch as bridge  # the quickest form of import
+
+    return bridge
+
+
 class Rows:
     """Scores with `dim` moved last, and their mask."""
 
     def __init__(self, x: Any, dim: int, mask: Any) -> None:
         x = as_scores(x, "scores")
-        self.xp = library(x)
-        self.dtype = x.dtype
-        self.shape: Shape = tuple(x.shape)
-        self.rank = max(len(self.shape), 1)
+        self.xp = xp = np if isinstance(x, np.ndarray) else sys.modules["torch"]
+        self.dtype, self.shape, self.rank = x.dtype, tuple(x.shape), x.ndim or 1
         self.dim = integer(dim, "dim")
         if not -self.rank <= self.dim < self.rank:
             raise ValueError(f"dim {dim} is out of range for scores of shape {self.shape}")
         self.moved = self.dim not in (-1, self.rank - 1)
-        self.scores = self.align(in_working_precision(x))
+        self.scores = self.align(x if self.dtype == xp.float32 else in_working_precision(x))
         self.mask = None
         if mask is not None:
             self.mask = self.companion(mask, "mask")
@@ -88,21 +93,26 @@ class Rows:
         check_shape(array, self.shape, name)
         return self.align(array)
 
+    def at_hand(self) -> bool:
+        """Whether values may choose a shortcut: not on a device, nor under a tracer or a transform."""
+        return self.xp is np or _bridge().at_hand(self.scores)
+
     def visible(self) -> Array:
-        """False where a score is masked or -inf."""
+        """False where a score is masked or -inf. It can be None if none is, since selecting by it is slow."""
+        if self.at_hand() and 0 not in self.shape and detached(self.scores).min() > -math.inf:
+            return self.mask
         finite = self.scores != -math.inf
         return finite if self.mask is None else finite & self.mask
 
-    def masked(self) -> Array:
-        return self.scores if self.mask is None else self.xp.where(self.mask, self.scores, -math.inf)
+    def count(self, visible: Array) -> Array:
+        """How many scores of each row are visible, but at least 1."""
+        if visible is None:
+            return max(self.scores.shape[-1], 1)
+        visible = expand(visible, (*visible.shape[:-1], self.scores.shape[-1]))
+        return cast(visible, self.scores.dtype).sum(-1)[..., None].clip(min=1)
 
-    def below_top(self) -> Array:
-        """The masked scores less their row's best, so that scaling them keeps the digits of their differences."""
-        scores = self.masked()
-        if not scores.shape[-1]:
-            return scores
-        top = self.xp.amax(detached(scores), -1)[..., None]
-        return scores - self.xp.where(top == -math.inf, 0, top)
+    def zero_unless(self, visible: Array, array: Array) -> Array:
+        return array if visible is None else self.xp.where(visible, array, 0)
 
     def quietly(self) -> AbstractContextManager[Any]:
         """NumPy would warn of the NaN and overflow that rows are allowed to hold."""
@@ -118,9 +128,7 @@ class Rows:
             from sparsemap.mappings import _operators
 
             return _operators.traced(kind, settings, self.scores, self.mask, first, second)
-        import sparsemap.mappings._torch as bridge  # the quickest form of import
-
-        return bridge.apply(kind, settings, self.scores, self.mask, first, second)
+        return _bridge().apply(kind, settings, self.scores, self.mask, first, second)  # type: ignore[no-any-return]
 
     def arrange(self, array: Array) -> Array:
         """The reverse of `align`, for an array shaped like the rows."""
@@ -133,17 +141,26 @@ class Rows:
         """The probabilities, laid out and typed like the caller's scores."""
         return self.arrange(cast(self.solve(kind, (setting,), first, second)[0], self.dtype))
 
+    def total_loss(self, alpha: float, ignored: int, mean: bool, gold: Array) -> Array:
+        """See `_kernels.total_loss`. The scores must be at hand."""
+        if self.xp is np:
+            total = _kernels.total_loss(alpha, ignored, mean, self.scores, self.mask, gold, thread_count())[1][()]
+        else:
+            total = _bridge().total_loss(alpha, ignored, mean, self.scores, self.mask, gold)[1]
+        return self._typed(total)
+
     def reduce(self, losses: Array, reduction: str, counted: Array = None) -> Array:
         """From a loss for each row, on a last axis of length 1. The mean is over the counted rows, and 0 if none."""
         if reduction == "none":
-            losses = losses.sum(-1)
-        elif reduction == "sum":
-            losses = losses.sum()
-        elif reduction != "mean":
+            return self._typed(losses.sum(-1))
+        if reduction not in ("mean", "sum"):
             raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-        elif counted is None:
-            losses = losses.sum() / max(math.prod(losses.shape), 1)
-        else:
-            losses = losses.sum() / counted.sum().clip(min=1)
-        autocast = self.xp is not np and self.xp._C._is_any_autocast_enabled()
-        return losses if autocast else cast(losses, self.dtype)
+        if reduction == "sum" or 0 in losses.shape:
+            return self._typed(losses.sum())
+        return self._typed(losses.mean() if counted is None else losses.sum() / counted.sum().clip(min=1))
+
+    def _typed(self, losses: Array) -> Array:
+        """Like the caller's scores, except that autocast keeps losses wide."""
+        if losses.dtype == self.dtype or (self.xp is not np and self.xp._C._is_any_autocast_enabled()):
+            return losses
+        return cast(losses, self.dtype)

@@ -1,4 +1,4 @@
-"""The torch bridge of the mappings: one autograd Function, with the arguments of `_kernels.forward`."""
+"""The torch bridge of the mappings: autograd Functions, with the arguments of `_kernels.forward`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 from sparsemap._torch import _transforming, torch_threads
 from sparsemap.mappings import _device, _kernels
-from sparsemap.mappings._derivatives import Tensors, derivatives
+from sparsemap.mappings._derivatives import Loss, Tensors, derivatives
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def on_host(tensor: Tensor) -> bool:
@@ -20,19 +23,23 @@ def on_host(tensor: Tensor) -> bool:
 
 def _readable(tensor: Tensor) -> bool:
     """False under tracers, which must see the kernels as operators."""
-    plain = type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta
+    plain = type(tensor) in PLAIN_TYPES and not tensor.is_meta
     return plain and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
-def upper_bound(counts: Tensor, limit: int) -> int:
-    """The largest count if reading it costs nothing, or else the limit."""
-    free = on_host(counts) and _readable(counts) and not _transforming()
-    return int(counts.max()) if free and counts.numel() else limit
+def at_hand(tensor: Tensor) -> bool:
+    """Whether reading its values costs nothing, and no tracer, transform or forward derivative would miss that."""
+    if is_compiling() or _transforming() or forward_ad._current_level >= 0:
+        return False
+    return on_host(tensor) and _readable(tensor)
+
+
+def _arrays(tensors: Sequence[Any]) -> list[Any]:
+    return [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
 
 
 def call_kernel(kernel: Any, arguments: tuple[Any, ...], tensors: Sequence[Any]) -> list[Tensor]:
-    arrays = [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
-    results = list(map(torch.from_numpy, kernel(*arguments, *arrays, torch_threads())))
+    results = list(map(torch.from_numpy, kernel(*arguments, *_arrays(tensors), torch_threads())))
     return results if tensors[0].is_cpu else [result.to(tensors[0].device) for result in results]
 
 
@@ -47,8 +54,8 @@ def _solve(kind: str, settings: Sequence[float], *tensors: Any) -> tuple[Tensor,
 
 
 def _kernel_gradients(ctx: Any, grad: Tensor, wanted: Sequence[bool]) -> Tensors:
-    p, extra, alphas, gold = ctx.saved_tensors
-    arguments, tensors = (ctx.kind, ctx.settings, wanted), (p, grad, extra, alphas if gold is None else gold)
+    p, extra, first, second = ctx.saved_tensors
+    arguments, tensors = (ctx.kind, ctx.settings, wanted), (p, grad, extra, first if second is None else second)
     if _readable(p) and _readable(grad):
         scores, *others = call_kernel(_kernels.backward, arguments, tensors)
     else:
@@ -68,12 +75,13 @@ def _is_plain(grad: Tensor) -> bool:
 def _save(ctx: Any, inputs: Sequence[Any], outputs: tuple[Tensor, ...]) -> None:
     ctx.kind, ctx.settings, _, _, first, second = inputs
     extra = outputs[-1] if len(outputs) > 1 else None
-    saved = (outputs[0], extra, None, None) if ctx.kind in _kernels.BOUNDED else (outputs[0], extra, first, second)
+    if ctx.kind in _kernels.BOUNDED or ctx.kind == "hinge":
+        first = second = None  # not needed, so the caller may change them
     if extra is not None:
-        ctx.mark_non_differentiable(extra)
+        ctx.mark_non_differentiable(*outputs[::2] if ctx.kind == "hinge" else (extra,))
         ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*saved)
-    ctx.save_for_forward(*saved)
+    ctx.save_for_backward(outputs[0], extra, first, second)
+    ctx.save_for_forward(outputs[0], extra, first, second)
 
 
 class MapRows(torch.autograd.Function):
@@ -88,7 +96,7 @@ class MapRows(torch.autograd.Function):
         wanted, grad = ctx.needs_input_grad[4:], grads[0]
         if ctx.kind == "loss":
             grad = grads[1] if grad is None and not wanted[0] else None
-        elif grad is None:
+        elif grads[ctx.kind == "hinge"] is None:
             return (None,) * 6
         if grad is not None and _is_plain(grad):
             scores, first, second = _kernel_gradients(ctx, grad, wanted)
@@ -128,5 +136,36 @@ class TransformedMapRows(MapRows):
         return apply(kind, settings, scores.expand(info.batch_size, *scores.shape[1:]), *others), 0
 
 
+class TotalLoss(torch.autograd.Function):
+    """`_kernels.total_loss`, for scores that are `at_hand`. On a small batch, reducing in torch doubles the time."""
+
+    @staticmethod
+    def forward(ctx: Any, alpha: float, ignored: int, mean: bool, *tensors: Any) -> tuple[Tensor, Tensor]:
+        scores, mask, gold = _arrays(tensors)
+        marked, total, ctx.weight = _kernels.total_loss(alpha, ignored, mean, scores, mask, gold, torch_threads())
+        outputs = torch.from_numpy(marked), torch.from_numpy(total)
+        ctx.alpha = alpha
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(outputs[0], tensors[2])
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, grad_p: Tensor | None, grad: Tensor | None) -> Tensors:
+        marked, gold = ctx.saved_tensors
+        if grad_p is None and grad is not None and _is_plain(grad) and _readable(grad):
+            array = _kernels.total_loss_gradient(
+                grad.item() * ctx.weight, marked.numpy(), gold.numpy(), torch_threads()
+            )
+            return None, None, None, torch.from_numpy(array), None, None
+        loss = Loss((ctx.alpha, 0.0), marked, marked.new_ones(()), None, gold[..., None])
+        grads = grad_p, None if grad is None else grad * ctx.weight
+        return None, None, None, loss.pull(grads, (False, False))[0], None, None
+
+
+# Outside torch.func, Function.apply only adds overhead.
+_apply_plainly: Any = super(torch.autograd.Function, MapRows).apply
+total_loss: Any = super(torch.autograd.Function, TotalLoss).apply
+
+
 def apply(*inputs: Any) -> tuple[Tensor, ...]:
-    return (TransformedMapRows if _transforming() else MapRows).apply(*inputs)  # type: ignore[no-any-return]
+    return (TransformedMapRows.apply if _transforming() else _apply_plainly)(*inputs)  # type: ignore[no-any-return]

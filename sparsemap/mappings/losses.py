@@ -9,23 +9,23 @@ import numpy as np
 
 from sparsemap._arrays import Array, as_scores, cast, detached, take_along_rows
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
-from sparsemap.mappings._kernels import IGNORED
 from sparsemap.mappings._rows import Rows, finite_number, integer
 from sparsemap.mappings.tsallis import split_alpha
 
 
 def _holds_classes(rows: Rows, target: Array) -> bool:
+    dtype = target.dtype
     if rows.xp is np:
-        return bool(target.dtype.kind in "iu")
-    return not (target.is_floating_point() or target.is_complex() or target.dtype == rows.xp.bool)
+        return bool(dtype.kind in "iu")
+    return not (dtype.is_floating_point or dtype.is_complex or dtype == rows.xp.bool)
 
 
 def _order(rows: Rows, alpha: float, alphas: Array) -> Any:
     return alpha - 1 if alphas is None else cast(alphas - 1, rows.scores.dtype)
 
 
-def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothing: float) -> Array:
-    _, losses, counts = rows.solve("loss", (alpha, smoothing), alphas, gold)
+def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothing: float, ignored: int) -> Array:
+    _, losses, counts = rows.solve("loss", (alpha, smoothing, ignored), alphas, gold)
     if smoothing == 0:
         return losses
     # The smoothed target has only two values, so its regulariser needs no sum over the classes.
@@ -35,21 +35,28 @@ def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothin
 
 
 def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, smoothing: float) -> Array:
-    """The loss of the best class, which is always finite, plus the difference that the target makes."""
-    xp, scores, visible = rows.xp, rows.masked(), rows.visible()
+    if smoothing:
+        visible = rows.visible()
+        share = smoothing / rows.count(visible)
+        target = (1 - smoothing) * target + (share if visible is None else visible * share)
+    if alphas is None and rows.at_hand() and not getattr(target, "requires_grad", False):
+        return rows.solve("loss", (alpha, 0.0, -1), None, target)[1]
+    return _from_best_class(rows, target, alpha, alphas)
+
+
+def _from_best_class(rows: Rows, target: Array, alpha: float, alphas: Array) -> Array:
+    """The best class's loss plus the difference that the target makes: differentiable in all, on any device."""
+    xp, target = rows.xp, rows.zero_unless(rows.mask, target)
+    scores = rows.scores if rows.mask is None else xp.where(rows.mask, rows.scores, -math.inf)
     if not scores.shape[-1]:
         return scores.sum(-1)[..., None]
-    if rows.mask is not None:
-        target = xp.where(rows.mask, target, 0)
-    count = cast(visible.sum(-1)[..., None], scores.dtype)
-    if smoothing:
-        target = (1 - smoothing) * target + visible * (smoothing / count.clip(min=1))
-    best = detached(scores).argmax(-1)[..., None]
-    gaps = xp.where(visible, take_along_rows(scores, best) - scores, 0)
-    losses = rows.solve("loss", (alpha, 0.0), alphas, best)[1] + (target * gaps).sum(-1)[..., None]
-    forbidden = ((target > 0) & ~visible).any(-1)[..., None]
-    losses = _not_negative(losses + regulariser(target, _order(rows, alpha, alphas)))
-    return xp.where(count == 0, 0, xp.where(forbidden, losses + math.inf, losses))
+    best, visible = detached(scores).argmax(-1)[..., None], scores != -math.inf
+    terms = take_along_rows(scores, best) - scores + rows.solve("loss", (alpha, 0.0, -1), alphas, best)[1]
+    forbidden, target = ((target > 0) & ~visible).any(-1) & visible.any(-1), xp.where(visible, target, 0)
+    mass = target.sum(-1)[..., None]
+    losses = mass * regulariser(target / xp.where(mass == 0, 1, mass), _order(rows, alpha, alphas))
+    losses = _not_negative(losses + (target * xp.where(visible, terms, 0)).sum(-1)[..., None])
+    return xp.where(forbidden[..., None], losses + math.inf, losses)
 
 
 def _not_negative(losses: Array) -> Array:
@@ -84,19 +91,20 @@ def entmax_loss(
     alpha, alphas = split_alpha(rows, alpha)
     target = rows.adopt(target, "target")
     classes = _holds_classes(rows, target)
-    expected = tuple(rows.scores.shape[:-1]) if classes else rows.shape
-    if tuple(target.shape) != expected:
+    expected = rows.scores.shape[:-1] if classes else rows.shape
+    if target.shape != expected:
         held = "classes" if classes else "probabilities"
-        raise ValueError(f"a target of {held} must have shape {expected}, not {tuple(target.shape)}")
-    with rows.quietly():
-        if not classes:
-            target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
+        raise ValueError(f"a target of {held} must have shape {tuple(expected)}, not {tuple(target.shape)}")
+    if not classes:
+        target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
+        with rows.quietly():
             return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing), reduction)
-        gold = cast(target, rows.xp.int64)[..., None]
-        counted = gold != integer(ignore_index, "ignore_index")
-        if ignore_index != IGNORED:
-            gold = rows.xp.where(counted, rows.xp.where(gold == IGNORED, -1, gold), IGNORED)
-        return rows.reduce(_class_losses(rows, gold, alpha, alphas, smoothing), reduction, counted)
+    gold, ignored = cast(target, rows.xp.int64), integer(ignore_index, "ignore_index")
+    if not smoothing and alphas is None and reduction in ("mean", "sum") and rows.at_hand():
+        return rows.total_loss(alpha, ignored, reduction == "mean", gold)
+    with rows.quietly():
+        losses = _class_losses(rows, gold[..., None], alpha, alphas, smoothing, ignored)
+        return rows.reduce(losses, reduction, gold != ignored)
 
 
 def sparsemax_loss(

@@ -14,13 +14,15 @@ def temperature_of(lam: float) -> float:
     return 1 - float(lam)
 
 
-def hourglass_scale(rows: Rows, visible: Array, q: float) -> Array:
-    """(1 + K q) / (|sum(x)| + K q) for each row, over its K visible scores."""
+def hourglass_temperatures(rows: Rows, q: float) -> Array:
+    """(|sum(x)| + K q) / (1 + K q) for each row, over its K visible scores."""
     if finite_number(q, "q") <= 0:
         raise ValueError(f"q must be positive, not {q}")
-    share = 1 / cast(visible.sum(-1)[..., None].clip(min=1), rows.scores.dtype)
-    mean = (rows.xp.where(visible, rows.scores, 0) * share).sum(-1)[..., None]  # the plain sum could overflow
-    return (share + float(q)) / (abs(mean) + float(q))
+    visible = rows.visible()
+    share = 1 / rows.count(visible)
+    with rows.quietly():
+        mean = (rows.zero_unless(visible, rows.scores) * share).sum(-1)[..., None]  # the plain sum could overflow
+        return ((abs(mean) + float(q)) / (share + float(q))).clip(max=rows.xp.finfo(mean.dtype).max)
 
 
 def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) -> Array:
@@ -28,10 +30,7 @@ def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) ->
 
     This is sparsemax at temperature ``1 - lam``, so a larger `lam` is sparser.
     """
-    rows, temperature = Rows(x, dim, mask), temperature_of(lam)
-    with rows.quietly():
-        rows.scores, rows.mask = rows.below_top() / temperature, None
-    return rows.map("entmax", 2.0)
+    return Rows(x, dim, mask).map("tempered", temperature_of(lam))
 
 
 def sparsegen(
@@ -44,9 +43,10 @@ def sparsegen(
     if not callable(transform):
         raise ValueError(f"transform must be a function, not {transform!r}")
     rows = Rows(x, dim, mask)
-    visible = rows.arrange(rows.visible())
-    x = as_scores(x, "scores")
-    scores = as_scores(transform(rows.xp.where(visible, x, 0)), "the transform's result")
+    x, visible = as_scores(x, "scores"), rows.visible()
+    visible = None if visible is None else rows.arrange(visible)
+    given = x + 0 if visible is None else rows.zero_unless(visible, x)  # a copy, which the transform may change
+    scores = as_scores(transform(given), "the transform's result")
     if is_tensor(scores) != is_tensor(x) or scores.shape != x.shape:
         raise ValueError(f"the transform must return a {type(x).__name__} of shape {rows.shape}")
     return cast(sparsegen_lin(scores, lam, dim, mask=visible), rows.dtype)
@@ -58,8 +58,4 @@ def sparsehourglass(x: Array, q: float = 1.0, dim: int = -1, *, mask: Array = No
     A large `q` tends to sparsemax, which ignores shifts of the scores. A small one ignores their scale instead.
     """
     rows = Rows(x, dim, mask)
-    visible = rows.visible()
-    with rows.quietly():
-        scores = rows.xp.where(visible, rows.below_top(), 0) * hourglass_scale(rows, visible, q)
-    rows.scores, rows.mask = scores, visible
-    return rows.map("entmax", 2.0)
+    return rows.map("tempered", 1.0, hourglass_temperatures(rows, q))

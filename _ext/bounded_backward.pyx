@@ -1,53 +1,13 @@
-"""The gradients of the losses and of the bounded mappings, which need no search."""
+"""The gradients of the bounded mappings."""
 
 from libc.math cimport NAN, isnan
 
 from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.bounded cimport AT_LOWER, AT_UPPER, FREE
+from sparsemap._ext.packed_rows cimport real
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.vectors cimport dot, vectorised
 from sparsemap._ext.workspace cimport Workspace, doubles
-
-ctypedef fused real:
-    float
-    double
-
-
-cdef vectorised loss_gradient(
-    const real* p, Py_ssize_t n, Py_ssize_t gold, double smoothing, double share, double scale, real* out
-) noexcept nogil:
-    cdef real factor = scale, uniform = share, zero = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = zero if p[i] < zero else (p[i] - uniform) * factor
-    if not p[gold] < 0:
-        out[gold] = (p[gold] - share - (1 - smoothing)) * scale
-
-
-cdef class LossGradientJob(RowJob):
-    cdef Strided scales, gold, counts
-    cdef double smoothing
-
-    def __init__(self, p, out, scales, gold, counts, double smoothing):
-        RowJob.__init__(self, p, None, out, 2)
-        self.scales, self.gold = strided(scales, self.shape), strided(gold, self.shape)
-        self.counts, self.smoothing = strided(counts, self.shape), smoothing
-
-    cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
-        cdef void* spare = self.new_row(space)
-        cdef const void* p
-        cdef char* out
-        cdef Py_ssize_t row, gold
-        cdef double scale, share
-        for row in range(first, end):
-            p, out = self.source.contiguous(row, spare), self.out.at(row, 0)
-            gold = min(max((<long long*>self.gold.start(row))[0], 0), self.n - 1)
-            scale, share = self.scales.first(row), self.smoothing / max(self.counts.first(row), 1.0)
-            if self.single:
-                loss_gradient(<float*>p, self.n, gold, self.smoothing, share, scale, <float*>out)
-            else:
-                loss_gradient(<double*>p, self.n, gold, self.smoothing, share, scale, <double*>out)
-        return 0
 
 
 cdef vectorised bounded_gradients(

@@ -1,11 +1,6 @@
 from sparsemap._arrays import Numbers
 from sparsemap._ext.rowwise import RowJob
 
-class LossGradientJob(RowJob):
-    def __init__(
-        self, p: Numbers, out: Numbers, scales: Numbers, gold: Numbers, counts: Numbers, smoothing: float
-    ) -> None: ...
-
 class BoundedGradientJob(RowJob):
     def __init__(
         self,
