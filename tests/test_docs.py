@@ -21,7 +21,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets(page):
+def test_snippets(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # some of them save files
     names = {}
     for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(snippet, names)
