@@ -167,6 +167,21 @@ def test_certificates_are_true_of_random_models(rng, length_penalty):
     assert seen == set(Certificate) - ({Certificate.OPTIMALITY} if length_penalty else set())
 
 
+@pytest.mark.parametrize("size", [1920, 2000])
+def test_search_in_a_large_vocabulary(size):
+    """The likeliest first tokens crowd into one block and the vocabulary's end. Token 0 then ends each sequence."""
+    likeliest = [size - 1, 129, 1000, 128, 130]
+    first, last = torch.full((1, size), 1e-5), torch.eye(1, size)
+    first[0, likeliest] = torch.tensor([0.3, 0.25, 0.2, 0.15, 0.08])
+
+    def step(prefixes, state):
+        return (first if prefixes.shape[1] == 1 else last).expand(len(prefixes), -1), state
+
+    (result,) = beam_search(step, [0], end=0, width=3, max_length=2)
+    assert [tokens for tokens, _ in result.hypotheses] == [[token] for token in likeliest[:3]]
+    assert result.certificate == Certificate.OPTIMALITY
+
+
 def test_a_dense_search_stops_once_nothing_can_win():
     lengths = []
 

@@ -6,10 +6,13 @@ import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sparsemap.decoding._steps import Prefixes, Step, check_probabilities
+from sparsemap._arrays import Numbers
+from sparsemap.decoding._steps import Prefixes, Step
+from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
 
 
 class Certificate(IntEnum):
@@ -56,44 +59,58 @@ def beam_search(
     batch = len(prefixes)
     finished: list[list[Hypothesis]] = [[] for _ in range(batch)]
     # Log-probabilities: of the prefix in each slot of the beam, and of the best prefix left behind.
-    beam = torch.zeros(batch, 1, dtype=torch.float64)
-    left_behind = torch.full((batch,), -math.inf, dtype=torch.float64)
-    best_score = left_behind.clone()
+    beam, left_behind, best_score = np.zeros((batch, 1)), np.full(batch, -math.inf), np.full(batch, -math.inf)
     for length in range(1, max_length + 1):
         if not len(prefixes):
             break
         beam, rows, tokens = _best_extensions(beam, prefixes.next_probabilities(), width + 1)
         if beam.shape[1] > width:
-            left_behind = torch.maximum(left_behind, beam[:, width])
+            left_behind = np.maximum(left_behind, beam[:, width])
             beam, rows, tokens = beam[:, :width], rows[:, :width], tokens[:, :width]
         ended = (tokens == end) & (beam > -math.inf)
-        hypotheses = map(Hypothesis, prefixes.generated(rows[ended]), beam[ended].tolist())
-        for item, hypothesis in zip(ended.nonzero()[:, 0].tolist(), hypotheses, strict=True):
-            finished[item].append(hypothesis)
-        best_score = torch.maximum(best_score, beam.masked_fill(~ended, -math.inf).amax(1) / length**length_penalty)
-        beam = beam.masked_fill(ended, -math.inf)
+        if ended.any():
+            items, hypotheses = (
+                ended.nonzero()[0],
+                map(Hypothesis, prefixes.generated(rows[ended]), beam[ended].tolist()),
+            )
+            for item, hypothesis in zip(items.tolist(), hypotheses, strict=True):
+                finished[item].append(hypothesis)
+            np.maximum.at(best_score, items, beam[ended] / length**length_penalty)
+            beam[ended] = -math.inf
         # An item goes on while it could still find a better sequence, or still list its whole support.
-        best_live = beam.amax(1)
-        settled = (left_behind > -math.inf) & (best_live / max_length**length_penalty <= best_score)
-        beam[settled] = -math.inf
+        beam[(left_behind > -math.inf) & (beam.max(1) / max_length**length_penalty <= best_score)] = -math.inf
         live = beam > -math.inf
         prefixes.extend(rows[live], tokens[live])
-    left_behind = torch.maximum(left_behind, beam.amax(1))
+    left_behind = np.maximum(left_behind, beam.max(1))
     return [_result(*item, length_penalty) for item in zip(finished, left_behind.tolist(), strict=True)]
 
 
-def _best_extensions(beam: Tensor, probabilities: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def _best_extensions(beam: Numbers, probabilities: Tensor, count: int) -> tuple[Numbers, Numbers, Numbers]:
     """For each item, best first: the log-probability, the row that is extended and the token. Empty slots are -inf."""
     check_probabilities(probabilities)
-    live = beam > -math.inf
-    top, top_tokens = (part.cpu() for part in probabilities.topk(min(count, probabilities.shape[1])))
-    candidates = beam.new_full((*beam.shape, top.shape[1]), -math.inf)
-    candidates[live] = beam[live][:, None] + top.double().clamp(max=1).log()
+    top, top_tokens = _likeliest(probabilities, count)
+    live, items = beam > -math.inf, np.arange(len(beam))[:, None]
+    candidates = np.full((*beam.shape, top.shape[1]), -math.inf)
+    with np.errstate(divide="ignore"):
+        candidates[live] = beam[live][:, None] + np.log(np.minimum(top.cpu().double().numpy(), 1))
     # A stable sort breaks ties alike whatever else is in the batch.
-    best, index = (part[:, :count] for part in candidates.flatten(1).sort(descending=True, stable=True))
-    row_of_slot = (live.flatten().cumsum(0) - 1).view_as(live)
-    rows = row_of_slot.gather(1, index // top.shape[1])
-    return best, rows, top_tokens[rows, index % top.shape[1]]
+    slots, ranks = np.divmod(np.argsort(-candidates.reshape(len(beam), -1), kind="stable")[:, :count], top.shape[1])
+    rows = (live.cumsum() - 1).reshape(live.shape)[items, slots]
+    return candidates[items, slots, ranks], rows, top_tokens.numpy(force=True)[rows, ranks]
+
+
+def _likeliest(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The probabilities and tokens of each row's best `count`, or of all if there are fewer."""
+    size = probabilities.shape[1]
+    if size <= 3 * count * BLOCK:
+        return probabilities.topk(min(count, size))
+    # They lie in the blocks with the highest maxima, or after the last block. A maximum is much faster than topk.
+    whole, rest = in_blocks(probabilities)
+    blocks = whole.amax(2).topk(count).indices
+    kept = whole[torch.arange(len(blocks), device=blocks.device)[:, None], blocks]
+    top, places = torch.cat([kept.flatten(1), rest], 1).topk(count)
+    blocks = torch.nn.functional.pad(blocks, (0, 1), value=whole.shape[1])
+    return top, BLOCK * blocks.gather(1, places // BLOCK) + places % BLOCK
 
 
 def _result(finished: list[Hypothesis], left_behind: float, length_penalty: float) -> SearchResult:

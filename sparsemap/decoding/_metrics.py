@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from sparsemap.decoding._steps import check_probabilities
+from sparsemap.decoding._vocabulary import check_probabilities, wide_type
 
 
 class SparseMetrics:
@@ -29,17 +29,19 @@ class SparseMetrics:
         if probabilities.shape[:-1] != targets.shape or targets.is_floating_point():
             raise ValueError(f"targets must be integers of shape {tuple(probabilities.shape[:-1])}")
         scored = targets != self.ignore_index
-        probabilities, targets = probabilities[scored], targets[scored]
+        if not scored.all():
+            probabilities, targets = probabilities[scored], targets[scored]
         check_probabilities(probabilities)
         vocabulary = probabilities.shape[-1]
         if self._vocabulary not in (0, vocabulary):
             raise ValueError(f"the vocabulary changed from {self._vocabulary} tokens to {vocabulary}")
         if ((targets < 0) | (targets >= vocabulary)).any():
             raise ValueError(f"targets must be from 0 to {vocabulary - 1}, or {self.ignore_index} to be ignored")
-        probabilities = probabilities.to(torch.promote_types(probabilities.dtype, torch.float32))
+        probabilities = probabilities.to(wide_type(probabilities))
         self._vocabulary = vocabulary
         self._squared_norms += probabilities.square().sum().item()
-        self._gold_batches.append(probabilities.gather(-1, targets.long()[:, None])[:, 0].cpu().double().clamp(max=1))
+        gold = probabilities.gather(-1, targets.long()[..., None]).flatten()
+        self._gold_batches.append(gold.cpu().double().clamp(max=1))
 
     def sparsemax_score(self) -> float:
         """The mean of ``1 - |p - gold|^2 / 2``. It lies in [0, 1], and higher is better."""

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sparsemap import entmax
-from sparsemap.decoding._steps import Prefixes, Step, check_probabilities
-
-BLOCK = 128
+from sparsemap.decoding._steps import Prefixes, Step
+from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks, wide_type
 
 
 @torch.no_grad()
 def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -> Tensor:
     """One token for each row of ``(..., tokens)``. A token of probability zero is never drawn."""
     check_probabilities(probabilities)
-    *batch, size = probabilities.shape
+    size = probabilities.shape[-1]
     if size <= 4 * BLOCK:
         return _draw(probabilities, generator)
     # Drawing a block, and then a token in it, avoids a slow running sum over the whole vocabulary.
-    blocks, wide = size // BLOCK, torch.promote_types(probabilities.dtype, torch.float32)
-    whole, rest = probabilities[..., : blocks * BLOCK], probabilities[..., blocks * BLOCK :]
-    masses = [whole.reshape(*batch, blocks, BLOCK).sum(-1, dtype=wide), rest.sum(-1, keepdim=True, dtype=wide)]
-    first = BLOCK * _draw(torch.cat(masses, -1), generator)
+    (whole, rest), wide = in_blocks(probabilities), wide_type(probabilities)
+    masses = torch.cat([whole.sum(-1, dtype=wide), rest.sum(-1, keepdim=True, dtype=wide)], -1)
+    first = BLOCK * _draw(masses, generator)
     tokens = first[..., None] + torch.arange(BLOCK, device=first.device)
     return first + _draw(probabilities.gather(-1, tokens.clamp(max=size - 1)) * (tokens < size), generator)
 
@@ -44,8 +43,7 @@ def entmax_sample(
     scores: Tensor, alpha: Any = 1.5, *, mask: Any = None, generator: torch.Generator | None = None
 ) -> Tensor:
     """One token for each row of ``(..., tokens)``, drawn from the entmax of the scores with no further truncation."""
-    widened = scores.to(torch.promote_types(scores.dtype, torch.float32))
-    return sample(entmax(widened, alpha, mask=mask), generator=generator)
+    return sample(entmax(scores.to(wide_type(scores)), alpha, mask=mask), generator=generator)
 
 
 @torch.no_grad()
@@ -57,13 +55,13 @@ def sample_sequences(
     A sequence of `max_length` tokens was cut off before it ended.
     """
     prefixes = Prefixes(step, start, state, end, max_length)
-    items = torch.arange(len(prefixes))
+    items = np.arange(len(prefixes))
     sequences: list[list[int]] = [[] for _ in range(len(items))]
     for _ in range(max_length):
         if not len(prefixes):
             break
-        tokens = sample(prefixes.next_probabilities(), generator=generator).cpu()
-        rows = (tokens != end).nonzero()[:, 0]
+        tokens = sample(prefixes.next_probabilities(), generator=generator).numpy(force=True)
+        rows = np.flatnonzero(tokens != end)
         items, tokens = items[rows], tokens[rows]
         prefixes.extend(rows, tokens)
         for item, token in zip(items.tolist(), tokens.tolist(), strict=True):

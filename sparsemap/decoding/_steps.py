@@ -8,16 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsemap._arrays import Numbers
+
 Step = Callable[[Tensor, Any], tuple[Tensor, Any]]
-
-
-def check_probabilities(probabilities: Tensor) -> None:
-    if probabilities.ndim == 0 or probabilities.shape[-1] == 0:
-        raise ValueError(f"probabilities must have shape (..., tokens), not {tuple(probabilities.shape)}")
-    if probabilities.numel():
-        low, high = (value.item() for value in probabilities.aminmax())
-        if not 0 <= low <= high <= 1 + 1e-3:  # a mapping's output may be rounded up
-            raise ValueError(f"expected probabilities, not scores or logarithms, but they range from {low} to {high}")
 
 
 class Prefixes:
@@ -44,14 +37,14 @@ class Prefixes:
             raise ValueError(f"end must be a token from 0 to {probabilities.shape[1] - 1}, not {self.end}")
         return probabilities
 
-    def generated(self, rows: Tensor) -> list[list[int]]:
-        tokens: list[list[int]] = self.tokens[rows.to(self.tokens.device), self.prompt_length :].tolist()
+    def generated(self, rows: Numbers) -> list[list[int]]:
+        tokens: list[list[int]] = self.tokens.numpy(force=True)[rows, self.prompt_length :].tolist()
         return tokens
 
-    def extend(self, rows: Tensor, tokens: Tensor) -> None:
+    def extend(self, rows: Numbers, tokens: Numbers) -> None:
         """Keep these rows, perhaps several times, each with one more token."""
-        self.state = self._select(self.state, rows)
-        self.tokens = torch.cat([self._select(self.tokens, rows), tokens.to(self.tokens.device)[:, None]], 1)
+        kept, self.state = self._select((self.tokens, self.state), torch.from_numpy(rows))
+        self.tokens = torch.cat([kept, torch.as_tensor(tokens[:, None], device=kept.device)], 1)
 
     def _select(self, state: Any, rows: Tensor) -> Any:
         if state is None or isinstance(state, int | float | str):

@@ -1,0 +1,29 @@
+"""Rows of probabilities. A large vocabulary is read in blocks, so that only the chosen ones need slow operations."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+BLOCK = 128
+
+
+def check_probabilities(probabilities: Tensor) -> None:
+    if probabilities.ndim == 0 or probabilities.shape[-1] == 0:
+        raise ValueError(f"probabilities must have shape (..., tokens), not {tuple(probabilities.shape)}")
+    if probabilities.numel():
+        low, high = (value.item() for value in probabilities.aminmax())
+        if not 0 <= low <= high <= 1 + 1e-3:  # a mapping's output may be rounded up
+            raise ValueError(f"expected probabilities, not scores or logarithms, but they range from {low} to {high}")
+
+
+def wide_type(tensor: Tensor) -> torch.dtype:
+    """Half precision becomes float32."""
+    return torch.promote_types(tensor.dtype, torch.float32)
+
+
+def in_blocks(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """The whole blocks, as ``(..., blocks, BLOCK)``, and the tokens that are left over."""
+    *batch, size = probabilities.shape
+    whole, rest = probabilities.tensor_split([size - size % BLOCK], -1)
+    return whole.reshape(*batch, size // BLOCK, BLOCK), rest
