@@ -81,9 +81,7 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         queries, keys, values = self._project(query, key, value)
         blocked = self._masks(key_padding_mask, attn_mask, is_causal, batched, queries, keys)
         keys, values = self._extended(keys, self.bias_k), self._extended(values, self.bias_v)
-        scores = self._heads(queries * self.head_dim**-0.5) @ self._heads(keys).mT
-        if blocked is not None:
-            scores = scores + functional.pad(blocked, (0, scores.shape[-1] - blocked.shape[-1]))
+        scores = _scores(self._heads(queries * self.head_dim**-0.5), self._heads(keys), blocked)
         weights = functional.dropout(self.entmax(scores), self.dropout, self.training)
         attended = (weights @ self._heads(values)).transpose(1, 2).flatten(2)
         output = self.out_proj(attended if self.batch_first or not batched else attended.transpose(0, 1))
@@ -156,6 +154,16 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         for name, alphas in self.entmax.state_dict(prefix=f"{prefix}entmax.").items():
             state_dict.setdefault(name, alphas)
         super()._load_from_state_dict(state_dict, prefix, *args, **options)
+
+
+def _scores(queries: Tensor, keys: Tensor, blocked: Tensor | None) -> Tensor:
+    """The product accumulates onto the masks, since a separate sum would allocate the scores twice."""
+    if blocked is None:
+        return queries @ keys.mT
+    heads, added_keys = queries.shape[:2], keys.shape[2] - blocked.shape[-1]
+    blocked = functional.pad(blocked, (0, added_keys)) if added_keys else blocked
+    masks, queries, keys = (part.flatten(0, 1) for part in (blocked.expand(*heads, -1, -1), queries, keys))
+    return torch.baddbmm(masks, queries, keys.mT).view(*heads, queries.shape[1], keys.shape[1])
 
 
 def _additive(mask: Tensor, name: str, shapes: list[tuple[int, ...]], dtype: torch.dtype) -> Tensor:
