@@ -93,6 +93,16 @@ def test_paraboloids_of_any_size(semi_axes):
     assert_allclose(found, expected, rtol=0, atol=1e-7 * max(expected))
 
 
+@pytest.mark.parametrize("semi_axes", [(13, 7), (14, 10), (18, 14)])
+def test_bases_that_just_reach_the_rim_of_a_large_ellipse(semi_axes):
+    """There the chords within reach span the widest range."""
+    ellipse, centres = np.diag(semi_axes) ** 2, [[6.5, semi_axes[1] - 6.5], [0, 0]]
+    covariance = ellipse * math.pi * math.prod(semi_axes) / 4
+    found = continuous_sparsemax(*tensors([0, 0], covariance, centres, np.eye(2))).detach()
+    expected = [paraboloid_response(ellipse, centre) for centre in centres]
+    assert_allclose(found, expected, rtol=0, atol=1e-7 * max(expected))
+
+
 def test_tilted_bases():
     mean, covariance, centre, basis = np.array([0.4, 0.5]), tilted(1, 0.05, 0.01), [0.5, 0.3], tilted(-0.4, 0.03, 0.002)
     arguments = tensors(mean, covariance, [centre], [basis])
@@ -109,8 +119,9 @@ def test_tilted_bases():
     [
         ([0.5, 0.2], [0.04, 0.001], [0.5, 0.9, 0.1], [0.01, 0.1, 25]),
         ([[0.5, 0.5]] * 2, [0.02 * np.eye(2), tilted(1, 0.1, 0.01)], [[0.5, 0.5], [0.2, 0.7]], 0.05 * np.eye(2)),
+        ([0.5, 0.5], tilted(1, 0.5, 0.4), [[0.5, 0.5], [0.9, 1.2]], 0.003 * np.eye(2)),
     ],
-    ids=["line", "plane"],
+    ids=["line", "plane", "large"],
 )
 def test_two_derivatives_also_for_a_circle_on_a_basis(density, arguments):
     assert torch.autograd.gradcheck(density, tensors(*arguments), eps=1e-7, check_forward_ad=True)
@@ -129,6 +140,37 @@ def test_context_is_the_mean_of_the_ridge_fit(density, rng):
     assert_close(context, weights @ states)
 
 
+def test_an_images_weights_follow_the_ridge_fit():
+    """In one batch: a narrow ellipse, two of middling size, and one too large for the bases to share its chords."""
+    layer, mean = ContinuousAttention((2, 3), (0.05, 0.3)), torch.tensor([0.3, 0.6], dtype=torch.float64)
+    covariances = torch.tensor(np.array([tilted(1, scale, scale / 3) for scale in (1e-12, 0.05, 1, 1e3)]))
+    cells = [(np.indices(shape).reshape(2, -1).T + 0.5) / shape for shape in ((2, 3), (4, 5))]
+    centres, bases = np.tile(cells[0], (2, 1)), np.repeat([0.05, 0.3], 6)[:, None, None] ** 2 * np.eye(2)
+    design = np.array([stats.multivariate_normal(*basis).pdf(cells[1]) for basis in zip(centres, bases, strict=True)])
+    regression = np.linalg.solve(design @ design.T + 0.1 * np.eye(12), design)
+    _, weights = layer(torch.zeros(4, 5, 1, dtype=torch.float64), mean.expand(4, 2), covariances)
+    for found, covariance in zip(weights, covariances, strict=True):
+        expected = continuous_sparsemax(mean, covariance, centres, bases).numpy() @ regression
+        assert_allclose(found.flatten(), expected, rtol=0, atol=1e-7 * abs(expected).max())
+
+
+@pytest.mark.parametrize("density", ["softmax", "sparsemax"])
+@pytest.mark.parametrize("rank", [1, 2])
+def test_gradients_for_each_item_under_vmap(density, rank, rng):
+    layer, lengths = ContinuousAttention((3,) * rank, density=density), torch.tensor([4, 2, 3])
+    scales = np.array([1e-12, 0.05, 1e4])
+    spreads = scales if rank == 1 else scales[:, None, None] * tilted(1, 1, 0.5)
+    inputs = tensors(rng.normal(size=(3, *[4] * rank, 2)), rng.random((3, 2)[:rank]), spreads)
+
+    def total(states, mean, covariance, length):
+        return layer(states, mean, covariance, length if rank == 1 else (length, None))[0].sum()
+
+    found = torch.vmap(torch.func.grad(total, (0, 1, 2)))(*inputs, lengths)
+    assert_close(found, torch.autograd.grad(total(*inputs, lengths), inputs))
+    with pytest.raises(ValueError, match="covariance must be positive"):
+        torch.vmap(total)(*inputs[:2], -inputs[2], lengths)
+
+
 def test_a_narrow_density_reads_an_image_at_its_mean():
     rows, columns = torch.meshgrid((torch.arange(20) + 0.5) / 20, (torch.arange(30) + 0.5) / 30, indexing="ij")
     layer, mean = ContinuousAttention((6, 6), (0.2,), ridge=1e-4), torch.tensor([0.3, 0.6])
@@ -137,9 +179,10 @@ def test_a_narrow_density_reads_an_image_at_its_mean():
     assert weights.shape == (20, 30)
 
 
-def test_padded_sequences_equal_their_items(rng):
+@pytest.mark.parametrize("fill", [np.nan, 1e308])
+def test_padded_sequences_equal_their_items(fill, rng):
     layer, mask = ContinuousAttention(5), torch.tensor([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]).bool()
-    states = np.where(mask[..., None], rng.normal(size=(3, 4, 2)), np.nan)
+    states = np.where(mask[..., None], rng.normal(size=(3, 4, 2)), fill)
     states, mean, variance = tensors(states, [0.2, 0.5, 0.7], [0.01, 0.02, 0.03])
     context, weights = layer(states, mean, variance, mask=mask)
     for item, real in enumerate(mask):

@@ -80,6 +80,11 @@ def test_gradients_pass_through_the_learned_scores(kind):
     assert torch.autograd.gradcheck(layer, states, fast_mode=True)
 
 
+def test_lengths_may_differ_under_vmap():
+    layer, states, lengths = TreeAttention(3).double(), randn(2, 4, 3), torch.tensor([4, 2])
+    assert_close(torch.vmap(layer)(states, lengths), layer(states, lengths))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -89,9 +94,9 @@ def test_gradients_pass_through_the_learned_scores(kind):
         (lambda x: TreeAttention(3)(x.long()), "floating point"),
         (lambda x: TreeAttention(5)(x), "5 features, not 3"),
         (lambda x: TreeAttention()(x, scores=x), r"scores must have shape \(2, 4, 4\)"),
-        (lambda x: TreeAttention(3)(x, [4, 5]), "from 0 to 4, not 5"),
+        (lambda x: TreeAttention(3)(x, [4, 5]), "batch item 1: lengths .* from 0 to 4, not 5"),
         (lambda x: TreeAttention(3)(x, [4, 1.5]), "whole numbers"),
-        (lambda x: TreeAttention(3)(x, mask=torch.full((2, 4), -torch.inf)), "True or 1 for real"),
+        (lambda x: TreeAttention(3)(x, mask=torch.full((2, 4), -torch.inf)), "True for real positions"),
         (lambda x: MatchingAttention(3)(x, x, torch.tensor([4, 4])), "tuple of two"),
         (lambda x: MatchingAttention(3)(x, x[:1]), "batch axes"),
         (lambda x: SequenceTagger(4).decode(x), r"\(positions, batch, 4\)"),

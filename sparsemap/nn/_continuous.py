@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap._arrays import Numbers, Shape
-from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax
+from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax, sparsemax_on_grid
 from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
+from sparsemap.nn._values import largest, through_numpy
 
 DENSITIES = {"softmax": continuous_softmax, "sparsemax": continuous_sparsemax}
 
@@ -65,18 +66,20 @@ class ContinuousAttention(nn.Module):
         if states.ndim <= rank:
             raise ValueError(f"states need {rank} axes of positions and one of features, not {tuple(states.shape)}")
         batch, extent = states.shape[: -rank - 1], states.shape[-rank - 1 : -1]
-        responses = DENSITIES[self.density](mean.double(), covariance, *self.bases.moments())
+        responses = self.bases.expectations(self.density, mean.double(), covariance)
         queries = responses.shape[len(batch) : -1]
         if responses.shape[:-1] != batch + queries or len(queries) > 1:
             raise ValueError(f"mean has shape {tuple(mean.shape)}, but the states' batch axes are {tuple(batch)}")
         real, regression = self._regression(states, lengths, mask)
+        weights = (responses.reshape(*batch, queries.numel(), responses.shape[-1]) @ regression.mT).to(states.dtype)
         values = states.flatten(len(batch), -2)
         if real is not None:
-            values = torch.where(real[..., None], values, 0)
-        weights = (responses.reshape(*batch, queries.numel(), responses.shape[-1]) @ regression.mT).to(states.dtype)
-        return (weights @ values).reshape(batch + queries + states.shape[-1:]), weights.reshape(
-            batch + queries + extent
-        )
+            weights = torch.where(real[..., None, :], weights, 0)  # keeps the padding out of the gradients
+        context = weights @ values
+        # Zero weights cancel any finite padding, which spares a copy of the states.
+        if real is not None and largest(~context.isfinite()):
+            context = weights @ torch.where(real[..., None], values, 0)
+        return context.reshape(batch + queries + states.shape[-1:]), weights.reshape(batch + queries + extent)
 
     def extra_repr(self) -> str:
         return f"centres={self.bases.grid}, widths={self.bases.widths}, density={self.density!r}, ridge={self.ridge}"
@@ -92,12 +95,21 @@ class ContinuousAttention(nn.Module):
         for size, (side_lengths, side_mask) in zip(extent, marks, strict=True):
             side = real_positions((*batch, size), states.device, side_lengths, side_mask)
             sides.append(states.new_ones((*batch, size), dtype=torch.bool) if side is None else side)
-        real = sides[0] if rank == 1 else (sides[0][..., None] & sides[1][..., None, :]).flatten(-2)
-        shares, rows = np.zeros((*real.shape, self.bases.size)), real.numpy(force=True)
-        extents = torch.stack([side.sum(-1) for side in sides], -1).numpy(force=True)
+        real = sides[0] if rank == 1 else sides[0][..., None] & sides[1][..., None, :]
+        return real.flatten(-rank), through_numpy(self._padded_solutions, real).to(states.device)
+
+    def _padded_solutions(self, real: Numbers) -> Numbers:
+        """Each item's ridge solution on its real positions, and zeros on the others."""
+        rank = len(self.bases.grid)
+        batch, sides = real.shape[:-rank], [real] if rank == 1 else [real.any(-1), real.any(-2)]
+        extents, rows = (
+            np.stack([side.sum(-1) for side in sides], -1),
+            real.reshape(*batch, math.prod(real.shape[-rank:])),
+        )
+        shares = np.zeros((*rows.shape, self.bases.size))
         for item in np.ndindex(batch):
             shares[item][rows[item]] = _ridge_solution(self.bases, self.ridge, tuple(extents[item].tolist()))
-        return real, torch.as_tensor(shares, device=states.device)
+        return shares
 
 
 class Bases(NamedTuple):
@@ -112,10 +124,13 @@ class Bases(NamedTuple):
         points = _cell_centres(self.grid)
         return np.tile(points, (len(self.widths), 1)), np.repeat(np.square(self.widths), len(points))
 
-    def moments(self) -> tuple[Numbers, Numbers]:
-        """The centres and covariances, as the densities take them."""
+    def expectations(self, density: str, mean: Tensor, covariance: Tensor) -> Tensor:
+        if len(self.grid) == 2 and density == "sparsemax":
+            rows, columns = (_cell_centres((count,))[:, 0] for count in self.grid)
+            return sparsemax_on_grid(mean, covariance, rows, columns, self.widths)
         points, variances = self.points_and_variances()
-        return (points[:, 0], variances) if len(self.grid) == 1 else (points, variances[:, None, None] * np.eye(2))
+        bases = (points[:, 0], variances) if len(self.grid) == 1 else (points, variances[:, None, None] * np.eye(2))
+        return DENSITIES[density](mean, covariance, *bases)
 
 
 def _cell_centres(extent: Shape) -> Numbers:

@@ -8,7 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Shape, check_shape
+from sparsemap._arrays import Numbers, Shape, as_scores, check_shape
+from sparsemap._model import as_mask
+from sparsemap.factors.settings import Settings
+from sparsemap.nn._values import through_numpy
 
 
 def positive(value: float, name: str) -> float:
@@ -24,7 +27,13 @@ def check_floating(tensor: Tensor, name: str) -> None:
 
 def widened(tensor: Tensor) -> Tensor:
     """Half precision becomes float32."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+
+def tempered(scores: Tensor, temperature: float) -> Tensor:
+    """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
+    scores = widened(as_scores(scores, "scores"))
+    return scores if temperature == 1 else scores / temperature
 
 
 def pair(value: Any, name: str) -> Any:
@@ -39,20 +48,22 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
     """The mask of shape ``(..., n)`` that is False on padding; None if there is none."""
     real = None
     if mask is not None:
-        mask = torch.as_tensor(mask, device=device)
+        mask = torch.as_tensor(mask)
         check_shape(mask, shape, "mask")
-        if mask.dtype != torch.bool and ((mask != 0) & (mask != 1)).any():
-            raise ValueError("mask must hold True or 1 for real positions, and False or 0 for padding")
-        real = mask.bool()
+        real = (mask if mask.dtype == torch.bool else through_numpy(as_mask, mask)).to(device)
     if lengths is not None:
         lengths = torch.as_tensor(lengths)
         check_shape(lengths, shape[:-1], "lengths")
-        invalid = (lengths < 0) | (lengths > shape[-1]) | (lengths % 1 != 0)
-        if invalid.any():
-            raise ValueError(f"lengths must be whole numbers from 0 to {shape[-1]}, not {lengths[invalid][0].item():g}")
-        within = torch.arange(shape[-1], device=device) < lengths.to(device)[..., None]
+        within = through_numpy(lambda values: _within(values, shape[-1]), lengths).to(device)
         real = within if real is None else real & within
     return None if real is None else real.expand(shape)
+
+
+def _within(lengths: Numbers, n: int) -> Numbers:
+    """As a factor reads and checks them."""
+    real: Any = Settings()._real(lengths.shape, n, {"lengths": lengths})
+    within: Numbers = real.reshape(*lengths.shape, n)
+    return within
 
 
 def without_padding(states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor, Tensor | None]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.tree import DepTree
-from sparsemap.nn._inputs import pair, positive, widened, without_padding
+from sparsemap.nn._inputs import pair, positive, tempered, without_padding
 
 
 class _StructuredAttention(nn.Module):
@@ -40,8 +40,7 @@ class _StructuredAttention(nn.Module):
             scores = self._learned_scores(rows, columns)
         elif scores.shape != (expected := (*rows.shape[:-1], columns.shape[-2])):
             raise ValueError(f"scores must have shape {expected} for these states, not {tuple(scores.shape)}")
-        # With the temperature in the scores, the factor's own solve() agrees with the layer.
-        return widened(scores) / self.temperature
+        return tempered(scores, self.temperature)
 
 
 class TreeAttention(_StructuredAttention):

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from sparsemap import _dispatch
 from sparsemap.factors.sequence import Sequence
-from sparsemap.nn._inputs import check_floating, positive, real_positions, widened
+from sparsemap.nn._inputs import check_floating, positive, real_positions, tempered
 
-REDUCTIONS = ("sum", "mean", "token_mean", "none")
+REDUCTIONS = (*_dispatch.REDUCTIONS, "token_mean")
 
 
 class TagRules(NamedTuple):
@@ -111,9 +112,9 @@ class SequenceTagger(nn.Module):
         sequence, real = self._prepare(emissions, mask, lengths)
         gold = self._per_position(tags, emissions, "tags")
         over_items = "sum" if reduction == "token_mean" else reduction
-        loss: Tensor = self.temperature * sequence.loss(
-            gold, margin=self.margin / self.temperature, reduction=over_items
-        )
+        loss: Tensor = sequence.loss(gold, margin=self.margin / self.temperature, reduction=over_items)
+        if self.temperature != 1:
+            loss = self.temperature * loss
         if reduction == "token_mean":
             return loss / (max(gold.numel(), 1) if real is None else real.sum().clamp(min=1))
         return loss
@@ -155,7 +156,7 @@ class SequenceTagger(nn.Module):
         return sequence, real
 
     def _scores(self, scores: Tensor, allowed: Tensor | None) -> Tensor:
-        scores = widened(scores) if self.temperature == 1 else widened(scores) / self.temperature
+        scores = tempered(scores, self.temperature)
         return scores if allowed is None else torch.where(allowed, scores, -math.inf)
 
     def _per_position(self, values: Any, emissions: Tensor, name: str) -> Tensor:

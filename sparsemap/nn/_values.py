@@ -1,0 +1,47 @@
+"""Reading a tensor's values from Python or NumPy, under `torch.func` too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsemap._arrays import Numbers
+from sparsemap._dispatch import to_numpy
+
+
+def largest(values: Tensor) -> float:
+    """Of booleans, or of numbers from 0 up. Under `vmap` it is the largest of all the items."""
+    return float(_call(lambda plain: plain.max().item() if plain.numel() else 0, values, None))
+
+
+def through_numpy(function: Callable[[Numbers], Numbers], values: Tensor) -> Tensor:
+    """The result is on the CPU and has no gradient. `function` must keep any leading axes, since `vmap` adds one."""
+    result: Tensor = _call(lambda plain: torch.from_numpy(function(to_numpy(plain))), values, 0)
+    return result
+
+
+def _call(function: Callable[[Tensor], Any], values: Tensor, items_axis: int | None) -> Any:
+    if torch._C._are_functorch_transforms_active():  # otherwise a Function would cost more than most of these calls
+        return _Unwrapped.apply(function, values.detach(), items_axis)  # type: ignore[no-untyped-call]
+    if torch.compiler.is_compiling():
+        function = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
+    return function(values.detach())
+
+
+class _Unwrapped(torch.autograd.Function):
+    """Under any transform, `forward` gets a plain tensor."""
+
+    @staticmethod
+    def forward(function: Callable[[Tensor], Any], values: Tensor, items_axis: int | None) -> Any:
+        return function(values)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, function: Any, values: Tensor, items_axis: int | None) -> Any:
+        return _call(function, values.movedim(in_dims[1], 0), items_axis), items_axis
