@@ -1,141 +1,196 @@
-"""Each layer of sparsemap.nn beside the dense layer that it replaces, in float32."""
+"""Each layer and decoding function beside the dense one that it replaces, in float32."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from peers import needs
-from timing import Timed, fastest, milliseconds
+from timing import fastest, milliseconds
 from torch import Tensor
+from torch.nn import functional
 
 from sparsemap import entmax15, nn
-from sparsemap.decoding import beam_search, entmax_sample
+from sparsemap.decoding import SparseMetrics, beam_search, entmax_sample, sample, sample_sequences
 
-BUDGET = 0.4  # seconds for each timing
+BUDGET = 0.2  # seconds for each timing
+
+Call = Callable[[], Any]
+Row = tuple[str, Call, str, Call | None]  # the work, our call, the peer and its call
 
 
-def training_step(call: Callable[[], Tensor]) -> Timed:
+def training_step(call: Callable[[], Tensor]) -> Call:
     """Forward and backward."""
     output = call()
     grad = torch.randn_like(output)
     output.backward(grad)  # autograd imports modules on its first call
-    return fastest(lambda: call().backward(grad), BUDGET)
-
-
-def print_row(work: str, ours: Timed, peer_name: str, peer: Timed | None) -> None:
-    cells = [milliseconds(peer.seconds), f"{peer.seconds / ours.seconds:.2f}"] if peer else ["not installed", ""]
-    print("| " + " | ".join([work, milliseconds(ours.seconds), peer_name, *cells]) + " |", flush=True)
+    return lambda: call().backward(grad)
 
 
 def padded(batch: int, n: int, features: int) -> tuple[Tensor, Tensor]:
     """States, and a mask that keeps between half and all of each item."""
-    return torch.randn(batch, n, features, requires_grad=True), torch.arange(n) < torch.randint(
-        n // 2, n + 1, (batch, 1)
-    )
+    lengths = torch.randint(n // 2, n + 1, (batch, 1))
+    return torch.randn(batch, n, features, requires_grad=True), torch.arange(n) < lengths
 
 
 @needs("torchcrf")
-def with_crf(torchcrf: Any, tagger: nn.SequenceTagger, time: Callable[[Any], Timed]) -> Timed:
+def with_crf(torchcrf: Any, tagger: nn.SequenceTagger, work: Callable[[Any], Call]) -> Call:
     crf = torchcrf.CRF(tagger.num_tags, batch_first=True)
     crf.load_state_dict(tagger.state_dict())
-    return time(crf)
+    return work(crf)
 
 
-def tagging() -> None:
-    tagger, (emissions, mask) = nn.SequenceTagger(17, batch_first=True), padded(32, 40, 17)
+def tagging(batch: int, n: int) -> Iterator[Row]:
+    tagger, (emissions, mask) = nn.SequenceTagger(17, batch_first=True), padded(batch, n, 17)
     tags = torch.randint(17, mask.shape)
 
-    def loss(scale: float) -> Callable[[Any], Timed]:
-        return lambda layer: training_step(lambda: layer(scale * emissions, tags, mask))
+    def loss(scale: float, layer: Any) -> Call:
+        return training_step(lambda: layer(scale * emissions, tags, mask))
+
+    def decode(layer: Any) -> Call:
+        return torch.no_grad()(lambda: layer.decode(emissions, mask))
 
     # Flat scores mix many sequences, and the solver's time follows their number.
-    for work, time in (
-        *((f"loss, scores of deviation {scale}", loss(scale)) for scale in (0.1, 1, 3)),
-        ("decode", lambda layer: fastest(torch.no_grad()(lambda: layer.decode(emissions, mask)), BUDGET)),
-    ):
-        print_row(f"`SequenceTagger` {work}, 32 x 40, 17 tags", time(tagger), "pytorch-crf", with_crf(tagger, time))
+    losses = {f"loss, scores of deviation {scale}": partial(loss, scale) for scale in (0.1, 1, 3)}
+    for name, work in {**losses, "decode": decode}.items():
+        yield f"`SequenceTagger` {name}, 17 tags", work(tagger), "pytorch-crf", with_crf(tagger, work)
 
 
-def structured_attention() -> None:
-    (states, mask), (others, other_mask) = padded(32, 30, 128), padded(32, 30, 128)
+def structured_attention(batch: int, n: int) -> Iterator[Row]:
+    (states, mask), (others, other_mask) = padded(batch, n, 128), padded(batch, n, 128)
     tree, matching = nn.TreeAttention(128), nn.MatchingAttention(128)
 
     def softmax(layer: Any, keys: Tensor, real: Tensor) -> Tensor:
-        return torch.nn.functional.scaled_dot_product_attention(
-            layer.query(states), layer.key(keys), keys, real[:, None]
-        )
+        return functional.scaled_dot_product_attention(layer.query(states), layer.key(keys), keys, real[:, None])
 
-    for work, ours, peer in (
-        ("`TreeAttention`", lambda: tree(states, mask=mask)[0], lambda: softmax(tree, states, mask)),
+    for name, ours, peer in (
+        ("TreeAttention", lambda: tree(states, mask=mask)[0], lambda: softmax(tree, states, mask)),
         (
-            "`MatchingAttention`",
+            "MatchingAttention",
             lambda: matching(states, others, mask=(mask, other_mask))[0],
             lambda: softmax(matching, others, other_mask),
         ),
     ):
-        print_row(f"{work}, 32 x 30 x 128", training_step(ours), "softmax attention", training_step(peer))
+        yield f"`{name}`, 128 features", training_step(ours), "softmax attention", training_step(peer)
 
 
-def multihead() -> None:
-    states, mask = padded(16, 128, 256)
+def multihead(batch: int, n: int) -> Iterator[Row]:
+    states, mask = padded(batch, n, 256)
 
-    def time(layer: torch.nn.MultiheadAttention) -> Timed:
+    def step(layer: torch.nn.MultiheadAttention) -> Call:
         return training_step(lambda: layer(states, states, states, ~mask, need_weights=False)[0])
 
-    peer = time(torch.nn.MultiheadAttention(256, 8, batch_first=True))
-    for name, learn in (("learned alphas", True), ("alpha 1.5", False)):
-        ours = time(nn.EntmaxMultiheadAttention(256, 8, batch_first=True, alpha=1.5, learn_alpha=learn))
-        print_row(f"`EntmaxMultiheadAttention`, {name}, 16 x 128 x 256, 8 heads", ours, "`MultiheadAttention`", peer)
+    peer = step(torch.nn.MultiheadAttention(256, 8, batch_first=True))
+    for name, alpha, learn in (("learned alphas", 1.4, True), ("alpha 1.5", 1.5, False)):
+        ours = step(nn.EntmaxMultiheadAttention(256, 8, batch_first=True, alpha=alpha, learn_alpha=learn))
+        yield f"`EntmaxMultiheadAttention`, {name}, 8 heads of 32", ours, "`MultiheadAttention`", peer
 
 
-def continuous() -> None:
-    (sequences, mask), images = padded(64, 200, 128), torch.randn(64, 14, 14, 128, requires_grad=True)
-    line = sequences, torch.rand(64, requires_grad=True), torch.full((64,), 0.01, requires_grad=True)
-    plane = (
-        images,
-        torch.rand(64, 2, requires_grad=True),
-        torch.tensor([[0.04, 0.01], [0.01, 0.02]]).repeat(64, 1, 1).requires_grad_(),
+def continuous(batch: int, *extent: int) -> Iterator[Row]:
+    if len(extent) == 1:
+        (states, mask), centres, spread = padded(batch, *extent, 128), 32, torch.tensor(0.01)
+    else:
+        states, mask, centres = torch.randn(batch, *extent, 128, requires_grad=True), None, (7, 7)
+        spread = torch.tensor([[0.04, 0.01], [0.01, 0.02]])
+    mean = torch.rand(batch, *spread.shape[1:], requires_grad=True)
+    covariance = spread.expand(batch, *spread.shape).clone().requires_grad_()
+    sparse, dense = (nn.ContinuousAttention(centres, density=density) for density in ("sparsemax", "softmax"))
+    yield (
+        f"`ContinuousAttention`, {sparse.bases.size} bases, 128 features",
+        training_step(lambda: sparse(states, mean, covariance, mask=mask)[0]),
+        "its softmax density",
+        training_step(lambda: dense(states, mean, covariance, mask=mask)[0]),
     )
-    for work, centres, inputs, real in (
-        ("64 x 200 x 128, 64 bases", 32, line, mask),
-        ("64 x 14 x 14 x 128, 98 bases", (7, 7), plane, None),
-    ):
 
-        def time(density: str, centres: Any = centres, inputs: Any = inputs, real: Tensor | None = real) -> Timed:
-            layer = nn.ContinuousAttention(centres, density=density)
-            return training_step(lambda: layer(*inputs, mask=real)[0])
 
-        print_row(
-            f"`ContinuousAttention`, sparsemax, {work}", time("sparsemax"), "its softmax density", time("softmax")
+def densities(batch: int, bases: int) -> Iterator[Row]:
+    for name, point, spread in (("line", (), torch.tensor(0.01)), ("plane", (2,), 0.01 * torch.eye(2))):
+        mean, covariance = torch.rand(batch, *point, requires_grad=True), (2 * spread).requires_grad_()
+        arguments = mean, covariance, torch.rand(bases, *point), spread
+        yield (
+            f"`continuous_sparsemax` on the {name}",
+            training_step(partial(nn.continuous_sparsemax, *arguments)),
+            "`continuous_softmax`",
+            training_step(partial(nn.continuous_softmax, *arguments)),
         )
 
 
-def decoding() -> None:
-    scores, bigrams = torch.randn(64, 32_000), 4 * torch.randn(1000, 1000)
-    bigrams[:, 0] = 12  # token 0 ends a sequence
+def function_modules(rows: int, classes: int) -> Iterator[Row]:
+    """One mapping and one loss stand for the others, which pass their settings on by the same code."""
+    scores, gold = torch.randn(rows, classes, requires_grad=True), torch.randint(classes, (rows,))
+    for ours, peer, inputs in (
+        (nn.Entmax15(), torch.nn.Softmax(-1), (scores,)),
+        (nn.AdaptiveEntmax(1.4), torch.nn.Softmax(-1), (scores,)),
+        (nn.Entmax15Loss(), torch.nn.CrossEntropyLoss(), (scores, gold)),
+    ):
+        steps = training_step(partial(ours, *inputs)), training_step(partial(peer, *inputs))
+        yield f"`{type(ours).__name__}`", steps[0], f"`{type(peer).__name__}`", steps[1]
 
-    def search(mapping: Callable[[Tensor], Tensor]) -> Timed:
-        def step(prefixes: Tensor, state: None) -> tuple[Tensor, None]:
-            return mapping(bigrams[prefixes[:, -1]]), state
 
-        return fastest(lambda: beam_search(step, torch.arange(1, 65), end=0, width=5, max_length=30), BUDGET)
+def next_tokens(rows: int, tokens: int) -> Iterator[Row]:
+    scores, gold = torch.randn(rows, tokens), torch.randint(tokens, (rows,))
+    probabilities = entmax15(scores)
 
-    peer = fastest(lambda: torch.multinomial(scores.softmax(-1), 1), BUDGET)
-    print_row(
-        "`entmax_sample`, 64 x 32,000", fastest(lambda: entmax_sample(scores), BUDGET), "softmax, `multinomial`", peer
+    def measure() -> tuple[float, ...]:
+        metrics = SparseMetrics()
+        metrics.update(probabilities, gold)
+        return metrics.epsilon_perplexity(), metrics.sparsemax_score(), metrics.jensen_shannon()
+
+    yield "`sample`", partial(sample, probabilities), "`multinomial`", partial(torch.multinomial, probabilities, 1)
+    yield (
+        "`entmax_sample`",
+        partial(entmax_sample, scores),
+        "softmax, `multinomial`",
+        lambda: scores.softmax(-1).multinomial(1),
     )
-    dense = search(lambda x: x.softmax(-1))
-    print_row("`beam_search`, 1.5-entmax bigrams, 64 items, 1,000 tokens", search(entmax15), "with softmax", dense)
+    yield "`SparseMetrics`, all three", measure, "`cross_entropy`", partial(functional.cross_entropy, scores, gold)
+
+
+def sequences(batch: int, tokens: int) -> Iterator[Row]:
+    """Both models write exactly 10 tokens, so that the decoders take as many steps with each."""
+    scores = 4 * torch.randn(256, tokens)
+    scores[:, 0] = -math.inf  # token 0 ends a sequence
+
+    def step(mapping: Callable[[Tensor], Tensor], prefixes: Tensor, state: None) -> tuple[Tensor, None]:
+        if prefixes.shape[1] > 10:
+            return torch.eye(1, tokens).expand(len(prefixes), -1), state
+        return mapping(scores.index_select(0, prefixes[:, -1] % len(scores))), state
+
+    for decoder in (beam_search, sample_sequences):
+        ours, peer = (
+            partial(decoder, partial(step, mapping), torch.arange(batch), end=0, max_length=30)
+            for mapping in (entmax15, torch.nn.Softmax(-1))
+        )
+        yield f"`{decoder.__name__}`, 10 steps of 1.5-entmax", ours, "with softmax", peer
+
+
+# One small item, a training batch, and items of ten times the usual size.
+SIZES: list[tuple[Callable[..., Iterator[Row]], list[tuple[int, ...]]]] = [
+    (tagging, [(1, 10), (32, 40), (2, 400)]),
+    (structured_attention, [(1, 10), (32, 30), (2, 300)]),
+    (multihead, [(1, 16), (16, 128), (1, 1280)]),
+    (continuous, [(1, 20), (64, 200), (8, 2000), (1, 7, 7), (64, 14, 14), (8, 44, 44)]),
+    (densities, [(1, 16), (64, 100), (64, 1000)]),
+    (function_modules, [(1, 32), (4096, 100), (4096, 1000)]),
+    (next_tokens, [(1, 100), (64, 32_000), (8, 320_000)]),
+    (sequences, [(1, 100), (64, 1000), (64, 10_000)]),
+]
 
 
 def layers() -> None:
     """Inputs are random and layers untrained. Rows that have gradients count the forward and backward passes."""
     torch.manual_seed(0)
-    print("| Work | Ours, ms | Peer | Peer, ms | Ratio |\n" + "|---" * 5 + "|")
-    for rows in (tagging, structured_attention, multihead, continuous, decoding):
-        rows()
+    print("| Work | Size | Ours, ms | Peer | Peer, ms | Ratio |\n" + "|---" * 6 + "|")
+    for rows, sizes in SIZES:
+        for size in sizes:
+            for work, call, peer_name, peer_call in rows(*size):
+                ours, peer = fastest(call, BUDGET).seconds, peer_call and fastest(peer_call, BUDGET).seconds
+                cells = [milliseconds(peer), f"{peer / ours:.2f}"] if peer else ["not installed", ""]
+                shape = " x ".join(f"{side:,}" for side in size)
+                print("| " + " | ".join([work, shape, milliseconds(ours), peer_name, *cells]) + " |", flush=True)
 
 
 if __name__ == "__main__":
