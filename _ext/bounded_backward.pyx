@@ -4,30 +4,46 @@ from libc.math cimport NAN, isnan
 
 from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.bounded cimport AT_LOWER, AT_UPPER, FREE
-from sparsemap._ext.packed_rows cimport real
+from sparsemap._ext.packed_rows cimport RUN, get, n_runs, real, run_end, width
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, sum_of
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
-from sparsemap._ext.vectors cimport dot, vectorised
-from sparsemap._ext.workspace cimport Workspace, doubles
+from sparsemap._ext.vectors cimport vectorised
+from sparsemap._ext.workspace cimport Workspace
+
+
+cdef inline double sum_packs(const Pack* row, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t run, i, size = n // width(row)
+    cdef Pack partial
+    cdef double total = 0
+    for run in range(n_runs(size)):
+        partial = all_of(row, 0)
+        for i in range(run * RUN, run_end(run, size)):
+            partial += row[i]
+        total += sum_of(partial)
+    for i in range(size * width(row), n):
+        total += get(row, i)
+    return total
+
+
+cdef inline double sum_row(const real* row, Py_ssize_t n) noexcept nogil:
+    return sum_packs(<Floats*>row, n) if real is float else sum_packs(<Doubles*>row, n)
 
 
 cdef vectorised bounded_gradients(
-    const real* p, const real* vector, const signed char* states, Py_ssize_t n, bint softmax, double* scratch,
+    const real* p, const real* vector, const signed char* states, Py_ssize_t n, bint softmax, real* weights,
     real* for_scores, real* for_lower, real* for_upper,
 ) noexcept nogil:
-    """`scratch` holds 3 n doubles. The gradients of the bounds may be NULL."""
-    cdef double* weights = scratch
-    cdef double* free = scratch + n
-    cdef double* ones = scratch + 2 * n
-    cdef real value, entry, mean, zero = 0, one = 1
-    cdef double total
+    """`weights` is scratch memory for a row. The gradients of the bounds may be NULL."""
+    cdef real weight, product, mean, zero = 0, one = 1
     cdef Py_ssize_t i
     for i in range(n):
-        value, entry = p[i] if softmax else one, vector[i]
-        weights[i], free[i], ones[i] = value if states[i] == FREE else zero, entry if states[i] == FREE else zero, 1
-    total = dot(weights, ones, n)
-    mean = NAN if isnan(p[0]) else dot(weights, free, n) / total if total > 0 else 0
+        weight = p[i] if softmax else one
+        product = weight * vector[i]
+        weights[i], for_scores[i] = weight if states[i] == FREE else zero, product if states[i] == FREE else zero
+    cdef double total = sum_row(weights, n)
+    mean = NAN if isnan(p[0]) else sum_row(for_scores, n) / total if total > 0 else 0
     for i in range(n):
-        for_scores[i] = weights[i] * (free[i] - mean)
+        for_scores[i] -= weights[i] * mean
     if for_lower:
         bound_gradient(vector, states, n, AT_LOWER if softmax or total > 0 else -1, mean, for_lower)
     if for_upper:
@@ -57,7 +73,7 @@ cdef class BoundedGradientJob(RowJob):
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
         cdef void* spare_p = self.new_row(space)
         cdef void* spare_vector = self.new_row(space)
-        cdef double* scratch = doubles(&space.item, 3 * self.n)
+        cdef void* scratch = self.new_row(space)
         cdef const void* p
         cdef const void* vector
         cdef signed char* states
@@ -71,12 +87,12 @@ cdef class BoundedGradientJob(RowJob):
             lower, upper = self.for_lower.at(row, 0), self.for_upper.at(row, 0)
             if self.single:
                 bounded_gradients(
-                    <float*>p, <float*>vector, states, self.n, self.softmax, scratch,
+                    <float*>p, <float*>vector, states, self.n, self.softmax, <float*>scratch,
                     <float*>out, <float*>lower, <float*>upper,
                 )
             else:
                 bounded_gradients(
-                    <double*>p, <double*>vector, states, self.n, self.softmax, scratch,
+                    <double*>p, <double*>vector, states, self.n, self.softmax, <double*>scratch,
                     <double*>out, <double*>lower, <double*>upper,
                 )
         return 0

@@ -20,7 +20,7 @@ from sparsemap._ext.packed_rows cimport (
     starting_at,
     width,
 )
-from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, if_above, root, smaller, sum_of, unless_above
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, if_above, root, smaller, sum_of, where_above
 from sparsemap._ext.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.thresholds cimport has_closed_form
 from sparsemap._ext.vectors cimport fill, vectorised
@@ -93,7 +93,7 @@ cdef inline Pack alpha_term(Pack p, Pack product, double order) noexcept nogil:
     for k in range(degree):
         inverse_factorial *= degree + 2 - k
         series = series * x + all_of(&p, (degree - k) * inverse_factorial)
-    series = if_above(x, cutoff, series) + unless_above(x, cutoff, (exp_of(x) * (x - one) + one) / (x * x))
+    series = where_above(x, cutoff, series, (exp_of(x) * (x - one) + one) / (x * x))
     return product * logarithm * logarithm * series
 
 
@@ -121,17 +121,23 @@ cdef inline void centre_on_least(const Pack* p, Pack* vector, Py_ssize_t n) noex
 cdef inline void average_groups(
     Pack* values, const int* indices, Py_ssize_t count, const int* groups, double* tallies
 ) noexcept nogil:
-    """Groups are numbered from 0 within the support."""
-    cdef Py_ssize_t i
-    cdef double* tally
+    """Groups are numbered from 0 within the support. Each run of one group is summed before it is tallied."""
+    cdef Py_ssize_t start, i = 0, n_groups = 0
+    cdef int group
+    cdef double total
     fill(tallies, 2 * count, 0)
+    while i < count:
+        start, group, total = i, groups[indices[i]], 0
+        while i < count and groups[indices[i]] == group:
+            total += get(values, i)
+            i += 1
+        tallies[group] += total
+        tallies[count + group] += i - start
+        n_groups = max(n_groups, group + 1)
+    for group in range(n_groups):
+        tallies[group] /= tallies[count + group]
     for i in range(count):
-        tally = tallies + 2 * groups[indices[i]]
-        tally[0] += get(values, i)
-        tally[1] += 1
-    for i in range(count):
-        tally = tallies + 2 * groups[indices[i]]
-        put(values, i, tally[0] / tally[1])
+        put(values, i, tallies[groups[indices[i]]])
 
 
 cdef vectorised multiply_row(

@@ -6,7 +6,7 @@ from sparsemap._ext.arrays cimport View, read, rows_of, write
 from sparsemap._ext.elementary cimport exp_of, log_of
 from sparsemap._ext.emission cimport Output, Scratch
 from sparsemap._ext.entmax cimport EntmaxJob
-from sparsemap._ext.packed_rows cimport RUN, copy_numbers, get, n_runs, put, real, run_end, starting_at, width
+from sparsemap._ext.packed_rows cimport RUN, copy_numbers, get, n_runs, pad_pack, put, real, run_end, width
 from sparsemap._ext.packs cimport (
     Doubles,
     Floats,
@@ -94,9 +94,9 @@ cdef vectorised probability_terms(
     """`scores` is scratch memory for a padded row, and the target has room for padding."""
     cdef Pack costs, total, zero = all_of(row, 0), hidden = all_of(row, -INFINITY), top = all_of(row, output.top)
     cdef Pack scale, lowest = top, forbidden = zero, weight = all_of(row, 1 / (1 + output.order))
-    cdef Py_ssize_t run, i, n_packs = (n + width(row) - 1) // width(row)
+    cdef Py_ssize_t run, i, n_packs = pad_pack(target, n, 0)
     copy_numbers(row, n, scores)
-    starting_at(scores, n)[0], starting_at(target, n)[0] = top, zero
+    pad_pack(scores, n, output.top)
     for run in range(n_runs(n_packs)):
         total = zero
         for i in range(run * RUN, run_end(run, n_packs)):

@@ -5,7 +5,8 @@ from libc.string cimport memset
 
 from sparsemap._ext.arrays cimport Numbers, View, rows_of, write
 from sparsemap._ext.counting cimport project_count
-from sparsemap._ext.packed_rows cimport PADDING
+from sparsemap._ext.packed_rows cimport PADDING, get, pad_pack, top_of
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, min_of, smaller
 from sparsemap._ext.pools cimport pool_neighbours, pool_ranks
 from sparsemap._ext.rowwise cimport RowJob
 from sparsemap._ext.vectors cimport list_above, vectorised
@@ -22,6 +23,18 @@ cdef struct Row:
     int* indices
     double* scratch
     int n
+    double top, spread  # the best score, and how far the worst lies below it
+
+
+cdef vectorised widen(Pack* scores, Row* row) noexcept nogil:
+    cdef Py_ssize_t i, n_packs = pad_pack(scores, row.n, get(scores, 0))
+    cdef double top = top_of(scores, n_packs)
+    cdef Pack worst = scores[0]
+    for i in range(n_packs):
+        worst = smaller(worst, scores[i])
+    for i in range(row.n):
+        row.scores[i] = get(scores, i) - top
+    row.top, row.spread = top, top - min_of(worst)
 
 
 cdef vectorised list_for_fusedmax(Row row, double penalty, double threshold, int* count) noexcept nogil:
@@ -68,6 +81,11 @@ cdef double project(const double* scores, int n, double* p, double* scratch) noe
     return threshold
 
 
+cdef double plain_threshold(Row row) noexcept nogil:
+    """Just below that of sparsemax."""
+    return project(row.scores, row.n, row.p, row.scratch) * (1 + 1e-9)
+
+
 cdef class PooledJob(RowJob):
     cdef View groups
     cdef double penalty
@@ -80,32 +98,39 @@ cdef class PooledJob(RowJob):
 
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
         cdef Arena* arena = &space.item
-        cdef Py_ssize_t i, index, size = self.n + PADDING
+        cdef Py_ssize_t index, size = self.n + PADDING
         cdef Row row = Row(
             doubles(arena, size), doubles(arena, size), doubles(arena, size), ints(arena, size), ints(arena, size),
-            doubles(arena, size), self.n,
+            doubles(arena, size), self.n, 0, 0,
         )
         cdef Arena mark = arena[0]
-        cdef double top
         for index in range(first, end):
-            top = self.stage_doubles(index, row.scores)
+            self.stage(self.source, index, row.scratch)
+            if self.single:
+                widen(<Floats*>row.scratch, &row)
+            else:
+                widen(<Doubles*>row.scratch, &row)
             memset(self.groups.at(index, 0), 0, self.n * sizeof(int))
-            if isfinite(top):
-                for i in range(self.n):
-                    row.scores[i] -= top
+            if isfinite(row.top):
                 self.write_row(index, row, self.solve_row(row, arena))
                 arena[0] = mark
+            else:
+                self.fill_output(index, 0 if row.top == -INFINITY else row.top)
         return 0
 
     cdef int solve_row(self, Row row, Arena* arena) except -1 nogil:
         cdef double penalty = self.penalty
-        cdef double threshold = project(row.scores, row.n, row.p, row.scratch) * (1 + 1e-9)
-        cdef int count
+        cdef int i, count = row.n
+        if row.spread < penalty * (4 if self.neighbours else row.n):  # no threshold would let a list drop a score
+            for i in range(row.n):
+                row.indices[i], row.values[i] = i, row.scores[i]
+        elif self.neighbours:
+            list_for_fusedmax(row, penalty, plain_threshold(row), &count)
+        else:
+            list_for_oscarmax(row, penalty, plain_threshold(row), &count)
         if self.neighbours:
-            list_for_fusedmax(row, penalty, threshold, &count)
             pool_neighbours(row.values, count, penalty, row.groups, arena)
         else:
-            list_for_oscarmax(row, penalty, threshold, &count)
             pool_ranks(row.values, count, penalty, row.groups, arena)
         project(row.values, count, row.p, row.scratch)
         return count

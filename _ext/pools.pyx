@@ -1,9 +1,9 @@
 """Total-variation denoising and isotonic pooling, in linear time."""
 
-from libc.math cimport INFINITY
+from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.vectors cimport clip
+from sparsemap._ext.vectors cimport clip, fill
 from sparsemap._ext.workspace cimport doubles, ints, take
 
 
@@ -12,20 +12,35 @@ cdef struct Knot:
     double position, slope, intercept
 
 
+cdef bint all_fuse(const double* scores, int n, double penalty) noexcept nogil:
+    """Whether no prefix pulls away from the mean by more than the penalty."""
+    cdef double pull = 0, mean = 0
+    cdef int i
+    for i in range(n):
+        mean += scores[i]
+    mean /= n
+    for i in range(n - 1):
+        pull += scores[i] - mean
+        if not fabs(pull) < penalty:
+            return False
+    return True
+
+
 cdef int pool_neighbours(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil:
     """Dynamic programming on the derivative of the cost of a prefix, as a function of its last value.
 
     Each step clips the derivative to the penalty, which removes knots at both ends and adds two.
     """
+    if all_fuse(scores, n, penalty):  # this also keeps out penalties so large that they would swamp the scores
+        fill(scores, n, 0)
+        memset(groups, 0, n * sizeof(int))
+        return 0
     cdef Knot* first = <Knot*>take(arena, 2 * <size_t>n * sizeof(Knot)) + n
     cdef Knot* end = first
     cdef double* lows = doubles(arena, n)
     cdef double* highs = doubles(arena, n)
-    cdef double slope, intercept, level, value, outside = 0, lowest = INFINITY, highest = -INFINITY
+    cdef double slope, intercept, level, value, outside = 0
     cdef int i, group = 0
-    for i in range(n):
-        lowest, highest = min(lowest, scores[i]), max(highest, scores[i])
-    penalty = min(penalty, n * (highest - lowest) + 1)  # enough to fuse all, without swamping the scores
     for i in range(n):
         slope, intercept, level = 1, -outside - scores[i], -penalty if i < n - 1 else 0
         while first < end and slope * first.position + intercept < level:
@@ -74,18 +89,28 @@ cdef inline void append_pool(Pools* pools, int size, double total) noexcept nogi
     pools.count = last + 1
 
 
+cdef inline double widest_split(double rise, double fall, double variance) noexcept nogil:
+    """A bound on how far the mean of the best scores lies above that of the rest, from their reach around the mean."""
+    cdef double bound = max(rise + variance / rise, fall + variance / fall)
+    return bound if 0 < bound < rise + fall and variance > 0 else rise + fall
+
+
 cdef int append_in_order(Pools* pools, int* indices, int n, Arena* arena) except -1 nogil:
-    """A bucket sort that stops at buckets no wider than the penalty, since their scores are sure to pool."""
+    """A bucket sort that stops at buckets whose scores are sure to pool."""
     cdef Arena mark = arena[0]
-    cdef double score, total = 0, lowest = INFINITY, highest = -INFINITY
+    cdef double score, mean, split, squares = 0, total = 0, origin = pools.scores[indices[0]]
+    cdef double lowest = origin, highest = origin
     cdef int i, start, n_buckets
     for i in range(n):
         score = pools.scores[indices[i]]
-        lowest, highest, total = min(lowest, score), max(highest, score), total + score
-    if not highest - lowest > pools.penalty:
-        append_pool(pools, n, total)
+        lowest, highest = min(lowest, score), max(highest, score)
+        total, squares = total + (score - origin), squares + (score - origin) * (score - origin)
+    mean = total / n
+    split = widest_split(highest - origin - mean, origin - lowest + mean, squares / n - mean * mean) if n > 1 else 0
+    if not split > pools.penalty * n / 2:
+        append_pool(pools, n, total + n * origin)
         return 0
-    n_buckets = <int>min((highest - lowest) / pools.penalty + 1, <double>n)
+    n_buckets = n if highest - lowest > 2 * pools.penalty * n else 4  # most scores this dense pool in wide buckets
     cdef int* ends = ints(arena, n_buckets + 1)
     cdef int* buckets = ints(arena, n)
     cdef int* unsorted = <int*>memcpy(ints(arena, n), indices, n * sizeof(int))

@@ -3,14 +3,14 @@
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, read, rows_of
 from sparsemap._ext.jobs cimport Worker
 from sparsemap._ext.packed_rows cimport PADDING, put_all, real
 from sparsemap._ext.packs cimport Doubles, Floats
-from sparsemap._ext.vectors cimport largest, vectorised
+from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport spend, take
 
 cdef double ITEM_OPERATIONS = 2e5
@@ -33,21 +33,13 @@ cdef vectorised copy_kept(
 
 cdef vectorised copy_spaced(const real* source, Py_ssize_t step, Py_ssize_t n, real* target) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        target[i] = source[i * step]
-
-
-cdef vectorised copy_wider(const float* source, Py_ssize_t step, Py_ssize_t n, double* target) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        target[i] = source[i * step]
-
-
-cdef vectorised find_top(const double* scores, Py_ssize_t n, double* top) noexcept nogil:
-    cdef Py_ssize_t i, valid = 0
-    for i in range(n):
-        valid += scores[i] < INFINITY
-    top[0] = largest(scores, n) if valid == n else NAN
+    cdef real first = source[0]
+    if step == 0:
+        for i in range(n):
+            target[i] = first
+    else:
+        for i in range(n):
+            target[i] = source[i * step]
 
 
 @cython.freelist(8)
@@ -79,12 +71,6 @@ cdef class Strided:
 
     cdef double first(self, Py_ssize_t row) noexcept nogil:
         return read(Numbers(self.start(row), self.buffer.itemsize == 4), 0)
-
-    cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil:
-        if self.buffer.itemsize == 4:
-            copy_wider(<float*>self.start(row), self.step // 4, self.length, target)
-        else:
-            self.copy(row, target)
 
 
 cdef Strided strided(array, tuple shape):
@@ -156,18 +142,6 @@ cdef class RowJob(Job):
             return self.source.contiguous(row, scratch)
         self.stage(self.source, row, scratch)
         return scratch
-
-    cdef double stage_doubles(self, Py_ssize_t row, double* target) noexcept nogil:
-        cdef double top
-        if self.single:
-            self.stage(self.source, row, self.out.at(row, 0))
-            copy_wider(<float*>self.out.at(row, 0), 1, self.n, target)
-        else:
-            self.stage(self.source, row, target)
-        find_top(target, self.n, &top)
-        if not isfinite(top):
-            self.fill_output(row, 0 if top == -INFINITY else NAN)
-        return top
 
     cdef void fill_output(self, Py_ssize_t row, double value) noexcept nogil:
         if self.single:

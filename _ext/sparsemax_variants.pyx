@@ -5,8 +5,8 @@ from libc.math cimport INFINITY
 from sparsemap._ext.counting cimport project_count, ranked
 from sparsemap._ext.emission cimport Output, Scratch
 from sparsemap._ext.entmax cimport EntmaxJob
-from sparsemap._ext.packed_rows cimport get, list_all, lower_by_top, put, put_all
-from sparsemap._ext.packs cimport Doubles, Floats, Pack
+from sparsemap._ext.packed_rows cimport get, list_all, lower_by_top, precision, put, put_all, width
+from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, larger, min_of, smaller
 from sparsemap._ext.rowwise cimport Strided, strided
 from sparsemap._ext.vectors cimport vectorised
 
@@ -32,15 +32,29 @@ cdef class TemperedJob(EntmaxJob):
         return scratch
 
 
+cdef inline double below_kth(const Pack* p, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """A number below the k-th best probability, or 0: the least of the maxima of k disjoint sets bounds that."""
+    cdef Py_ssize_t first, i, n_sets = (k + width(p) - 1) // width(p), n_packs = n // width(p)
+    cdef Pack best, least = all_of(p, 1)
+    for first in range(min(n_sets, n_packs + 1)):
+        best = all_of(p, 0)
+        i = first
+        while i < n_packs:
+            best = larger(best, p[i])
+            i += n_sets
+        least = smaller(least, best)
+    return min_of(least) * (1 - 4 * precision(p))
+
+
 cdef vectorised keep_best(
     const Pack* scores, Pack* p, Py_ssize_t n, Py_ssize_t k, const Scratch* scratch
 ) noexcept nogil:
     """If the support of sparsemax is larger than k, solve again on the k best scores. Ties go to the first."""
     cdef int* indices = scratch.search.indices
-    cdef Py_ssize_t i, kept = 0, ties = k, count = list_all(p, n, 0, indices)
     cdef double* values = scratch.wide
-    cdef double least, threshold = -INFINITY
-    if count <= k:
+    cdef double least = below_kth(p, n, k), threshold = -INFINITY
+    cdef Py_ssize_t i, kept = 0, ties = k, count = list_all(p, n, least, indices)
+    if count <= k and not least > 0:
         return
     for i in range(count):
         values[i] = get(scores, indices[i])
@@ -48,10 +62,9 @@ cdef vectorised keep_best(
     for i in range(count):
         ties -= values[i] > least
     for i in range(count):
-        if values[i] > least or (values[i] == least and ties > 0):
-            ties -= values[i] == least
-            values[kept], indices[kept] = values[i], indices[i]
-            kept += 1
+        values[kept], indices[kept] = values[i], indices[i]
+        ties -= values[i] == least
+        kept += (values[i] > least) | ((values[i] == least) & (ties >= 0))
     project_count(values, k, 1, 1, 0, &threshold, values + n, values + 2 * n)
     put_all(p, n, 0)
     for i in range(k):

@@ -167,15 +167,34 @@ def test_pooling_of_long_rows(rng, name, penalty):
         assert getattr(reference, f"{name}_violation")(z, p, penalty) < 1e-10 + 1e-7 * penalty
 
 
+@pytest.mark.parametrize("name", ["fusedmax", "oscarmax"])
+def test_pooling_of_rows_that_nearly_form_one_group(rng, name):
+    scores = 0.01 * np.concatenate([rng.normal(size=(6, 40)), rng.exponential(size=(6, 40)), rng.random((6, 40)) < 0.3])
+    for penalty in np.geomspace(0.01, 0.1, 12) / (1 if name == "fusedmax" else 30):
+        for z, p in zip(scores, getattr(sm, name)(scores, penalty), strict=True):
+            assert getattr(reference, f"{name}_violation")(z, p, penalty) < 1e-12
+
+
+@both_precisions
 @pytest.mark.parametrize("name", ["softmax", "sparsemax"])
 @pytest.mark.parametrize("n", [2, 9, 700])
 @pytest.mark.parametrize("room", [1.01, 3, 30])
-def test_bounds_against_bisection(rng, name, n, room):
-    scores = np.clip(awkward_rows(rng, n), -1e5, 1e7)
+def test_bounds_against_bisection(rng, name, n, room, dtype):
+    scores = torch.tensor(np.clip(awkward_rows(rng, n), -1e5, 1e7), dtype=dtype).numpy()
     lower = rng.dirichlet(np.ones(n), len(scores)) * rng.integers(2, size=scores.shape) / 2
     upper = lower + room * rng.dirichlet(np.ones(n), len(scores))
     expected = [reference.bounded(*row, name == "softmax") for row in zip(scores, lower, upper, strict=True)]
-    assert_allclose(getattr(sm, f"constrained_{name}")(scores, upper, lower=lower), expected, atol=1e-11)
+    assert_allclose(
+        getattr(sm, f"constrained_{name}")(scores, upper, lower=lower), expected, atol=max(TOLERANCES[dtype], 1e-11)
+    )
+
+
+@both_precisions
+@pytest.mark.parametrize("mapping", [sm.constrained_softmax, sm.constrained_sparsemax])
+def test_tight_bounds_are_feasible(rng, mapping, dtype):
+    for n in (3, 49, 511, 20_011):
+        scores = torch.tensor(rng.normal(size=n), dtype=dtype)
+        assert_allclose([mapping(scores, 1 / n), mapping(scores, lower=1 / n)], 1 / n, atol=TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("mapping", [sm.constrained_softmax, sm.constrained_sparsemax])

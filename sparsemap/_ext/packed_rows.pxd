@@ -4,7 +4,18 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
-from sparsemap._ext.packs cimport Floats, Pack, above, all_of, if_above, larger, max_of, sum_of, unless_above
+from sparsemap._ext.packs cimport (
+    Floats,
+    Pack,
+    above,
+    all_of,
+    if_above,
+    larger,
+    max_of,
+    sum_of,
+    unless_above,
+    where_above,
+)
 from sparsemap._ext.vectors cimport Bits, lowest_bit
 
 ctypedef fused real:
@@ -70,6 +81,12 @@ cdef inline Py_ssize_t pad(Pack* row, Py_ssize_t n, double value) noexcept nogil
     return (n + BLOCK * width(row) - 1) // (BLOCK * width(row)) * BLOCK
 
 
+cdef inline Py_ssize_t pad_pack(Pack* row, Py_ssize_t n, double value) noexcept nogil:
+    """The same for the last pack only."""
+    starting_at(row, n)[0] = all_of(row, value)
+    return (n + width(row) - 1) // width(row)
+
+
 cdef inline Pack only_last(const Pack* like, Py_ssize_t count, Pack x) noexcept nogil:
     """Zero all but the last `count` lanes, so that a pack can overlap the one before it."""
     cdef Py_ssize_t i
@@ -99,15 +116,10 @@ cdef inline double top_of(const Pack* row, Py_ssize_t n_packs) noexcept nogil:
 
 cdef inline double lower_by_top(Pack* row, Py_ssize_t n, double scale) noexcept nogil:
     """Pad a row with -inf, subtract `top_of` it and return that. Scaling comes last, so that gaps keep their digits."""
-    cdef Py_ssize_t i, n_packs = (n + width(row) - 1) // width(row)
-    cdef Pack hidden = all_of(row, -INFINITY)
-    starting_at(row, n)[0] = hidden
+    cdef Py_ssize_t i, n_packs = pad_pack(row, n, -INFINITY)
     cdef double top = top_of(row, n_packs)
     for i in range(n_packs):
-        row[i] = (
-            if_above(row[i], hidden, (row[i] - all_of(row, top)) * all_of(row, scale))
-            + unless_above(row[i], hidden, row[i])
-        )
+        row[i] = where_above(row[i], all_of(row, -INFINITY), (row[i] - all_of(row, top)) * all_of(row, scale), row[i])
     return top
 
 
@@ -172,13 +184,21 @@ cdef inline Py_ssize_t list_all(const Pack* row, Py_ssize_t n, double floor, int
     return list_some(row, n, <const Pack*>NULL, floor, 1, indices)
 
 
+cdef inline bint is_prefix(const int* indices, Py_ssize_t count) noexcept nogil:
+    """Whether a list in rising order skips nothing, as on flat rows."""
+    return count > 0 and indices[count - 1] == count - 1
+
+
 cdef inline Py_ssize_t gather(
     const Pack* row, const int* indices, Py_ssize_t count, double padding, Pack* target
 ) noexcept nogil:
     """Copy the listed numbers into a padded row, and count its packs."""
     cdef Py_ssize_t i
-    for i in range(count):
-        put(target, i, get(row, indices[i]))
+    if is_prefix(indices, count):
+        copy_numbers(row, count, target)
+    else:
+        for i in range(count):
+            put(target, i, get(row, indices[i]))
     return pad(target, count, padding)
 
 
@@ -188,5 +208,8 @@ cdef inline void scatter(
     """The reverse of `gather`, with zeros elsewhere."""
     cdef Py_ssize_t i
     put_all(row, n, 0)
-    for i in range(count):
-        put(row, indices[i], get(values, i))
+    if is_prefix(indices, count):
+        copy_numbers(values, count, row)
+    else:
+        for i in range(count):
+            put(row, indices[i], get(values, i))

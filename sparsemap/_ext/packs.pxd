@@ -85,6 +85,10 @@ cdef inline Pack unless_above(Pack a, Pack b, Pack value) noexcept nogil:
         return unless_above_Doubles(a, b, value)
 
 
+cdef inline Pack where_above(Pack a, Pack b, Pack value, Pack otherwise) noexcept nogil:
+    return if_above(a, b, value) + unless_above(a, b, otherwise)
+
+
 cdef inline Pack exponent(Pack x) noexcept nogil:
     """The biased exponent of x >= 0."""
     if Pack is Floats:
@@ -129,3 +133,7 @@ cdef inline double max_of(Pack x) noexcept nogil:
         return max_Floats(x)
     else:
         return max_Doubles(x)
+
+
+cdef inline double min_of(Pack x) noexcept nogil:
+    return -max_of(all_of(&x, 0) - x)

@@ -21,7 +21,6 @@ cdef class Strided:
     cdef const void* contiguous(self, Py_ssize_t row, void* scratch) noexcept nogil
     # These two read floats or doubles.
     cdef double first(self, Py_ssize_t row) noexcept nogil
-    cdef void widen(self, Py_ssize_t row, double* target) noexcept nogil
 
     cdef inline double first_or(self, Py_ssize_t row, double default) noexcept nogil:
         return self.first(row) if self.data else default
@@ -44,8 +43,5 @@ cdef class RowJob(Job):
     cdef void stage(self, Strided array, Py_ssize_t row, void* target) noexcept nogil
     # The same of the source, copied only if it has to be.
     cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil
-    # The same in doubles. Returns its maximum if that is finite. If not, it has written the output row:
-    # zeros for -inf, and NaN where the row holds NaN or +inf.
-    cdef double stage_doubles(self, Py_ssize_t row, double* target) noexcept nogil
     cdef void fill_output(self, Py_ssize_t row, double value) noexcept nogil
     cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil

@@ -41,6 +41,10 @@ def _check_alphas(alphas: Numbers) -> None:
             raise ValueError(f"alpha must be finite and at least 1, not {extreme}")
 
 
+def _bound(array: Numbers | None, number: float, scores: Numbers) -> Numbers:
+    return np.array(min(max(number, -2), 2), scores.dtype) if array is None else array
+
+
 def _raise_for_bounds(states: Numbers) -> None:
     firsts = states[..., :1].ravel()
     if firsts.min(initial=0) < 0:
@@ -69,7 +73,8 @@ def forward(
     tempered temperature   or one for each row                         p
     topk     k                                                         p
     POOLED   penalty                                                   p, each entry's group
-    BOUNDED  tolerance     lower bounds, or None upper bounds, or None p, each entry's state
+    BOUNDED  lower, upper, or lower bounds       or upper bounds       p, each entry's state
+             tolerance
     loss     alpha,        or one for each row   classes, or           p, losses, counts
              smoothing,                          probabilities
              ignored class
@@ -98,7 +103,8 @@ def forward(
         job = PooledJob(scores, mask, out, results[1], settings[0], kind == "fusedmax")
     elif kind in BOUNDED:
         results.append(empty(scores.shape, np.dtype(np.int8)))
-        job = BoundedJob(scores, mask, out, first, second, results[1], kind == BOUNDED[0], settings[0])
+        lower, upper = _bound(first, settings[0], scores), _bound(second, settings[1], scores)
+        job = BoundedJob(scores, mask, out, lower, upper, results[1], kind == BOUNDED[0], settings[2])
     else:
         results += _one_per_row(scores), _one_per_row(scores)
         if kind == "loss":

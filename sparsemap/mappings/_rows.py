@@ -137,9 +137,9 @@ class Rows:
             return array if self.xp is np else array.contiguous()
         return array if self.shape else array.reshape(())
 
-    def map(self, kind: str, setting: float, first: Array = None, second: Array = None) -> Array:
+    def map(self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None) -> Array:
         """The probabilities, laid out and typed like the caller's scores."""
-        return self.arrange(cast(self.solve(kind, (setting,), first, second)[0], self.dtype))
+        return self.arrange(cast(self.solve(kind, settings, first, second)[0], self.dtype))
 
     def total_loss(self, alpha: float, ignored: int, mean: bool, gold: Array) -> Array:
         """See `_kernels.total_loss`. The scores must be at hand."""

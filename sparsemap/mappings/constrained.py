@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
-import numpy as np
-
-from sparsemap._arrays import Array, as_scores
-from sparsemap.mappings._rows import Rows, in_working_precision, is_number
+from sparsemap._arrays import Array, as_scores, cast
+from sparsemap.mappings._rows import Rows, is_number
 
 
 def _constrained(kind: str, rows: Rows, lower: Any, upper: Any) -> Array:
-    bounds, precision = [], sys.float_info.epsilon
-    for name, bound in (("lower", lower), ("upper", upper)):
+    numbers, arrays, precision = [0.0, math.inf], [None, None], sys.float_info.epsilon
+    for side, (name, bound) in enumerate((("lower", lower), ("upper", upper))):
         if is_number(bound):
             if bound != bound:
                 raise ValueError(f"{name} must not be NaN")
-            device = {} if rows.xp is np else {"device": "cpu"}
-            bound = rows.align(rows.xp.full((), bound, dtype=rows.xp.float64, **device))
+            numbers[side] = float(bound)
         elif bound is not None:
             bound = as_scores(rows.companion(bound, name), name)
             precision = max(precision, float(rows.xp.finfo(bound.dtype).eps))
-            bound = in_working_precision(bound)
-        bounds.append(bound)
+            with rows.quietly():
+                arrays[side] = cast(bound, rows.scores.dtype)
     # Bounds such as 1 - spent have gathered rounding errors, which must not make a tight row infeasible.
-    return rows.map(kind, precision ** (2 / 3), *bounds)
+    # Nor must the errors of summing them in the scores' precision.
+    tolerance = max(precision ** (2 / 3), 32 * float(rows.xp.finfo(rows.scores.dtype).eps))
+    return rows.map(kind, (*numbers, tolerance), *arrays)
 
 
 def constrained_softmax(

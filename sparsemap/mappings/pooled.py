@@ -9,7 +9,7 @@ from sparsemap.mappings._rows import Rows, finite_number
 def _pooled(kind: str, rows: Rows, penalty: float) -> Array:
     if finite_number(penalty, "penalty") < 0:
         raise ValueError(f"penalty must be at least 0, not {penalty}")
-    return rows.map(kind, float(penalty)) if penalty > 0 else rows.map("entmax", 2.0)
+    return rows.map(kind, (float(penalty),)) if penalty > 0 else rows.map("entmax", (2.0,))
 
 
 def fusedmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> Array:

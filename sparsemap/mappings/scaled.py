@@ -30,7 +30,7 @@ def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) ->
 
     This is sparsemax at temperature ``1 - lam``, so a larger `lam` is sparser.
     """
-    return Rows(x, dim, mask).map("tempered", temperature_of(lam))
+    return Rows(x, dim, mask).map("tempered", (temperature_of(lam),))
 
 
 def sparsegen(
@@ -58,4 +58,4 @@ def sparsehourglass(x: Array, q: float = 1.0, dim: int = -1, *, mask: Array = No
     A large `q` tends to sparsemax, which ignores shifts of the scores. A small one ignores their scale instead.
     """
     rows = Rows(x, dim, mask)
-    return rows.map("tempered", 1.0, hourglass_temperatures(rows, q))
+    return rows.map("tempered", (1.0,), hourglass_temperatures(rows, q))

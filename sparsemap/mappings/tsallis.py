@@ -29,15 +29,15 @@ def sparsemax(x: Array, dim: int = -1, *, k: int | None = None, mask: Array = No
     """
     rows = Rows(x, dim, mask)
     if k is None:
-        return rows.map("entmax", 2.0)
+        return rows.map("entmax", (2.0,))
     if integer(k, "k") < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    return rows.map("topk", float(min(k, 2**31)))
+    return rows.map("topk", (float(min(k, 2**31)),))
 
 
 def entmax15(x: Array, dim: int = -1, *, mask: Array = None) -> Array:
     """`entmax` at alpha 1.5, halfway between softmax and sparsemax."""
-    return Rows(x, dim, mask).map("entmax", 1.5)
+    return Rows(x, dim, mask).map("entmax", (1.5,))
 
 
 def entmax(x: Array, alpha: float | Array, dim: int = -1, *, mask: Array = None) -> Array:
@@ -47,4 +47,5 @@ def entmax(x: Array, alpha: float | Array, dim: int = -1, *, mask: Array = None)
     array that broadcasts to the scores with length 1 along `dim`. The result is differentiable in it.
     """
     rows = Rows(x, dim, mask)
-    return rows.map("entmax", *split_alpha(rows, alpha))
+    alpha, alphas = split_alpha(rows, alpha)
+    return rows.map("entmax", (alpha,), alphas)
