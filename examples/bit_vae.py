@@ -12,13 +12,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import multilabel
 import torch
 from arff import without_comment
 from files import InputError, numbered_lines, run
+from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
 from torch import Tensor, nn
 from torch.distributions import Bernoulli
-from training import command_line, fit, parse_with_files, positive, seed_everything
+from training import command_line, fit, print_results, run_each, seed_everything
 
 from sparsemap import BitVector, Distribution
 
@@ -120,14 +120,14 @@ def binary(items: Tensor, path: Path) -> Tensor:
 def load(args: argparse.Namespace) -> Sequence[Tensor]:
     if not args.train:
         return generate(800).split(640)
-    train, test = multilabel.load(args)
+    train, test = read_tables(args)
     return binary(train.features, args.train), binary(test.features, args.test)
 
 
 def train_and_test(untrained: Autoencoder, train: Tensor, dev: Tensor, test: Tensor, epochs: int) -> str:
     model = fit(
         untrained,
-        lambda: [train[index] for index in torch.randperm(len(train)).split(64)],
+        lambda: [train[index] for index in shuffled_rows(len(train))],
         lambda costs, _: costs.mean(),
         lambda model: elbo(model, dev),
         metric="ELBO",
@@ -143,19 +143,13 @@ def train_and_test(untrained: Autoencoder, train: Tensor, dev: Tensor, test: Ten
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = command_line(__doc__, epochs=12)
-    options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
-    args = parse_with_files(options, argv, ("train", "test"), "labels")
+    args = parse_with_tables(command_line(__doc__, epochs=12), argv)
     seed_everything(args.seed)
     items, test = load(args)
-    items, held_out = items[torch.randperm(len(items))], len(items) // multilabel.DEV_EVERY
-    dev, train = items[:held_out], items[held_out:]
-    results = [f"no code: test log-likelihood {independent_features(train).log_prob(test).sum(1).mean():.1f}"]
-    for name, kind in MODELS.items():
-        print(name)
-        seed_everything(args.seed)
-        results.append(f"{name}: {train_and_test(kind(train), train, dev, test, args.epochs)}")
-    print(*results, sep="\n")
+    dev, train = (items[rows] for rows in dev_and_train_rows(len(items)))
+    results = run_each(MODELS, args.seed, lambda kind: train_and_test(kind(train), train, dev, test, args.epochs))
+    print(f"no code: test log-likelihood {independent_features(train).log_prob(test).sum(1).mean():.1f}")
+    print_results(results)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,18 @@ from files import run
 from layers import BiLSTM, pad
 from lexicon import Entry, generate_lexicon, read_lexicon
 from torch import Tensor, nn
-from training import SPLITS, command_line, fit, in_groups, parse_with_files, positive, seed_everything, shuffled_groups
+from training import (
+    SPLITS,
+    command_line,
+    fit,
+    in_groups,
+    parse_with_files,
+    positive,
+    print_results,
+    run_each,
+    seed_everything,
+    shuffled_groups,
+)
 
 from sparsemap import constrained_softmax, constrained_sparsemax, entmax, entmax_loss
 from sparsemap.decoding import Certificate, SearchResult, beam_search
@@ -113,15 +124,14 @@ def evaluate(model: Transducer, entries: Sequence[Entry], width: int) -> dict[st
     return {name: 100 * count / len(entries) for name, count in counts.items()}
 
 
-def train_model(
-    untrained: Transducer, train: Sequence[Entry], dev: Sequence[Entry], args: argparse.Namespace
-) -> Transducer:
+def train_and_test(
+    alpha: float, train: Sequence[Entry], dev: Sequence[Entry], test: Sequence[Entry], args: argparse.Namespace
+) -> str:
     def loss(scores: Tensor, batch: Batch) -> Tensor:
-        return entmax_loss(
-            scores.flatten(0, 1), batch.phones.flatten(), untrained.alpha, label_smoothing=args.smoothing
-        )
+        return entmax_loss(scores.flatten(0, 1), batch.phones.flatten(), alpha, label_smoothing=args.smoothing)
 
-    return fit(
+    untrained = Transducer(train, alpha, args.fertility, width=192 if args.train else 64)
+    model = fit(
         untrained,
         lambda: [untrained.batch(group) for group in shuffled_groups(train, 32, lambda entry: len(entry.word))],
         loss,
@@ -130,6 +140,8 @@ def train_model(
         epochs=args.epochs,
         learning_rate=3e-3,
     )
+    figures = ", ".join(f"{figure} {value:.1f}%" for figure, value in evaluate(model, test, args.beam).items())
+    return f"dev WER {evaluate(model, dev, args.beam)['WER']:.1f}%, test {figures}"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -139,27 +151,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     options.add_argument("--fertility", type=float, help="the most attention that a letter gets over a whole word")
     options.add_argument("--beam", type=positive, default=5, help="default: %(default)s")
     args = parse_with_files(options, argv, SPLITS)
-    paths = [args.train, args.dev, args.test]
     if not 0 <= args.smoothing < 1:
         options.error("--smoothing must be at least 0 and below 1")
     if args.fertility is not None and not args.fertility > 0:
         options.error("--fertility must be positive")
     seed_everything(args.seed)
     if args.train:
-        train, dev, test = map(read_lexicon, paths)
+        train, dev, test = map(read_lexicon, (args.train, args.dev, args.test))
     else:
         words = generate_lexicon(800)
         train, dev, test = words[:600], words[600:700], words[700:]
-    results = []
-    for name in args.mappings:
-        print(name)
-        seed_everything(args.seed)
-        model = train_model(
-            Transducer(train, ALPHAS[name], args.fertility, 192 if args.train else 64), train, dev, args
-        )
-        figures = ", ".join(f"{figure} {value:.1f}%" for figure, value in evaluate(model, test, args.beam).items())
-        results.append(f"{name}: dev WER {evaluate(model, dev, args.beam)['WER']:.1f}%, test {figures}")
-    print(*results, sep="\n")
+    alphas = {name: ALPHAS[name] for name in args.mappings}
+    print_results(run_each(alphas, args.seed, lambda alpha: train_and_test(alpha, train, dev, test, args)))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from layers import ArcScorer, BiLSTM, pad
 from torch import Tensor, nn
-from training import command_line, fit, in_groups, positive, seed_everything, shuffled_groups
+from training import command_line, fit, in_groups, positive, print_results, run_each, seed_everything, shuffled_groups
 
 from sparsemap import Budget, DepTree, FactorGraph
 
@@ -118,10 +118,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     held_out = max(args.size // 4, 1)
     expressions = generate_expressions(args.size + 2 * held_out)
     dev, test, train = expressions[:held_out], expressions[held_out : 2 * held_out], expressions[2 * held_out :]
-    results = []
-    for name, structure in STRUCTURES.items():
-        print(name)
-        seed_everything(args.seed)
+
+    def train_and_test(structure: Structure) -> str:
         tagger = fit(
             Tagger(structure),
             lambda: [encode(group) for group in shuffled_groups(train, 32, len)],
@@ -131,8 +129,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             epochs=args.epochs,
             learning_rate=2e-3,
         )
-        results.append(f"{name}: dev accuracy {accuracy(tagger, dev):.1f}, test accuracy {accuracy(tagger, test):.1f}")
-    print(*results, sep="\n")
+        return f"dev accuracy {accuracy(tagger, dev):.1f}, test accuracy {accuracy(tagger, test):.1f}"
+
+    print_results(run_each(STRUCTURES, args.seed, train_and_test))
 
 
 if __name__ == "__main__":

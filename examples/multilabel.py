@@ -8,10 +8,11 @@ import argparse
 from collections.abc import Sequence
 
 import torch
-from arff import Dataset, read_arff
-from files import InputError, run
+from arff import Dataset
+from files import run
+from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
 from torch import Tensor, nn
-from training import command_line, fit, parse_with_files, positive, seed_everything
+from training import command_line, fit, print_results, run_each, seed_everything
 
 from sparsemap import (
     FactorGraph,
@@ -25,7 +26,6 @@ from sparsemap import (
 )
 
 THRESHOLDS = [step / 40 for step in range(28)]
-DEV_EVERY = 5
 
 
 class Independent(nn.Module):
@@ -139,22 +139,17 @@ def generate(size: int, topics: int = 6, features: int = 40) -> Dataset:
 
 
 def load(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
-    if not args.train:
-        data = generate(2000)
-        return data.rows(torch.arange(1500)), data.rows(torch.arange(1500, 2000))
-    train, test = read_arff(args.train, args.labels), read_arff(args.test, args.labels)
-    if len(train.labels) < DEV_EVERY:
-        raise InputError(args.train, f"at least {DEV_EVERY} rows are needed, so that some can be held out")
-    if (found := test.features.shape[1]) != (expected := train.features.shape[1]):
-        raise InputError(args.test, f"it has {found} features, but {args.train} has {expected}")
-    return train, test
+    if args.train:
+        return read_tables(args)
+    data = generate(2000)
+    return data.rows(torch.arange(1500)), data.rows(torch.arange(1500, 2000))
 
 
 def train_and_test(kind: type[Independent], train: Dataset, dev: Dataset, test: Dataset, epochs: int) -> str:
     untrained = kind(train.features.shape[1], train.labels.shape[1])
     model = fit(
         untrained,
-        lambda: [train.rows(index) for index in torch.randperm(len(train.labels)).split(64)],
+        lambda: [train.rows(index) for index in shuffled_rows(len(train.labels))],
         untrained.loss,
         lambda model: best_f1_and_threshold(model, dev)[0],
         metric="F1",
@@ -168,21 +163,15 @@ def train_and_test(kind: type[Independent], train: Dataset, dev: Dataset, test: 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=24)
-    options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
     options.add_argument(
         "--models", nargs="+", choices=MODELS, default=["logistic", "pairwise"], help="default: %(default)s"
     )
-    args = parse_with_files(options, argv, ("train", "test"), "labels")
+    args = parse_with_tables(options, argv)
     seed_everything(args.seed)
     labelled, test = load(args)
-    order, held_out = torch.randperm(len(labelled.labels)), len(labelled.labels) // DEV_EVERY
-    dev, train = labelled.rows(order[:held_out]), labelled.rows(order[held_out:])
-    results = []
-    for name in args.models:
-        print(name)
-        seed_everything(args.seed)
-        results.append(f"{name}: {train_and_test(MODELS[name], train, dev, test, args.epochs)}")
-    print(*results, sep="\n")
+    dev, train = map(labelled.rows, dev_and_train_rows(len(labelled.labels)))
+    kinds = {name: MODELS[name] for name in args.models}
+    print_results(run_each(kinds, args.seed, lambda kind: train_and_test(kind, train, dev, test, args.epochs)))
 
 
 if __name__ == "__main__":

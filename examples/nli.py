@@ -13,7 +13,7 @@ from files import run
 from layers import ArcScorer, BiLSTM, SharedDropout, pad
 from sentences import RELATIONS, Batch, Classifier, Item, fit_classifier, options_and_splits, read_pairs, real_words
 from torch import Tensor, nn
-from training import command_line, seed_everything
+from training import command_line, print_results, run_each
 
 from sparsemap import Distribution
 from sparsemap.nn import MatchingAttention, TreeAttention
@@ -175,15 +175,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=10)
     options.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
     args, (train, dev, test) = options_and_splits(options, argv, read_pairs, generate_pair)
-    results = []
-    for name in args.models:
-        print(name)
-        seed_everything(args.seed)
-        model = fit_classifier(MODELS[name](train), train, dev, args.epochs, learning_rate=3e-3)
+
+    def train_and_test(kind: type[SoftmaxAttention]) -> str:
+        model = fit_classifier(kind(train), train, dev, args.epochs)
         if isinstance(model, TreeMarginals):
             print(model.describe_trees(dev[0]))
-        results.append(f"{name}: dev accuracy {model.accuracy(dev):.1f}, test accuracy {model.accuracy(test):.1f}")
-    print(*results, sep="\n")
+        return model.describe_accuracy(dev, test)
+
+    print_results(run_each({name: MODELS[name] for name in args.models}, args.seed, train_and_test))
 
 
 if __name__ == "__main__":

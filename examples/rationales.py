@@ -23,7 +23,7 @@ from sentences import (
     real_words,
 )
 from torch import Tensor, nn
-from training import command_line, seed_everything
+from training import command_line, run_each
 
 from sparsemap import Highlights
 
@@ -97,7 +97,7 @@ def report(name: str, model: SoftAttention, dev: Sequence[Item], test: Sequence[
     read = sum(int(selection.sum()) for selection in selections)
     spans = sum(int((nn.functional.pad(selection, (1, 0)).diff() > 0).sum()) for selection in selections)
     return (
-        f"{name}: dev accuracy {model.accuracy(dev):.1f}, test accuracy {model.accuracy(test):.1f}, "
+        f"{name}: {model.describe_accuracy(dev, test)}, "
         f"{read / sum(len(item.sentences[0]) for item in test):.1%} of the words, {read / spans:.2f} words a span"
     )
 
@@ -115,12 +115,9 @@ def generate_sentence() -> Item:
 def main(argv: Sequence[str] | None = None) -> None:
     options = command_line(__doc__, epochs=8)
     args, (train, dev, test) = options_and_splits(options, argv, read_sentiments, generate_sentence)
-    models = []
-    for name, kind in {"softmax": SoftAttention, "highlights": Rationales}.items():
-        print(name)
-        seed_everything(args.seed)
-        models.append(fit_classifier(kind(train), train, dev, args.epochs, learning_rate=3e-3))
-    baseline, rationales = models
+    kinds = {"softmax": SoftAttention, "highlights": Rationales}
+    models = run_each(kinds, args.seed, lambda kind: fit_classifier(kind(train), train, dev, args.epochs))
+    baseline, rationales = models.values()
     print(describe_selections(rationales, dev[:5]))
     print(report("softmax", baseline, dev, test))
     baseline.discrete = True

@@ -117,6 +117,9 @@ class Classifier(nn.Module):
     def accuracy(self, items: Sequence[Item]) -> float:
         return 100 * sum(int((self(b).argmax(-1) == b.labels).sum()) for b in self.in_batches(items)) / len(items)
 
+    def describe_accuracy(self, dev: Sequence[Item], test: Sequence[Item]) -> str:
+        return f"dev accuracy {self.accuracy(dev):.1f}, test accuracy {self.accuracy(test):.1f}"
+
 
 def longest(item: Item) -> int:
     return max(map(len, item.sentences))
@@ -126,9 +129,7 @@ def real_words(batch: Batch) -> Tensor:
     return torch.arange(batch.words.shape[1]) < batch.lengths[:, None]
 
 
-def fit_classifier(
-    model: Model, train: Sequence[Item], dev: Sequence[Item], epochs: int, learning_rate: float
-) -> Model:
+def fit_classifier(model: Model, train: Sequence[Item], dev: Sequence[Item], epochs: int) -> Model:
     return fit(
         model,
         lambda: [model.encode(group) for group in shuffled_groups(train, 32, longest)],
@@ -136,5 +137,5 @@ def fit_classifier(
         lambda average: average.accuracy(dev),
         metric="accuracy",
         epochs=epochs,
-        learning_rate=learning_rate,
+        learning_rate=3e-3,
     )

@@ -6,7 +6,7 @@ import copy
 import os
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,8 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
+Kind = TypeVar("Kind")
+Result = TypeVar("Result")
 Model = TypeVar("Model", bound=nn.Module)
 
 SPLITS = ("train", "dev", "test")
@@ -77,6 +79,21 @@ def seed_everything(seed: int) -> None:
     """Processes shuffle alike, with `random`, and drop out differently, with torch."""
     random.seed(seed)
     torch.manual_seed(seed + rank())
+
+
+def run_each(kinds: Mapping[str, Kind], seed: int, experiment: Callable[[Kind], Result]) -> dict[str, Result]:
+    """Each starts from the seed, so that its result does not depend on which others run."""
+    results = {}
+    for name, kind in kinds.items():
+        print(name)
+        seed_everything(seed)
+        results[name] = experiment(kind)
+    return results
+
+
+def print_results(results: Mapping[str, str]) -> None:
+    for name, result in results.items():
+        print(f"{name}: {result}")
 
 
 def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
