@@ -1,0 +1,59 @@
+"""Where a graph's boxes lie, and how its edges run between them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from sparsemap._arrays import Numbers
+
+EDGE = 74.0
+BENDS = np.array([0, 0.2, -0.2, 0.35, -0.35, 0.5, -0.5, 0.7, -0.7])
+
+
+def layout(hops: Numbers) -> Numbers:
+    """Points whose distances follow the graph's, by stress majorisation, with the long side horizontal."""
+    hops = np.minimum(hops, hops[np.isfinite(hops)].max() + 1)  # parts that nothing joins lie just out of reach
+    n = len(hops)
+    weights = (1 - np.eye(n)) / np.maximum(hops, 1) ** 2
+    inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / n)
+    rng = np.random.default_rng(0)
+    attempts = []
+    for _ in range(math.ceil(400 / max(n, 40))):  # small graphs can afford several starts
+        points = rng.normal(size=(n, 2))
+        for _ in range(200):
+            distances = cdist(points, points)
+            pull = weights * hops / np.maximum(distances, 1e-9)
+            points = inverse @ (pull.sum(1)[:, None] * points - pull @ points)
+        attempts.append(((weights * (distances - hops) ** 2).sum(), points))
+    best = min(attempts, key=lambda attempt: attempt[0])[1]
+    turned: Numbers = EDGE * best @ np.linalg.svd(best)[2].T
+    return turned
+
+
+def separated(points: Numbers, sizes: Numbers) -> Numbers:
+    """Push overlapping boxes apart, each pair along the axis where that takes less. Growth ensures an end."""
+    while True:
+        close = cdist(points, points, "chebyshev") < sizes.max()
+        one, other = np.nonzero(close & ~np.eye(len(points), dtype=bool))
+        offsets = points[one] - points[other]
+        depths = (sizes[one] + sizes[other]) / 2 - np.abs(offsets)
+        least = depths.min(1, keepdims=True)
+        if not (least > 0).any():
+            return points
+        points = 1.01 * points
+        np.add.at(points, one, 0.3 * np.sign(offsets) * (depths + 1) * (depths == least) * (least > 0))
+
+
+def route(start: int, end: int, points: Numbers, sizes: Numbers) -> Numbers:
+    """The flattest Bézier curve that passes behind the fewest boxes, where it would seem to end at them."""
+    first, last = points[start], points[end]
+    controls = (first + last) / 2 + BENDS[:, None] * (last - first)[::-1] * (1, -1)
+    controls = controls.clip(0, (points + sizes / 2).max(0))
+    t = np.linspace(0, 1, 24)[:, None, None]
+    curves = (1 - t) ** 2 * first + 2 * t * (1 - t) * controls + t**2 * last
+    within = [np.abs(curves[..., axis, None] - points[:, axis]) < sizes[:, axis] / 2 + 3 for axis in (0, 1)]
+    behind = (within[0] & within[1]).any(0)
+    return np.array([first, controls[behind.sum(1).argmin()], last])
