@@ -181,7 +181,7 @@ def test_a_narrow_density_reads_an_image_at_its_mean():
 
 @pytest.mark.parametrize("fill", [np.nan, 1e308])
 def test_padded_sequences_equal_their_items(fill, rng):
-    layer, mask = ContinuousAttention(5), torch.tensor([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]).bool()
+    layer, mask = ContinuousAttention(np.int64(5)), torch.tensor([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]).bool()
     states = np.where(mask[..., None], rng.normal(size=(3, 4, 2)), fill)
     states, mean, variance = tensors(states, [0.2, 0.5, 0.7], [0.01, 0.02, 0.03])
     context, weights = layer(states, mean, variance, mask=mask)
@@ -210,6 +210,7 @@ def test_padded_images_equal_their_items(rng):
         (lambda: continuous_softmax(*tensors(0, 1, [[0, 0, 0]], 1)), "centres must have shape"),
         (lambda: ContinuousAttention(4)(torch.zeros(2, 5, 3), torch.zeros(3), torch.ones(3)), "batch axes"),
         (lambda: ContinuousAttention(4, density="entmax"), "density must be"),
+        (lambda: ContinuousAttention((4, 2.5)), "centres must be"),
         (lambda: ContinuousAttention((4, 4, 4)), "centres must be"),
         (lambda: ContinuousAttention(4, [0.1, 0]), "each width"),
         (lambda: ContinuousAttention(4, ridge=0), "ridge"),

@@ -8,7 +8,8 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from sparsemap.decoding._vocabulary import check_probabilities, wide_type
+from sparsemap.decoding._vocabulary import check_probabilities
+from sparsemap.nn._inputs import widened
 
 
 class SparseMetrics:
@@ -37,9 +38,8 @@ class SparseMetrics:
             raise ValueError(f"the vocabulary changed from {self._vocabulary} tokens to {vocabulary}")
         if ((targets < 0) | (targets >= vocabulary)).any():
             raise ValueError(f"targets must be from 0 to {vocabulary - 1}, or {self.ignore_index} to be ignored")
-        probabilities = probabilities.to(wide_type(probabilities))
         self._vocabulary = vocabulary
-        self._squared_norms += probabilities.square().sum().item()
+        self._squared_norms += widened(probabilities).square().sum().item()
         gold = probabilities.gather(-1, targets.long()[..., None]).flatten()
         self._gold_batches.append(gold.cpu().double().clamp(max=1))
 

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from sparsemap import entmax
 from sparsemap.decoding._steps import Prefixes, Step
-from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks, wide_type
+from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
+from sparsemap.nn._inputs import wide_type, widened
 
 
 @torch.no_grad()
@@ -43,7 +44,7 @@ def entmax_sample(
     scores: Tensor, alpha: Any = 1.5, *, mask: Any = None, generator: torch.Generator | None = None
 ) -> Tensor:
     """One token for each row of ``(..., tokens)``, drawn from the entmax of the scores with no further truncation."""
-    return sample(entmax(scores.to(wide_type(scores)), alpha, mask=mask), generator=generator)
+    return sample(entmax(widened(scores), alpha, mask=mask), generator=generator)
 
 
 @torch.no_grad()

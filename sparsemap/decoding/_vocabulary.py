@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
 BLOCK = 128
@@ -15,11 +14,6 @@ def check_probabilities(probabilities: Tensor) -> None:
         low, high = (value.item() for value in probabilities.aminmax())
         if not 0 <= low <= high <= 1 + 1e-3:  # a mapping's output may be rounded up
             raise ValueError(f"expected probabilities, not scores or logarithms, but they range from {low} to {high}")
-
-
-def wide_type(tensor: Tensor) -> torch.dtype:
-    """Half precision becomes float32."""
-    return torch.promote_types(tensor.dtype, torch.float32)
 
 
 def in_blocks(probabilities: Tensor) -> tuple[Tensor, Tensor]:

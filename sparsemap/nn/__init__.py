@@ -25,7 +25,8 @@ from sparsemap.nn._mappings import (
 )
 from sparsemap.nn._multihead import EntmaxMultiheadAttention
 from sparsemap.nn._structured import MatchingAttention, TreeAttention
-from sparsemap.nn._tagger import SequenceTagger, TagRules, span_rules
+from sparsemap.nn._tag_rules import TagRules, span_rules
+from sparsemap.nn._tagger import SequenceTagger
 
 __all__ = [
     "AdaptiveEntmax",

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsemap._arrays import Numbers, Shape
-from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax, sparsemax_on_grid
+from sparsemap.nn._bases import DENSITIES, Bases, padded_solutions, ridge_solution
 from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
 from sparsemap.nn._values import largest, through_numpy
-
-DENSITIES = {"softmax": continuous_softmax, "sparsemax": continuous_sparsemax}
 
 
 class ContinuousAttention(nn.Module):
@@ -41,8 +37,8 @@ class ContinuousAttention(nn.Module):
         ridge: float = 0.1,
     ) -> None:
         super().__init__()
-        grid = (centres,) if isinstance(centres, int) else tuple(centres)
-        if len(grid) not in (1, 2) or min(grid) < 1:
+        grid = tuple(np.ravel(centres).tolist())
+        if len(grid) not in (1, 2) or not all(isinstance(count, int) and count > 0 for count in grid):
             raise ValueError(f"centres must be one positive count or a pair of them, not {centres}")
         if density not in DENSITIES:
             raise ValueError(f"density must be one of {tuple(DENSITIES)}, not {density!r}")
@@ -89,62 +85,12 @@ class ContinuousAttention(nn.Module):
         rank = len(self.bases.grid)
         batch, extent = tuple(states.shape[: -rank - 1]), tuple(states.shape[-rank - 1 : -1])
         if lengths is None and mask is None:
-            return None, torch.as_tensor(_ridge_solution(self.bases, self.ridge, extent), device=states.device)
+            return None, torch.as_tensor(ridge_solution(self.bases, self.ridge, extent), device=states.device)
         marks = [(lengths, mask)] if rank == 1 else zip(pair(lengths, "lengths"), pair(mask, "mask"), strict=True)
         sides = []
         for size, (side_lengths, side_mask) in zip(extent, marks, strict=True):
             side = real_positions((*batch, size), states.device, side_lengths, side_mask)
             sides.append(states.new_ones((*batch, size), dtype=torch.bool) if side is None else side)
         real = sides[0] if rank == 1 else sides[0][..., None] & sides[1][..., None, :]
-        return real.flatten(-rank), through_numpy(self._padded_solutions, real).to(states.device)
-
-    def _padded_solutions(self, real: Numbers) -> Numbers:
-        """Each item's ridge solution on its real positions, and zeros on the others."""
-        rank = len(self.bases.grid)
-        batch, sides = real.shape[:-rank], [real] if rank == 1 else [real.any(-1), real.any(-2)]
-        extents, rows = (
-            np.stack([side.sum(-1) for side in sides], -1),
-            real.reshape(*batch, math.prod(real.shape[-rank:])),
-        )
-        shares = np.zeros((*rows.shape, self.bases.size))
-        for item in np.ndindex(batch):
-            shares[item][rows[item]] = _ridge_solution(self.bases, self.ridge, tuple(extents[item].tolist()))
-        return shares
-
-
-class Bases(NamedTuple):
-    grid: Shape
-    widths: tuple[float, ...]
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.grid) * len(self.widths)
-
-    def points_and_variances(self) -> tuple[Numbers, Numbers]:
-        points = _cell_centres(self.grid)
-        return np.tile(points, (len(self.widths), 1)), np.repeat(np.square(self.widths), len(points))
-
-    def expectations(self, density: str, mean: Tensor, covariance: Tensor) -> Tensor:
-        if len(self.grid) == 2 and density == "sparsemax":
-            rows, columns = (_cell_centres((count,))[:, 0] for count in self.grid)
-            return sparsemax_on_grid(mean, covariance, rows, columns, self.widths)
-        points, variances = self.points_and_variances()
-        bases = (points[:, 0], variances) if len(self.grid) == 1 else (points, variances[:, None, None] * np.eye(2))
-        return DENSITIES[density](mean, covariance, *bases)
-
-
-def _cell_centres(extent: Shape) -> Numbers:
-    centres: Numbers = (np.indices(extent).reshape(len(extent), math.prod(extent)).T + 0.5) / extent
-    return centres
-
-
-@lru_cache(maxsize=512)
-def _ridge_solution(bases: Bases, ridge: float, extent: Shape) -> Numbers:
-    """The (positions, bases) matrix from states to coefficients. It is shared, and must never be changed."""
-    points, variances = bases.points_and_variances()
-    distances = np.square(_cell_centres(extent)[:, None] - points).sum(-1)
-    design = np.exp(-distances / (2 * variances)) / (2 * math.pi * variances) ** (len(extent) / 2)
-    # Wide bases are nearly dependent, and the normal equations would square the condition number.
-    left, singular, right = np.linalg.svd(design, full_matrices=False)
-    solution: Numbers = left * (singular / (singular**2 + ridge)) @ right
-    return solution
+        shares = through_numpy(partial(padded_solutions, self.bases, self.ridge), real)
+        return real.flatten(-rank), shares.to(states.device)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers, Shape, as_scores, check_shape
+from sparsemap._arrays import Numbers, Shape, check_shape
 from sparsemap._model import as_mask
 from sparsemap.factors.settings import Settings
 from sparsemap.nn._values import through_numpy
@@ -25,15 +25,18 @@ def check_floating(tensor: Tensor, name: str) -> None:
         raise ValueError(f"{name} must be floating point, not {tensor.dtype}")
 
 
-def widened(tensor: Tensor) -> Tensor:
+def wide_type(tensor: Tensor) -> torch.dtype:
     """Half precision becomes float32."""
-    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+    return torch.promote_types(tensor.dtype, torch.float32)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(wide_type(tensor))
 
 
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
-    scores = widened(as_scores(scores, "scores"))
-    return scores if temperature == 1 else scores / temperature
+    return widened(scores) if temperature == 1 else widened(scores) / temperature
 
 
 def pair(value: Any, name: str) -> Any:
