@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -107,18 +108,23 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
             states.ndim != query.ndim or states.shape[-1] != width for states, width in zip(inputs, widths, strict=True)
         ):
             raise ValueError(f"query, key and value need 2 or 3 axes and {widths} features, but are {shapes}")
-        if self.in_proj_weight is None:
-            weights: Any = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        else:
-            weights = self.in_proj_weight.chunk(3)
-        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
         projections = [
             states[None] if query.ndim == 2 else states if self.batch_first else states.transpose(0, 1)
-            for states in map(functional.linear, inputs, weights, biases)
+            for states in self._linear(query, key, value)
         ]
         if len(projections[0]) != len(projections[1]) or projections[1].shape != projections[2].shape:
             raise ValueError(f"query, key and value need one batch size, and the last two one length, but are {shapes}")
         return projections
+
+    def _linear(self, query: Tensor, key: Tensor, value: Tensor) -> Iterable[Tensor]:
+        if self.in_proj_weight is None:
+            weights: Any = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        elif query is key is value:
+            return functional.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
+        else:
+            weights = self.in_proj_weight.chunk(3)
+        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+        return map(functional.linear, (query, key, value), weights, biases)
 
     def _masks(
         self,
