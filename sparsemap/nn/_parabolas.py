@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsemap.nn._values import largest
+from sparsemap.nn._values import largest, places_of
 
 NARROW = 0.05  # for a smaller half-width the closed form cancels, and a series takes over
 SERIES_TERMS = 4
@@ -60,11 +60,13 @@ def paraboloid(centre: Point, axes: Triangle) -> Tensor:
     sharing = math.prod(np.broadcast_shapes(centre[0].shape, centre[1].shape)) / max(centre[1].numel(), 1)
     small = radius <= EVEN_RADIUS * sharing
     responses = _over_chords(centre, axes, *_even_angles(largest(radius.masked_fill(~small, 0)), radius.device))
-    if not largest(~small):
+    if not (largest(~small) and responses.numel()):
         return responses
-    centre, axes = _along_major_axis(centre, axes)
+    large = places_of(~small.expand_as(responses))
+    x, y, along, shear, across = (value.expand_as(responses)[large] for value in (*centre, *axes))
+    centre, axes = _along_major_axis((x, y), (along, shear, across))
     rule = _angles_within_reach(*(value.detach() for value in (*centre, axes[0], axes[2])))
-    return torch.where(small, responses, _over_chords(centre, axes, *rule))
+    return torch.where(small, responses, responses.index_put(large, _over_chords(centre, axes, *rule)))
 
 
 def _over_chords(centre: Point, axes: Triangle, angles: Tensor, weights: Tensor) -> Tensor:

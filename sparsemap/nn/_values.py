@@ -17,6 +17,12 @@ def largest(values: Tensor) -> float:
     return float(_call(lambda plain: plain.max().item() if plain.numel() else 0, values, None))
 
 
+def places_of(mask: Tensor) -> tuple[Tensor, ...]:
+    """The indices at which it is true, and under `vmap` at which it is for any item."""
+    union: Tensor = _call(lambda plain: plain.reshape(-1, *mask.shape).any(0), mask, None)
+    return union.nonzero(as_tuple=True)
+
+
 def through_numpy(function: Callable[[Numbers], Numbers], values: Tensor) -> Tensor:
     """The result is on the CPU and has no gradient. `function` must keep any leading axes, since `vmap` adds one."""
     result: Tensor = _call(lambda plain: torch.from_numpy(function(to_numpy(plain))), values, 0)
