@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Build.Dependencies import create_dependency_tree
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -40,7 +41,7 @@ class BuildExt(build_ext):
 # Cython does not see that a module depends on its own .pxd when the two live in different folders.
 for contract in CONTRACTS:
     generated = GENERATED / "_ext" / f"{contract.stem}.c"
-    if generated.exists() and generated.stat().st_mtime < max(path.stat().st_mtime for path in CONTRACTS):
+    if generated.exists() and generated.stat().st_mtime < create_dependency_tree().newest_dependency(str(contract))[0]:
         generated.unlink()
 
 setup(

@@ -3,12 +3,13 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.bursts cimport LONG_RUN, admit_burst
 from sparsemap._ext.face cimport HULL, Face, Hull, add_variable, close_cell
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
 from sparsemap._ext.spanning cimport span
 from sparsemap._ext.steadying cimport find_steady_candidate
-from sparsemap._ext.triangle cimport solve_lower, solve_upper
+from sparsemap._ext.triangle cimport SEVERAL, solve_lower, solve_upper
 from sparsemap._ext.valued cimport add_values_to_face, check_maximal, mix_extra_values, mix_values
 from sparsemap._ext.vectors cimport add_at, dot, fill, noise, vectorised
 from sparsemap._ext.vertices cimport (
@@ -30,6 +31,7 @@ from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
 cdef int PATIENCE = 20  # steps that may fail to
 cdef double STALE = 0.12  # the full oracle runs again once the shortlist's gains fall to this share of its last
+cdef int LARGE_FACE = 200  # vertices from which a solve with the factor costs more than an oracle call
 cdef int RANDOM_STARTS = 4
 cdef int LISTABLE = 4  # dimensions of the face for each place in a vertex, past which no shortlist holds it
 
@@ -61,7 +63,20 @@ cdef void admit_candidate(ActiveSet* self) noexcept nogil:
     insert(self, distance, probability)
 
 
-cdef vectorised optimise_mixture(ActiveSet* self) noexcept nogil:
+cdef void drop_negative(ActiveSet* self) noexcept nogil:
+    """Drop all that are heading below zero. That spares a solve for each, but may lose a little of the objective."""
+    cdef double total = 0
+    cdef int j
+    for j in range(self.hull.factor.size - 1, -1, -1):
+        if self.target[j] < 0:
+            remove(self, j, False)
+        else:
+            total += self.hull.mixture[j]
+    for j in range(self.hull.factor.size):
+        self.hull.mixture[j] = self.hull.mixture[j] / total if total else 1.0 / self.hull.factor.size
+
+
+cdef vectorised optimise_mixture(ActiveSet* self, bint boldly) noexcept nogil:
     """Move to the best mixture of the active vertices, dropping those whose probability reaches zero."""
     cdef int j, count, leaving
     cdef double level, step
@@ -86,7 +101,10 @@ cdef vectorised optimise_mixture(ActiveSet* self) noexcept nogil:
             return
         for j in range(count):
             self.hull.mixture[j] = max(0.0, self.hull.mixture[j] + step * (target[j] - self.hull.mixture[j]))
-        remove(self, leaving, False)
+        if boldly:
+            drop_negative(self)
+        else:
+            remove(self, leaving, False)
         rebased = False
     self.hull.mixture[0] = 1
     rebase(self, 0)
@@ -107,19 +125,32 @@ cdef vectorised update_marginals(ActiveSet* self) noexcept nogil:
         shifted[i] = scores[i] - weights[i] * marginals[i]
 
 
+cdef inline bint is_stalling(const ActiveSet* self) noexcept nogil:
+    return self.base.iterations > 50 + 2 * self.hull.factor.size
+
+
+cdef inline int next_burst(const ActiveSet* self, int last, int growth) noexcept nogil:
+    """How many candidates to look for at once: more while they add to the hull, and one near the end."""
+    if self.hull.length or self.hull.factor.size < LONG_RUN or self.base.iterations < SEVERAL:
+        return 1
+    # Only single steps are sure to end.
+    if self.base.gap <= ROUNDING or is_stalling(self):
+        return 1
+    return min(2 * last, <int>SEVERAL) if 2 * growth >= last else max(last // 2, 1)
+
+
 cdef int find_candidate(ActiveSet* self, bint may_guess) except -1 nogil:
     """Any vertex that clearly improves will do. Only the full oracle can show that there is none."""
     cdef const Scope* scope = self.base.scope
     cdef double enough = max(self.base.tolerance, STALE * self.full_gain)
     cdef double listed_gain = 0
-    cdef bint swinging = scope.extra_size > 0 and self.base.iterations > 50 + 2 * self.hull.factor.size
-    if may_guess and swinging and find_steady_candidate(self):
+    if may_guess and scope.extra_size and is_stalling(self) and find_steady_candidate(self):
         return 1
-    if self.has_shortlist and may_guess and call_oracle(self, True):
+    if self.has_shortlist and may_guess and call_oracle(self, 0, True):
         listed_gain = candidate_gain(self)
         if listed_gain > enough:
             return 1
-    if not call_oracle(self, False):
+    if not call_oracle(self, 0, False):
         return 0
     self.full_gain = candidate_gain(self)
     if self.hull.length and self.full_gain < -ROUNDING:
@@ -143,7 +174,7 @@ cdef int start(ActiveSet* self) except -1 nogil:
         memcpy(self.scratch.shifted, self.scores, size_of(self) * sizeof(double))
         for i in range(size_of(self) if seeded else 0):
             self.scratch.shifted[i] += 2 * self.hull.scale * noise(i, seed * RANDOM_STARTS + draw)
-        if not call_oracle(self, False):
+        if not call_oracle(self, 0, False):
             return 0
         self.reference, distance = self.high[0], distance_from_hull(self)
         if distance > 0:
@@ -154,7 +185,7 @@ cdef int start(ActiveSet* self) except -1 nogil:
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef ActiveSet* self = <ActiveSet*>base
     cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
-    cdef int j, status = STOPPED, idle = 0
+    cdef int j, admitted, status = STOPPED, idle = 0, burst = 1, last_size = 0
     cdef double smallest_gap = INFINITY
     self.scores, self.centre_bound, base.iterations = scores, INFINITY, 0
     if self.hull.factor.size == 0:
@@ -165,7 +196,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             score_vertex(self, j)
         rebase(self, 0)
     while True:
-        optimise_mixture(self)
+        optimise_mixture(self, burst > 1 and self.hull.factor.size > LARGE_FACE)
         update_marginals(self)
         if base.tolerance == INFINITY:
             base.gap, status = 0, SOLVED
@@ -180,8 +211,11 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             break
         if base.iterations >= limit or self.hull.factor.size >= MAX_VERTICES:
             break
-        base.iterations += 1
-        admit_candidate(self)
+        burst, last_size = next_burst(self, burst, self.hull.factor.size - last_size), self.hull.factor.size
+        admitted = admit_burst(self, min(burst, limit - base.iterations)) if burst > 1 else 0
+        if not admitted:
+            admit_candidate(self)
+        base.iterations += max(admitted, 1)
     memcpy(marginals, self.scratch.marginals, size_of(self) * sizeof(double))
     return status
 

@@ -6,6 +6,7 @@ the directions known so far yields a new direction, if any exists.
 
 from libc.math cimport fabs
 
+from sparsemap._ext.bursts cimport LONG_RUN, insert_several
 from sparsemap._ext.face cimport (
     FREE,
     add_variable,
@@ -17,14 +18,15 @@ from sparsemap._ext.face cimport (
 )
 from sparsemap._ext.normal cimport enforce_rows
 from sparsemap._ext.rows cimport append, close_row, reserve, row_dot
+from sparsemap._ext.triangle cimport SEVERAL
 from sparsemap._ext.vectors cimport fill, list_above, noise, vectorised
 from sparsemap._ext.vertices cimport (
     MAX_VERTICES,
     call_oracle,
-    candidate_gain,
     distance_from_hull,
     insert,
     parts_of,
+    reduced_score,
     size_of,
 )
 from sparsemap._ext.workspace cimport Arena, doubles, ints
@@ -62,42 +64,65 @@ cdef vectorised shift_scores(ActiveSet* self, double nudge, const double* direct
         shifted[i] = (scores[i] - weights[i] * (marginals[i] + nudge * less[i])) + nudge * direction[i]
 
 
-cdef int finds_optimal_vertex(ActiveSet* self, double tie) except -1 nogil:
-    return call_oracle(self, False) and candidate_gain(self) >= -tie
+cdef int finds_optimal_vertex(ActiveSet* self, double tie, int earlier=0) except -1 nogil:
+    cdef int place = self.hull.factor.size + earlier
+    return call_oracle(self, earlier, False) and reduced_score(self, place) - reduced_score(self, 0) >= -tie
+
+
+cdef int add_random_vertices(ActiveSet* self, double tie, double* random, double* zeros) except -1 nogil:
+    """While many directions are missing, any optimal vertex brings one. Returns whether that still held."""
+    cdef int i, found = 0
+    cdef double nudge = nudge_size(self, tie)
+    fill(zeros, size_of(self), 0)
+    for i in range(SEVERAL):
+        fill_with_noise(random, size_of(self), ~(self.hull.factor.size + i))
+        shift_scores(self, nudge, random, zeros)
+        found += finds_optimal_vertex(self, tie, found)
+    return insert_several(self, found) == SEVERAL
+
+
+cdef int add_orthogonal_vertex(ActiveSet* self, double tie, double* random, double* along) except -1 nogil:
+    """Returns 0 if the face has no further direction."""
+    cdef double distance, nudge = nudge_size(self, tie)
+    cdef int _way
+    fill_with_noise(random, size_of(self), self.hull.factor.size)
+    (random - 1)[0] = 0
+    fill(along - 1, size_of(self) + 1, 0)
+    if self.hull.factor.size > 1:
+        to_coordinates(&self.hull, random, self.target)
+        from_coordinates(&self.hull, self.target, along)
+    # Under ties the solution can lie on the rim of the face, and any part of that gives a valid derivative.
+    # A list of structures must cover whichever part was chosen, so it looks both ways.
+    for _way in range(2 if self.base.listing else 1):
+        shift_scores(self, nudge, random, along)
+        distance, nudge = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0, -nudge
+        if distance > 0:
+            insert(self, distance, 0)
+            return 1
+    return 0
 
 
 cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -1 nogil:
     """Add optimal vertices at probability zero. Returns 0, unfinished, if neighbours look faster."""
     cdef Arena* arena = &self.base.space.temp
     cdef Arena mark = arena[0]
-    cdef int count, support = -1, size = size_of(self)
+    cdef int count, first = self.hull.factor.size, support = -1, size = size_of(self)
     cdef double* random = doubles(arena, size + 1) + 1
     cdef double* along = doubles(arena, size + 1) + 1
-    cdef double distance, cost, other_cost, spent = 0, nudge = nudge_size(self, tie)
+    cdef double cost, other_cost, spent = 0
+    cdef bint plentiful = self.hull.length == 0
     while self.hull.factor.size < MAX_VERTICES:
         count = self.hull.factor.size
-        fill_with_noise(random, size, count)
-        (random - 1)[0] = 0
-        fill(along - 1, size + 1, 0)
-        if count > 1:
-            to_coordinates(&self.hull, random, self.target)
-            from_coordinates(&self.hull, self.target, along)
-        shift_scores(self, nudge, random, along)
-        distance = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0
-        # Under ties the solution can lie on the rim of the face, and any part of that gives a valid derivative.
-        # A list of structures must cover whichever part was chosen, so it looks both ways.
-        if distance == 0 and self.base.listing:
-            shift_scores(self, -nudge, random, along)
-            distance = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0
-        if distance == 0:
+        if plentiful and count >= max(first + 2, <int>LONG_RUN):
+            plentiful = add_random_vertices(self, tie, random, along)
+        elif not add_orthogonal_vertex(self, tie, random, along):
             break
-        insert(self, distance, 0)
         if support < 0:
             support = list_above(self.scratch.marginals, 0, size, 0, ints(arena, size))
         # Estimates, in operations: of one more vertex here, and of all the oracle calls that the other way makes.
-        cost, other_cost = count * (2.0 * count + 10.0 * self.hull.width) + 25.0 * size, 25.0 * size * support
-        spent += cost
-        if may_switch and spent > other_cost / 2 and (support - self.hull.width - count) * cost > 2 * other_cost:
+        cost, other_cost = count * (0.3 * count + 2.0 * self.hull.width) + 25.0 * size, 25.0 * size * support
+        spent += cost * (self.hull.factor.size - count)
+        if may_switch and spent > other_cost / 8 and (support - self.hull.width - count) * cost > 2 * other_cost:
             return 0
     arena[0] = mark
     return self.hull.factor.size < MAX_VERTICES

@@ -27,7 +27,7 @@ cdef int find_steady_candidate(ActiveSet* self) except -1 nogil:
     for i in range(size):
         self.trial[i] = self.centre[i] + STEP * (marginals[i] - self.centre[i])
     move_to(self, self.trial)
-    if not call_oracle(self, False):
+    if not call_oracle(self, 0, False):
         return 0
     self.scratch.marginals = self.trial
     bound = dual_bound(self)

@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 from libc.string cimport memmove
 
-from sparsemap._ext.vectors cimport Lanes, lane_sum, load, plus_product, splat, vectorised
+from sparsemap._ext.vectors cimport Lanes, lane_sum, load, minus, plus_product, splat, store, vectorised
 
 
 cdef vectorised forward_substitute(const Triangle* factor, double* x) noexcept nogil:
@@ -29,6 +29,36 @@ cdef vectorised forward_substitute(const Triangle* factor, double* x) noexcept n
         for i in range(j + 1, n):
             x[i] -= x[j] * a[i]
         j += 1
+
+
+cdef inline void take_multiple(double* x, double amount, const double* source) noexcept nogil:
+    store(x, plus_product(load(x), splat(-amount), load(source)))
+    store(x + 4, plus_product(load(x + 4), splat(-amount), load(source + 4)))
+
+
+cdef vectorised forward_substitute_several(const Triangle* factor, double* x) noexcept nogil:
+    cdef Py_ssize_t i, j, k, lane, n = factor.size
+    cdef const double* columns[4]
+    cdef Lanes[8] known
+    cdef Lanes entry, low, high
+    for j in range(0, n, 4):
+        for k in range(j, min(j + 4, n)):
+            columns[k - j] = column(factor, k)
+            for lane in range(SEVERAL):
+                x[SEVERAL * k + lane] *= columns[k - j][k]
+            for i in range(k + 1, min(j + 4, n)):
+                take_multiple(x + SEVERAL * i, columns[k - j][i], x + SEVERAL * k)
+        if j + 4 >= n:
+            break
+        for k in range(8):
+            known[k] = minus(splat(0), load(x + SEVERAL * j + 4 * k))
+        for i in range(j + 4, n):
+            low, high = load(x + SEVERAL * i), load(x + SEVERAL * i + 4)
+            for k in range(4):
+                entry = splat(columns[k][i])
+                low, high = plus_product(low, entry, known[2 * k]), plus_product(high, entry, known[2 * k + 1])
+            store(x + SEVERAL * i, low)
+            store(x + SEVERAL * i + 4, high)
 
 
 cdef vectorised back_substitute(const Triangle* factor, double* x) noexcept nogil:
@@ -96,6 +126,10 @@ cdef vectorised rotate_out(Triangle* factor, int j, double* first, double* secon
 
 cdef void solve_lower(const Triangle* factor, double* x) noexcept nogil:
     forward_substitute(factor, x)
+
+
+cdef void solve_lower_several(const Triangle* factor, double* x) noexcept nogil:
+    forward_substitute_several(factor, x)
 
 
 cdef void solve_upper(const Triangle* factor, double* x) noexcept nogil:

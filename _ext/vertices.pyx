@@ -1,6 +1,5 @@
 """Adds, scores and removes the vertices of an active set."""
 
-from libc.math cimport sqrt
 from libc.string cimport memcpy, memmove
 
 from sparsemap._ext.oracle cimport Oracle
@@ -17,27 +16,25 @@ from sparsemap._ext.valued cimport (
 from sparsemap._ext.vectors cimport add_exactly, dot, sum_at
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, spend
 
-cdef double DEPENDENT = 1e-10  # squared distance from the hull, relative to the vertex's squared norm
-
 
 cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
-    cdef size_t j, count = self.hull.factor.size
+    cdef size_t j, count = self.hull.factor.size, filled = self.capacity
     cdef size_t parts = self.hull.width * sizeof(int), extras = self.base.scope.shape.extra_width * sizeof(int)
     cdef double* vectors = doubles(arena, 6 * capacity)
     cdef double** fields[6]
     cdef Triangle factor = Triangle(doubles(arena, capacity * capacity), count, capacity, False)
     fields[:] = [&self.hull.ones, &self.hull.mixture, &self.high, &self.low, &self.solved, &self.target]
     for j in range(6):
-        if count:
-            memcpy(vectors + j * capacity, fields[j][0], count * sizeof(double))
+        if filled:
+            memcpy(vectors + j * capacity, fields[j][0], filled * sizeof(double))
         fields[j][0] = vectors + j * capacity
     for j in range(count):
         memcpy(column(&factor, j) + j, column(&self.hull.factor, j) + j, (count - j) * sizeof(double))
     self.hull.factor, self.capacity = factor, capacity
     # The oracle writes parts and extras in one piece, so the last place has room for both.
-    self.hull.vertices = <int*>enlarged(arena, self.hull.vertices, count * parts, capacity * parts + extras)
-    self.extras = <int*>enlarged(arena, self.extras, count * extras, capacity * extras)
+    self.hull.vertices = <int*>enlarged(arena, self.hull.vertices, filled * parts, capacity * parts + extras)
+    self.extras = <int*>enlarged(arena, self.extras, filled * extras, capacity * extras)
     return grow_values(self) if self.hull.length else 0
 
 
@@ -58,13 +55,13 @@ cdef void score_vertex(ActiveSet* self, int j) noexcept nogil:
     accumulate(scope.extra, extras_of(self, j), scope.shape.extra_width, self.high + j, self.low + j)
 
 
-cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil:
+cdef int call_oracle(ActiveSet* self, int earlier, bint shortlisted) except -1 nogil:
     cdef Scope* scope = self.base.scope
     cdef const double* shifted = self.scratch.shifted
-    cdef int found, count = self.hull.factor.size
+    cdef int found, count = self.hull.factor.size + earlier
     cdef double passes = 10 + max(scope.shape.width, scope.shape.cols if scope.shape.extra_width else 0)
     cdef int* vertex
-    if count == self.capacity:
+    if count >= self.capacity:
         grow(self, (2 * count if count < 256 else count + count // 2) // 8 * 8 + 4)
     vertex = parts_of(self, count)
     if shortlisted:
@@ -108,7 +105,7 @@ cdef double dual_bound(const ActiveSet* self) noexcept nogil:
 cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
     cdef Py_ssize_t j, width = self.hull.width, count = self.hull.factor.size
     cdef double* marks = self.scratch.marks
-    cdef double outside, norm = 1
+    cdef double norm = 1
     cdef int part
     for part in parts_of(self, count)[:width]:
         if part >= 0:
@@ -121,8 +118,7 @@ cdef double distance_from_hull(ActiveSet* self) noexcept nogil:
     if self.hull.length:
         norm += overlap_values(self)
     solve_lower(&self.hull.factor, self.target)
-    outside = norm - dot(self.target, self.target, count)
-    return sqrt(outside) if outside > DEPENDENT * norm else 0
+    return diagonal_for(norm - dot(self.target, self.target, count), norm)
 
 
 cdef void insert(ActiveSet* self, double distance, double probability) noexcept nogil:

@@ -1,5 +1,7 @@
 # The active set's state: affinely independent vertices, their scores, and the factor of their Gram matrix.
 
+from libc.math cimport sqrt
+
 from sparsemap._ext.face cimport Hull
 from sparsemap._ext.projector cimport Projector
 
@@ -20,7 +22,7 @@ cdef struct ActiveSet:
     Projector base
     Scratch scratch
     const double* scores
-    int capacity  # of the arrays below; the place after the last vertex holds the candidate
+    int capacity  # of the arrays below; the places after the last vertex hold the candidates
     Hull hull  # the active vertices, which are affinely independent; width counts the penalised parts only
     int* extras  # their extra parts
     # Only for real-valued vertices, which are measured from the first one found, in units of hull.scale:
@@ -42,8 +44,11 @@ cdef struct ActiveSet:
 cdef int grow(ActiveSet* self, size_t capacity) except -1 nogil
 cdef void score_vertex(ActiveSet* self, int j) noexcept nogil
 
-# Put the best vertex under the shifted scores in the candidate's place. Returns 0 if there is none.
-cdef int call_oracle(ActiveSet* self, bint shortlisted) except -1 nogil
+# Make the best vertex under the shifted scores a candidate, after `earlier` others. Returns 0 if there is none.
+cdef int call_oracle(ActiveSet* self, int earlier, bint shortlisted) except -1 nogil
+
+# The score of vertex j at the current marginals.
+cdef double reduced_score(const ActiveSet* self, int j) noexcept nogil
 
 # How much the candidate improves on the active vertices, at the current marginals.
 cdef double candidate_gain(const ActiveSet* self) noexcept nogil
@@ -55,6 +60,11 @@ cdef double dual_bound(const ActiveSet* self) noexcept nogil
 cdef double distance_from_hull(ActiveSet* self) noexcept nogil
 cdef void insert(ActiveSet* self, double distance, double probability) noexcept nogil
 cdef void remove(ActiveSet* self, int j, bint with_candidate) noexcept nogil
+
+
+cdef inline double diagonal_for(double outside, double norm) noexcept nogil:
+    """From a vertex's squared distance from the hull and its squared norm; 0 if it counts as dependent."""
+    return sqrt(outside) if outside > 1e-10 * norm else 0
 
 
 cdef inline int size_of(const ActiveSet* self) noexcept nogil:
