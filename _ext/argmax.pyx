@@ -7,7 +7,25 @@ from sparsemap._ext.fills cimport soften_fills
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport PADDING, Softening
 from sparsemap._ext.screening cimport load_extra, screen
+from sparsemap._ext.vectors cimport vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
+
+
+cdef vectorised gather(Numbers source, const Scope* scope, double* scores) noexcept nogil:
+    cdef Py_ssize_t _row, j, cols = scope.shape.cols
+    cdef const int* line = scope.literals
+    cdef int scattered
+    for _row in range(scope.shape.rows):
+        scattered = line[0] < 0
+        for j in range(cols):
+            scattered |= line[j] ^ (line[0] + <int>j)
+        if scattered:
+            for j in range(cols):
+                scores[j] = read(source, line[j]) if line[j] != PADDING else -INFINITY
+        else:
+            for j in range(cols):
+                scores[j] = read(source, line[0] + j)
+        line, scores = line + cols, scores + cols
 
 
 cdef class OracleJob(Job):
@@ -22,26 +40,24 @@ cdef class OracleJob(Job):
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Arena* arena = &worker.space.item
-        cdef Numbers source = self.scores.numbers(item)
         cdef Softening unchanged = Softening(-INFINITY, 0)
         cdef Scope scope
         cdef double* scores
-        cdef int i, size
+        cdef int size
         cdef bint fills = False
         if not self.problem.open_scope(&scope, self.problem.members, item, 0, NULL, arena):
             return 0
         size, scope.shape.space = scope.shape.rows * scope.shape.cols, &worker.space
         scores = doubles(arena, size)
         spend(&worker.space, size * (10.0 + scope.shape.width / 4.0) + <double>scope.extra_size * scope.shape.rows / 4)
-        for i in range(size):
-            scores[i] = read(source, scope.literals[i]) if scope.literals[i] != PADDING else -INFINITY
+        gather(self.scores.numbers(item), &scope, scores)
         if (
             screen(scores, size, &fills) >= 0
             or load_extra(&scope, self.extra.numbers(item), self.problem.size, unchanged, 1, arena, &fills) >= 0
         ):
             self.failed = True
             return 0
-        if fills:
+        if fills and not (<Oracle>scope.oracle).ranks:  # a sort loses nothing to them
             soften_fills(&scope, scores, size)
         if not self.decode(worker, item, &scope, scores):
             self.failed = True
@@ -51,7 +67,7 @@ cdef class OracleJob(Job):
 cdef class ArgmaxJob(OracleJob):
     """For each chosen score, writes labels[its position] to its row of `choices`. Other rows are left alone.
 
-    Without labels, each score is a row, and its label is 1.
+    Without labels, each score is a row, and its label is 1, or its rank.
     """
 
     cdef View labels, choices
@@ -66,8 +82,11 @@ cdef class ArgmaxJob(OracleJob):
         cdef const int* labels = <int*>self.labels.data
         cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
         cdef int i, cols = self.scores.length // self.choices.length
-        if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, take(arena, scope.shape.scratch)):
+        cdef double* scratch = <double*>take(arena, scope.shape.scratch)
+        if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, scratch):
             return 0
+        for i in range(scope.shape.cols if (<Oracle>scope.oracle).ranks else 0):
+            choices[scope.literals[i]] = <long long>scratch[i]
         for i in vertex[:scope.shape.width]:
             if i >= 0:
                 i = scope.literals[i]

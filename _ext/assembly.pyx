@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.active_set cimport new_active_set
-from sparsemap._ext.fills cimport soften_fills
+from sparsemap._ext.fills cimport has_stand_in, soften_fills
 from sparsemap._ext.gold cimport accepts_gold, gold_is_binary, hull_holds_gold, rows_accept_gold
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport EMPTY_LINES, Group, Member
@@ -43,16 +43,18 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int n_chose
     """Returns whether the factor accepts the gold structure."""
     cdef int first_row = program.rows.count
     cdef Block* block
+    cdef bint described
     program.factor = scope.factor
     scope.extra_marginals = doubles(&program.space.item, scope.extra_size)
     fill(scope.extra_marginals, scope.extra_size, 0)
-    if use_oracle or not (<Oracle>scope.oracle).describe(program, scope):
+    described = not use_oracle and (<Oracle>scope.oracle).describe(program, scope)
+    if not described:
         block = add_solver_block(program, scope)
         scope.projector = &new_active_set(scope, program.space, program.weights + block.start, NULL).base
         block.projector = scope.projector
     if (<Oracle>scope.oracle).valued:
         program.n_valued = program.size
-        return program.input.gold == NULL or hull_holds_gold(program, scope)
+        return program.input.gold == NULL or hull_holds_gold(program, scope, scope.projector if described else NULL)
     if program.n_valued and scope.projector == NULL and (<Oracle>scope.oracle).has_map:
         confine(program, scope)
     if program.input.gold == NULL:
@@ -105,7 +107,7 @@ cdef int assemble(
     if rejecting >= 0 or not gold_is_binary(program):
         blame(program, rejecting)
         return BAD_GOLD
-    if program.has_fills and problem.alone and (<Oracle>program.scopes.oracle).has_map and not program.n_valued:
+    if program.has_fills and problem.alone and has_stand_in(<Oracle>program.scopes.oracle):
         soften_fills(program.scopes, program.scores, program.size)
     share_with_copies(program)
     return SOLVED

@@ -87,16 +87,24 @@ cdef double ranked(const double* scores, int n, int rank, double* scratch) noexc
     return found
 
 
+cdef vectorised count_positive(const double* scores, Py_ssize_t n, long long* count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef long long total = 0
+    for i in range(n):
+        total += scores[i] > 0
+    count[0] = total
+
+
 cdef bint choose(const double* scores, int n, int lower, int upper, int* chosen, double* scratch) noexcept nogil:
-    cdef int i, count, wanted = 0
+    cdef int i, count
+    cdef long long wanted, positive
     cdef double threshold = INFINITY
     if lower > n:
         return False
-    for i in range(n):
-        wanted += scores[i] > 0
-    wanted = max(lower, min(wanted, upper))
+    count_positive(scores, n, &positive)
+    wanted = max(lower, min(positive, upper))
     if wanted:
-        threshold = ranked(scores, n, wanted - 1, scratch)
+        threshold = 0 if wanted == positive else ranked(scores, n, wanted - 1, scratch)
     if threshold == -INFINITY:
         return False
     count = list_above(scores, 0, n, threshold, chosen)

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.arrays cimport read
+from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport FILL_SIZE, Softening, softened
 from sparsemap._ext.workspace cimport doubles
 
@@ -30,7 +31,8 @@ cdef inline Softening outweighing(double fill, double per_part, double parts) no
 cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil:
     cdef double fill = max(highest_fill(scores, n, 1), highest_fill(scope.extra, scope.extra_size, 1))
     cdef double size = max(largest_remainder(scores, n, fill), largest_remainder(scope.extra, scope.extra_size, fill))
-    cdef Softening softening = outweighing(fill, size + 1, scope.shape.width + scope.shape.extra_width)
+    cdef Py_ssize_t parts = n if (<Oracle>scope.oracle).ranks else scope.shape.width + scope.shape.extra_width
+    cdef Softening softening = outweighing(fill, size + 1, parts)
     cdef Py_ssize_t i
     for i in range(n):
         scores[i] = softened(scores[i], softening)

@@ -95,7 +95,7 @@ cdef ActiveSet* complete(Scope* scope, const double* gold, const ActiveSet* foun
     return <ActiveSet*>found
 
 
-cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
+cdef int hull_holds_gold(Program* program, const Scope* scope, Projector* fast) except -1 nogil:
     """Then gold is its own projection."""
     cdef Arena* arena = &program.space.item
     cdef int i, size = scope.shape.rows * scope.shape.cols
@@ -116,7 +116,8 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     solver = new_active_set(&unscored, program.space, weights, NULL)
     # A vertex takes a few steps. A point just outside a large face would take as many as that has dimensions.
     solver.base.limit = 1000
-    solver.base.project(&solver.base, gold, nearest)
+    fast = fast if fast != NULL and scope.extra_size == 0 else &solver.base
+    fast.project(fast, gold, nearest)
     for i in range(size):
         if gold[i] > -INFINITY:
             top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))

@@ -95,17 +95,23 @@ cdef class Job:
     cdef int start_helpers(self) except -1:
         cdef int count = min(self.n_helpers, self.n_tickets - self.next_ticket)
         if count > 0:
-            self.n_helpers = 0
+            self.n_helpers, self.shared = 0, True
             self.helpers = [self.pool().submit(self.work, BETWEEN_CHECKPOINTS) for _ in range(count)]
         return 0
+
+    cdef Py_ssize_t draw_ticket(self) noexcept nogil:
+        if self.shared:
+            PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        cdef Py_ssize_t ticket = self.next_ticket
+        self.next_ticket += 1
+        if self.shared:
+            PyThread_release_lock(self.lock)
+        return ticket
 
     cdef int drain(self, Worker worker) except -1 nogil:
         cdef Py_ssize_t ticket
         while not self.cancelled:
-            PyThread_acquire_lock(self.lock, WAIT_LOCK)
-            ticket = self.next_ticket
-            self.next_ticket += 1
-            PyThread_release_lock(self.lock)
+            ticket = self.draw_ticket()
             if ticket >= self.n_tickets:
                 break
             reset_arena(&worker.space.item)

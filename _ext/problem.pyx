@@ -1,7 +1,7 @@
 """Finds the parts of one factor in one item of a padded batch."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from sparsemap._ext.arrays cimport rows_of, view_of
 from sparsemap._ext.program cimport CHOSEN, PADDING, all_padding, position_of_literal
@@ -152,10 +152,15 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
 
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
-    cdef int i, count = 0
-    for i in range(n):
-        kept[count] = i
-        count += mask == NULL or mask[i] != 0
+    """Padding mostly comes last, so the places before it are listed by a vector loop."""
+    cdef const char* gap = NULL if mask == NULL else <const char*>memchr(mask, 0, n)
+    cdef int i, count = n if gap == NULL else gap - mask
+    for i in range(count):
+        kept[i] = i
+    for i in range(count + 1, n):
+        if mask[i]:
+            kept[count] = i
+            count += 1
     return count
 
 

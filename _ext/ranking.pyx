@@ -112,7 +112,7 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
 
 cdef class RankingOracle(Oracle):
     def __init__(self):
-        self.valued = True
+        self.valued = self.ranks = True
 
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.scratch = shape.cols * (sizeof(double) + 2 * sizeof(Ranked))

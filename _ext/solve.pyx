@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
 from sparsemap._ext.face cimport Face, pack, packed_size
+from sparsemap._ext.fills cimport has_stand_in
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Outcome
 from sparsemap._ext.problem cimport Group, Problem
@@ -60,7 +61,7 @@ cdef class SolveJob(Job):
         self.request = Request(
             <void*>problem, 0, Numbers(NULL, False), -1 if tolerance is None else tolerance,
             -1 if limit is None else min(limit, 1 << 62), options.listing, has_oracle,
-            has_oracle and not (<Group>problem.groups[0]).oracle.valued,
+            has_oracle and has_stand_in((<Group>problem.groups[0]).oracle),
         )
         self.faces, self.culprits = bytearray(), {}
 

@@ -51,7 +51,7 @@ cdef int attempt(
     )
     cdef Projector* lone = NULL
     cdef const Scope* scope
-    if status == SOLVED and program.has_fills and not request.has_bits and program.input.softening.stand_in == 0:
+    if status == SOLVED and program.has_fills and not request.has_stand_in and program.input.softening.stand_in == 0:
         guess_softening(program, request.extra)
         close_program(program)
         status = assemble(program, <Problem>request.problem, request.item, request.extra, oracles_only)

@@ -4,7 +4,7 @@ from sparsemap._ext.problem cimport Problem
 from sparsemap._ext.projector cimport Scope
 
 
-# A job that needs only the MAP oracle of a lone factor with 0/1 vertices.
+# A job that needs only the MAP oracle of a lone factor with 0/1 vertices, or with ranks.
 cdef class OracleJob(Job):
     cdef Problem problem
     cdef View scores, extra

@@ -3,11 +3,17 @@
 # no answer. A fill may have been added to a score, or added more than once.
 
 from sparsemap._ext.arrays cimport Numbers
+from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Program, Softening
 from sparsemap._ext.projector cimport Scope
 
 
-# For a lone factor with 0/1 vertices, where such a stand-in is known. Changes the loaded scores.
+# Whether such a stand-in is known for this factor, when it is alone.
+cdef inline bint has_stand_in(Oracle oracle) noexcept nogil:
+    return oracle.has_map and (oracle.ranks or not oracle.valued)
+
+
+# For such a factor. Changes the loaded scores.
 cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil
 
 # For other programs, set a likely softening in the input.

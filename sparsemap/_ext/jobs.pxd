@@ -31,6 +31,7 @@ cdef class Job:
     cdef Py_ssize_t n_tickets, next_ticket
     cdef PyThread_type_lock lock
     cdef bint cancelled
+    cdef bint shared  # helpers have been started, so tickets need the lock
     cdef object pool
     cdef int n_helpers  # still to be started
     cdef list helpers
@@ -40,4 +41,5 @@ cdef class Job:
     cdef int collect(self, Worker worker) except -1  # after the worker's last item
     cdef int start_helpers(self) except -1
     cpdef work(self, double budget)
+    cdef Py_ssize_t draw_ticket(self) noexcept nogil
     cdef int drain(self, Worker worker) except -1 nogil

@@ -12,6 +12,7 @@ from sparsemap._ext.workspace cimport Arena
 cdef class Oracle:
     cdef readonly bint has_map  # False for linear constraints, whose vertices can be fractional
     cdef readonly bint valued  # vertices hold any real numbers, not just 0 and 1
+    cdef bint ranks  # those numbers are ranks, so the scores matter only by their order and their nearness
     cdef bint serial  # only the caller's thread may use it
 
     # Set shape.width, and if they are not zero, shape.extra_width and shape.scratch.

@@ -14,7 +14,7 @@ cdef struct Request:
     long long limit
     long long listing  # see Projector
     bint has_oracle  # the whole problem has one
-    bint has_bits  # and its vertices are 0/1
+    bint has_stand_in  # for its fills; see fills.pxd
 
 
 # `program` has its input, and is left open with the solution. Returns a Status.

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-
-from sparsemap._arrays import Array, Numbers, Shape, cast, detached, library
+from sparsemap._arrays import Array, Numbers, Shape, cast, library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.ranking import RankingOracle
 from sparsemap.factors.vector import VectorFactor
@@ -13,20 +11,13 @@ from sparsemap.factors.vector import VectorFactor
 class Ranking(VectorFactor):
     """Permutations of the ranks 1 to n, where the highest score gets the highest rank. Marginals are soft ranks.
 
-    The compact form is the ranks. Padding gets 0.
+    The compact form is the ranks. Among equal scores `argmax` ranks the later one higher. Padding gets 0.
     """
 
     _rule = "the ranks are a permutation of 1 to n"
     _priority = -1
     _is_structure = True
     _valued = True
-
-    def argmax(self) -> Array:
-        """The rank of each score, as 64-bit integers. Among equal scores the later one ranks higher."""
-        exact = copy.copy(self)  # lower precisions cannot hold large ranks
-        if self._graph is None:
-            exact._scores = cast(detached(self._scores), library(self._scores).float64)
-        return self._compact(exact._best_marginals())
 
     def _compact(self, choices: Array) -> Array:
         return cast(choices, library(choices).int64)
