@@ -2,9 +2,9 @@
 
 One active set is fastest while the face is small. Past that, the chain is cut into windows. For any guess u,
 the best path under scores - u plus |u|^2 / 2 bounds the optimum from above, and each round lowers that bound in
-two ways. A sweep solves every window exactly, by its own active set, given Viterbi messages from both sides;
-the cuts move by half a window each time. Then a Newton step makes the windows agree on the face that they have
-found; its system is banded. Sweeps alone converge, and the step is exact once the face is right.
+two ways. A sweep solves every window exactly, by its own active set, given Viterbi messages from both sides.
+Then a Newton step makes the windows agree on the face that they have found; its system is banded, and it is exact
+once the face is right. Short windows are cheap, and longer ones take over if those need many rounds.
 """
 
 from libc.math cimport INFINITY, fabs
@@ -16,16 +16,16 @@ from sparsemap._ext.face cimport Face, face_vector, open_face
 from sparsemap._ext.normal cimport enforce_rows
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Shape
-from sparsemap._ext.vectors cimport fill, largest, vectorised
-from sparsemap._ext.vertices cimport ActiveSet, Scratch, extras_of
+from sparsemap._ext.vectors cimport best_other, dot, fill, largest, position_of, vectorised
+from sparsemap._ext.vertices cimport ActiveSet, extras_of
 from sparsemap._ext.viterbi cimport pass_message, viterbi, write_path
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
-cdef int SMALL_FACE = 64  # iterations that one active set gets
+cdef int TRIAL = 12  # iterations of one active set, after which its gap shows how many more it needs
+cdef int SMALL_FACE = 80  # the most that it gets
 cdef int SHORT = 128  # positions; a longer chain goes to windows at once
-cdef int WINDOW_FACE = 32  # vertices that a window should need
-cdef int PROBE = 6  # steps in the window that measures this
-cdef int LONGEST_WINDOW = 64
+cdef int ROUNDS = 12  # and more for long windows, before they grow
+cdef double UNCHANGED = 1e-13
 
 
 cdef class WindowOracle(Oracle):
@@ -49,6 +49,8 @@ cdef struct Window:
     Scope scope
     ActiveSet* solver
     Py_ssize_t first, last
+    double* messages  # from the left and from the right, as it was last solved for
+    double* ending  # its marginals at the last position and at the first, which neighbours overwrite
 
 
 cdef struct Chain:
@@ -56,12 +58,13 @@ cdef struct Chain:
     Projector* whole  # the one active set; NULL once windows have taken over
     Lattice lattice  # from the last sweep
     double step
-    Window* windows[2]  # the two ways to cut the chain
-    int[2] n_windows
-    int turn  # the one that the last sweep used
+    Window* windows
+    int n_windows
+    int length  # of a window, in steps
     double* unary  # with the start and end scores
     double* transposed  # transitions [next, previous]
     double* guess
+    double* weighted  # spare
     double* accepted  # the marginals of the sweep with the lowest bound
     double* scores  # of one window or position
     double* marginals  # of one window
@@ -112,17 +115,49 @@ cdef vectorised pass_forward(Chain* self, const Window* window, double* bound) n
         self.magnitude += fabs(top) + 1
 
 
+cdef vectorised add_penalty(Chain* self, double* bound) noexcept nogil:
+    cdef const double* marginals = self.lattice.marginals
+    cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
+    for i in range(size):
+        self.weighted[i] = self.base.weights[i] * marginals[i]
+    bound[0] += dot(self.weighted, marginals, size) / 2
+
+
+cdef vectorised compare_messages(const Chain* self, const Window* window, int* changed) noexcept nogil:
+    cdef Py_ssize_t j, k = self.lattice.k
+    cdef const double* left = self.lattice.forward + window.first * k
+    cdef const double* right = self.lattice.backward + window.last * k
+    cdef int count = 0
+    for j in range(k):
+        count += fabs(left[j] - window.messages[j]) > UNCHANGED
+        count += fabs(right[j] - window.messages[k + j]) > UNCHANGED
+    changed[0] = count
+
+
 cdef int solve_window(Chain* self, Window* window) except -1 nogil:
+    """Leaves its marginals in self.marginals."""
     cdef Py_ssize_t k = self.lattice.k, start = window.first * k, inner = (window.last - window.first) * k
-    memcpy(self.scores, self.lattice.forward + start, k * sizeof(double))
+    cdef size_t line = k * sizeof(double)
+    cdef int status, changed
+    compare_messages(self, window, &changed)
+    if not changed:
+        memcpy(self.marginals, window.ending + k, line)
+        memcpy(self.marginals + k, self.lattice.marginals + start + k, (inner - k) * sizeof(double))
+        memcpy(self.marginals + inner, window.ending, line)
+        return SOLVED
+    memcpy(self.scores, memcpy(window.messages, self.lattice.forward + start, line), line)
     memcpy(self.scores + k, self.unary + start + k, (inner - k) * sizeof(double))
-    memcpy(self.scores + inner, self.lattice.backward + start + inner, k * sizeof(double))
-    return window.solver.base.project(&window.solver.base, self.scores, self.marginals)
+    memcpy(self.scores + inner, memcpy(window.messages + k, self.lattice.backward + start + inner, line), line)
+    status = window.solver.base.project(&window.solver.base, self.scores, self.marginals)
+    memcpy(window.ending, self.marginals + inner, line)
+    memcpy(window.ending + k, self.marginals, line)
+    if status != SOLVED:
+        forget_messages(self, window)
+    return status
 
 
-cdef double start_forward(Chain* self) noexcept nogil:
-    fill(self.lattice.arriving, self.lattice.k, 0)
-    return add_message(self, 0, self.lattice.arriving, self.lattice.forward)
+cdef inline void forget_messages(const Chain* self, Window* window) noexcept nogil:
+    window.messages[0] = INFINITY
 
 
 cdef double sweep(Chain* self, double* bound) except -1 nogil:
@@ -132,8 +167,9 @@ cdef double sweep(Chain* self, double* bound) except -1 nogil:
     cdef double* marginals
     cdef double disagreement = 0
     cdef Window* window
-    bound[0], self.magnitude = start_forward(self), 0
-    for window in self.windows[self.turn][:self.n_windows[self.turn]]:
+    fill(lattice.arriving, k, 0)
+    bound[0], self.magnitude = add_message(self, 0, lattice.arriving, lattice.forward), 0
+    for window in self.windows[:self.n_windows]:
         if solve_window(self, window) != SOLVED:
             disagreement = 1
         marginals = lattice.marginals + window.first * k
@@ -143,9 +179,7 @@ cdef double sweep(Chain* self, double* bound) except -1 nogil:
         pass_forward(self, window, bound)
     penalise(self, lattice.n - 1, lattice.forward, lattice.marginals)
     bound[0] += largest(self.scores, k)
-    for i in range(lattice.n * k):
-        if lattice.marginals[i] != 0:
-            bound[0] += lattice.weights[i] * lattice.marginals[i] * lattice.marginals[i] / 2
+    add_penalty(self, bound)
     return disagreement
 
 
@@ -169,50 +203,56 @@ cdef int predict(Chain* self) except -1 nogil:
     return 0
 
 
-cdef int open_window(Chain* self, Window* window, int first, int last, const Scratch* shared) except -1 nogil:
-    cdef int rows = last - first + 1, k = self.lattice.k
-    memset(window, 0, sizeof(Window))
-    window.first, window.last = first, last
-    window.scope.oracle, window.scope.extra = <void*>window_oracle, <double*>transitions(&self.lattice, first)
-    window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double), self.base.space)
-    window.solver = new_active_set(&window.scope, self.base.space, self.base.weights + first * k, shared)
-    return 0
+cdef double coupling_of(const Lattice* lattice) noexcept nogil:
+    """How far a tag's best transition stands out, from all others and from the next best.
+
+    Strong transitions carry a change far along the chain, and leave few paths to mix.
+    """
+    cdef Py_ssize_t i, k = lattice.k
+    cdef const double* line
+    cdef double score, top, total = 0, count = 1e-9, lead = 0
+    for i in range(k):
+        line = transitions(lattice, 0) + i * k
+        top = max(largest(line, k), -1e300)
+        lead += min(top - best_other(line, k, position_of(line, k, top)), 4.0)
+        for score in line[:k]:
+            if score > -INFINITY:
+                total, count = total + min(top - score, 4.0), count + 1
+    return total / count + (lead / k) ** 2
 
 
-cdef int cut_into_windows(Chain* self) except -1 nogil:
-    """A window's cost per position grows with its face, so flatter scores get shorter windows."""
+cdef int cut_into_windows(Chain* self, Py_ssize_t length) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
-    cdef Py_ssize_t first, last, length, way, steps = self.lattice.n - 1
+    cdef Py_ssize_t i, rows, k = self.lattice.k, steps = self.lattice.n - 1
     cdef Window* window
-    cdef Window probe, longest
-    open_window(self, &probe, 0, min(PROBE, steps), NULL)
-    probe.solver.base.limit = 2 * WINDOW_FACE
-    start_forward(self)
-    solve_window(self, &probe)
-    length = max(1, min(WINDOW_FACE * probe.last // (probe.solver.hull.factor.size + 2), LONGEST_WINDOW, steps))
-    open_window(self, &longest, 0, length, NULL)
-    for way in range(2):
-        window = self.windows[way] = <Window*>take(arena, (steps // length + 2) * sizeof(Window))
-        first = 0
-        while first < steps:
-            last = min(steps, (length + 1) // 2 if way and first == 0 else first + length)
-            open_window(self, window, first, last, &longest.solver.scratch)
-            window, first = window + 1, last
-        self.n_windows[way] = window - self.windows[way]
+    self.length = length = min(length, steps)
+    self.n_windows = (steps + length - 1) // length
+    self.windows = <Window*>memset(take(arena, self.n_windows * sizeof(Window)), 0, self.n_windows * sizeof(Window))
+    self.scores, self.marginals = doubles(arena, (length + 1) * k), doubles(arena, (length + 1) * k)
+    for i in range(self.n_windows):
+        window, rows = self.windows + i, min(length, steps - i * length) + 1
+        window.first, window.last = i * length, i * length + rows - 1
+        window.messages, window.ending = doubles(arena, 2 * k), doubles(arena, 2 * k)
+        fill(window.messages, 2 * k, INFINITY)
+        window.scope.oracle, window.scope.extra = <void*>window_oracle, <double*>transitions(&self.lattice, i * length)
+        window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double), self.base.space)
+        window.solver = new_active_set(
+            &window.scope, self.base.space, self.base.weights + window.first * k,
+            &self.windows.solver.scratch if i else NULL,
+        )
     return 0
 
 
 cdef int allocate(Chain* self) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
     cdef Lattice* lattice = &self.lattice
-    cdef Py_ssize_t size = lattice.n * lattice.k, window = (min(lattice.n, LONGEST_WINDOW) + 1) * lattice.k
+    cdef Py_ssize_t size = lattice.n * lattice.k
     lattice.marginals, lattice.arriving = doubles(arena, size), doubles(arena, size)
     lattice.forward, lattice.backward = doubles(arena, size), doubles(arena, size)
     self.unary, self.guess, self.accepted = doubles(arena, size), doubles(arena, size), doubles(arena, size)
-    self.scores, self.marginals = doubles(arena, window), doubles(arena, window)
-    self.transposed = doubles(arena, self.base.scope.extra_size)
+    self.transposed, self.weighted = doubles(arena, self.base.scope.extra_size), doubles(arena, size)
     fill(lattice.marginals, size, 0)
-    return 0
+    return cut_into_windows(self, <int>(2.5 + 3 * coupling_of(lattice)))
 
 
 cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
@@ -237,15 +277,15 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
     cdef Projector* base = &self.base
     cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
     cdef long long limit = base.limit if base.limit >= 0 else 1000
-    cdef int idle = 0
+    cdef int idle = 0, rounds = 0
     cdef double bound, lowest = INFINITY, smallest_gap = INFINITY, length = 1
     load_scores(self, scores)
     memcpy(self.guess, self.lattice.marginals, size * sizeof(double))
     pass_backward(self)
     if largest(self.lattice.backward, self.lattice.k) == -INFINITY:
         return INFEASIBLE
-    if self.windows[0] == NULL:
-        cut_into_windows(self)
+    for i in range(self.n_windows):
+        forget_messages(self, self.windows + i)
     while True:
         base.gap = sweep(self, &bound)
         idle += 0.5 * smallest_gap <= base.gap <= 1e-7  # rounding error, which no round removes
@@ -263,9 +303,20 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
             length = 0.3 * length if length > 0.1 else 0
             for i in range(size):
                 self.guess[i] = self.accepted[i] + (0.3 if length else 0) * (self.guess[i] - self.accepted[i])
-        self.turn = 1 - self.turn if self.n_windows[0] < self.lattice.n - 1 else 0
+        rounds += 1
+        if rounds > ROUNDS + self.length // 2:
+            rounds = cut_into_windows(self, 3 * self.length + 1)
         pass_backward(self)
         spend(base.space, 100.0 * size)
+
+
+cdef int project_whole(Chain* self, const double* scores, double* marginals, int most) except -1 nogil:
+    cdef Projector* base = &self.base
+    self.whole.tolerance = base.tolerance
+    self.whole.limit = (most if base.limit < 0 else min(base.limit, most)) - base.iterations
+    cdef int status = self.whole.project(self.whole, scores, marginals)
+    base.iterations, base.gap = base.iterations + self.whole.iterations, self.whole.gap
+    return status
 
 
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
@@ -274,10 +325,9 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
     cdef int status
     base.iterations = 0
     if self.whole != NULL:
-        self.whole.tolerance = base.tolerance
-        self.whole.limit = SMALL_FACE if base.limit < 0 else min(base.limit, SMALL_FACE)
-        status = self.whole.project(self.whole, scores, marginals)
-        base.iterations, base.gap = self.whole.iterations, self.whole.gap
+        status = project_whole(self, scores, marginals, TRIAL)
+        if status == STOPPED and base.gap < 0.02 + 0.45 * coupling_of(&self.lattice):
+            status = project_whole(self, scores, marginals, SMALL_FACE)
         if status != STOPPED or base.iterations == base.limit:
             return status
         allocate(self)
@@ -305,7 +355,7 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
     for j in range(k):
         extra[j] += self.lattice.marginals[j]
         extra[k + j] += self.lattice.marginals[(self.lattice.n - 1) * k + j]
-    for window in self.windows[self.turn][:self.n_windows[self.turn]]:
+    for window in self.windows[:self.n_windows]:
         for j in range(window.solver.hull.factor.size):
             for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
                 extra[2 * k + window.first * self.lattice.step + part] += window.solver.hull.mixture[j]

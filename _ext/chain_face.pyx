@@ -1,10 +1,12 @@
 """Reads the face of a tag sequence from the transitions that lie on best paths."""
 
 from libc.math cimport fabs
+from libc.string cimport memset
 
 from sparsemap._ext.face cimport GROUP, add_variable, close_cell
 from sparsemap._ext.rows cimport Rows, append, close_row, reserve
-from sparsemap._ext.workspace cimport Arena, ints, take
+from sparsemap._ext.vectors cimport Bits, bits_above, list_above, lowest_bit, vectorised
+from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 cdef double NEGLIGIBLE = 1e-12
 
@@ -15,23 +17,42 @@ cdef struct Walk:
     Face* face
     Py_ssize_t t
     const int* slots  # of the 2 k nodes
-    int* active  # the nodes with mass
-    int n_before, n_active
+    Py_ssize_t span  # a set of tags is this many blocks of 64 bits
+    Bits* neighbours  # for each node, the tags on the other side
+    Bits* unseen  # the tags with mass that are left: before the step, and then after it
+    double* spare
     int* order  # nodes as visited, so that a subtree is a range
     int n_visited
-    char* visited
-    double tie
     bint with_lifts
 
 
-cdef inline bint on_best_path(const Walk* walk, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+cdef vectorised find_neighbours(Walk* walk, double tie) noexcept nogil:
     cdef const Lattice* lattice = walk.lattice
-    cdef Py_ssize_t at = walk.t * lattice.k + i
-    cdef double leaving = lattice.forward[at] - lattice.weights[at] * lattice.marginals[at]
-    cdef double arriving = lattice.arriving[(walk.t + 1) * lattice.k + j]
-    cdef double ahead = lattice.backward[(walk.t + 1) * lattice.k + j]
-    cdef double rounding = 1e-15 * (fabs(leaving) + fabs(arriving) + fabs(ahead))
-    return leaving + transitions(lattice, walk.t)[i * lattice.k + j] >= arriving - walk.tie - rounding
+    cdef Py_ssize_t i, j, block, k = lattice.k, start = walk.t * k, span = walk.span
+    cdef const double* arriving = lattice.arriving + start + k
+    cdef const double* ahead = lattice.backward + start + k
+    cdef const double* masses = lattice.marginals + start
+    cdef const double* matrix = transitions(lattice, walk.t)
+    cdef double* needed = walk.spare
+    cdef double* slack = needed + k
+    cdef double leaving
+    cdef Bits bits
+    memset(walk.neighbours + k * span, 0, k * span * sizeof(Bits))
+    for block in range(span):
+        walk.unseen[block] = bits_above(masses + 64 * block, k - 64 * block, NEGLIGIBLE)
+        walk.unseen[span + block] = bits_above(masses + k + 64 * block, k - 64 * block, NEGLIGIBLE)
+    for j in range(k):
+        needed[j] = arriving[j] - tie - 1e-15 * (fabs(arriving[j]) + fabs(ahead[j]))
+    for i in walk.order[:list_above(masses, 0, k, NEGLIGIBLE, walk.order)]:
+        leaving = lattice.forward[start + i] - lattice.weights[start + i] * masses[i]
+        for j in range(k):
+            slack[j] = (leaving + matrix[i * k + j]) - needed[j]
+        for block in range(span):
+            bits = bits_above(slack + 64 * block, k - 64 * block, -1e-15 * fabs(leaving)) & walk.unseen[span + block]
+            walk.neighbours[i * span + block] = bits
+            while bits:
+                walk.neighbours[(k + 64 * block + lowest_bit(bits)) * span + i // 64] |= <Bits>1 << (i % 64)
+                bits &= bits - 1
 
 
 cdef int add_balance(const Walk* walk, Rows* rows, int start, double sign, int tag) except -1 nogil:
@@ -43,21 +64,21 @@ cdef int add_balance(const Walk* walk, Rows* rows, int start, double sign, int t
     return close_row(rows, tag)
 
 
-cdef int visit(Walk* walk, int node) except -1 nogil:
-    cdef int other, start, before, after, part, k = walk.lattice.k
-    cdef const int* extra_positions = walk.lattice.scope.extra_positions
-    cdef int first = walk.n_before if node < k else 0, last = walk.n_active if node < k else walk.n_before
-    walk.visited[node], walk.order[walk.n_visited] = True, node
+cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
+    cdef int block, other, start, part, k = walk.lattice.k, node = tag + k * is_after
+    cdef const Bits* neighbours = walk.neighbours + node * walk.span
+    cdef const Bits* unseen = walk.unseen + walk.span * (not is_after)
+    walk.unseen[walk.span * is_after + tag // 64] ^= <Bits>1 << (tag % 64)
+    walk.order[walk.n_visited] = node
     walk.n_visited += 1
-    for other in walk.active[first:last]:
-        before, after = min(node, other), max(node, other) - k
-        if not walk.visited[other] and on_best_path(walk, before, after):
-            start = walk.n_visited
-            visit(walk, other)
+    for block in range(walk.span):
+        while neighbours[block] & unseen[block]:
+            start, other = walk.n_visited, 64 * block + lowest_bit(neighbours[block] & unseen[block])
+            visit(walk, other, not is_after)
             if walk.with_lifts:
                 # The transition carries whatever the subtree behind it does not balance.
-                part = 2 * k + walk.t * walk.lattice.step + before * k + after
-                add_balance(walk, &walk.face.lifts, start, 1 if other < k else -1, extra_positions[part])
+                part = 2 * k + walk.t * walk.lattice.step + (other * k + tag if is_after else tag * k + other)
+                add_balance(walk, &walk.face.lifts, start, 2 * is_after - 1, walk.lattice.scope.extra_positions[part])
     return 0
 
 
@@ -76,28 +97,25 @@ cdef int describe_chain(
     const Lattice* lattice, Face* face, const int* positions, int* slots, double tie, bint with_lifts
 ) except -1 nogil:
     cdef Arena* arena = face.rows.arena
-    cdef Py_ssize_t i, t, k = lattice.k
-    cdef int node, start
-    cdef Walk walk
+    cdef Py_ssize_t i, t, k = lattice.k, span = (k + 63) // 64
+    cdef Bits* sets = <Bits*>take(arena, (2 * k + 2) * span * sizeof(Bits))
+    cdef Walk walk = Walk(
+        lattice, face, 0, NULL, span, sets + 2 * span, sets, doubles(arena, 2 * k), ints(arena, 2 * k), 0, with_lifts
+    )
+    cdef int start
+    memset(slots, -1, lattice.n * k * sizeof(int))
     for t in range(lattice.n):
         start = face.size
-        for i in range(t * k, (t + 1) * k):
-            slots[i] = -1
-            if lattice.marginals[i] > NEGLIGIBLE:
-                slots[i] = add_variable(face, lattice.weights[i], i if positions == NULL else positions[i])
+        for i in walk.order[:list_above(lattice.marginals, t * k, (t + 1) * k, NEGLIGIBLE, walk.order)]:
+            slots[i] = add_variable(face, lattice.weights[i], i if positions == NULL else positions[i])
         close_cell(face, GROUP, start)
-    walk.lattice, walk.face, walk.tie, walk.with_lifts = lattice, face, tie, with_lifts
-    walk.active, walk.order, walk.visited = ints(arena, 2 * k), ints(arena, 2 * k), <char*>take(arena, 2 * k)
     for t in range(lattice.n - 1):
-        walk.t, walk.slots, walk.n_active, walk.n_visited = t, slots + t * k, 0, 0
-        for node in range(2 * k):
-            walk.n_before = walk.n_active if node == k else walk.n_before
-            walk.active[walk.n_active], walk.visited[node] = node, False
-            walk.n_active += walk.slots[node] >= 0
-        for node in walk.active[:walk.n_active]:
-            if not walk.visited[node]:
+        walk.t, walk.slots, walk.n_visited = t, slots + t * k, 0
+        find_neighbours(&walk, tie)
+        for i in range(2 * span):
+            while walk.unseen[i]:
                 start = walk.n_visited
-                visit(&walk, node)
+                visit(&walk, 64 * (i % span) + lowest_bit(walk.unseen[i]), i >= span)
                 if start:  # the first set's row follows from the others
                     add_balance(&walk, &face.rows, start, 1, -1)
     if with_lifts:

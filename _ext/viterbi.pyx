@@ -5,38 +5,46 @@ from libc.math cimport INFINITY
 from sparsemap._ext.vectors cimport Lanes, larger, largest, load, plus, position_of, splat, store, vectorised
 
 
-cdef inline void max_plus(const double* scores, const double* matrix, Py_ssize_t k, double* message) noexcept nogil:
+cdef inline void max_plus_block(
+    const double* scores, const double* matrix, Py_ssize_t k, Py_ssize_t first, int count, const double* added,
+    double* message,
+) noexcept nogil:
+    """For `count` vectors of next tags, which stay in registers. The last ones may overlap."""
+    cdef Lanes[5] best
+    cdef Py_ssize_t[5] starts
+    cdef Py_ssize_t i, j
+    for j in range(count):
+        best[j], starts[j] = splat(-INFINITY), min(first + 4 * j, k - 4)
+    for i in range(k):
+        for j in range(count):
+            best[j] = larger(best[j], plus(splat(scores[i]), load(matrix + i * k + starts[j])))
+    for j in range(count):
+        store(message + starts[j], best[j] if added == NULL else plus(best[j], load(added + starts[j])))
+
+
+cdef inline void max_plus(
+    const double* scores, const double* matrix, Py_ssize_t k, const double* added, double* message
+) noexcept nogil:
     cdef Py_ssize_t i, j = 0
-    cdef const double* line
-    cdef Lanes score, a, b, c, d
+    cdef double best
     if k < 4:
         for j in range(k):
-            message[j] = scores[0] + matrix[j]
-            for i in range(1, k):
-                message[j] = max(message[j], scores[i] + matrix[i * k + j])
+            best = -INFINITY
+            for i in range(k):
+                best = max(best, scores[i] + matrix[i * k + j])
+            message[j] = best if added == NULL else best + added[j]
         return
-    while j + 16 <= k:
-        a = b = c = d = splat(-INFINITY)
-        for i in range(k):
-            score, line = splat(scores[i]), matrix + i * k + j
-            a, b = larger(a, plus(score, load(line))), larger(b, plus(score, load(line + 4)))
-            c, d = larger(c, plus(score, load(line + 8))), larger(d, plus(score, load(line + 12)))
-        store(message + j, a)
-        store(message + j + 4, b)
-        store(message + j + 8, c)
-        store(message + j + 12, d)
-        j += 16
-    while j < k:
-        j = min(j, k - 4)  # the last four may overlap the others
-        a = splat(-INFINITY)
-        for i in range(k):
-            a = larger(a, plus(splat(scores[i]), load(matrix + i * k + j)))
-        store(message + j, a)
-        j += 4
+    while k - j > 12:
+        max_plus_block(scores, matrix, k, j, 5, added, message)
+        j += 20
+    if k - j > 4:
+        max_plus_block(scores, matrix, k, j, 3, added, message)
+    elif k > j:
+        max_plus_block(scores, matrix, k, j, 1, added, message)
 
 
 cdef vectorised one_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
-    max_plus(scores, matrix, k, message)
+    max_plus(scores, matrix, k, NULL, message)
 
 
 cdef void pass_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
@@ -63,12 +71,12 @@ cdef vectorised decode(
     for j in range(k):
         line[j] = scores[j] + (0 if ends == NULL else ends[j])
     for t in range(1, n):
-        max_plus(line, transitions + (t - 1) * step, k, line + k)
-        # Long chains would otherwise lose digits to their running total.
-        top = max(largest(line + k, k), -1e300) if t % 8 == 0 else 0
+        max_plus(line, transitions + (t - 1) * step, k, scores + t * k, line + k)
         line += k
-        for j in range(k):
-            line[j] = (line[j] - top) + scores[t * k + j]
+        if t % 8 == 0:  # long chains would otherwise lose digits to their running total
+            top = max(largest(line, k), -1e300)
+            for j in range(k):
+                line[j] -= top
     for j in range(0 if ends == NULL else k):
         line[j] += ends[k + j]
     top = largest(line, k)

@@ -137,6 +137,23 @@ def test_sequence(draw, rng, n, shared, coupling):
     assert_allclose(flows.sum(-2), u[1:].sum(0) if shared else u[1:], atol=1e-8)
 
 
+@pytest.mark.parametrize(("scale", "stay"), [(0.1, 2), (1, 2), (0.02, 1)])
+def test_long_sequence_that_prefers_to_keep_its_tag(rng, scale, stay):
+    """A change then reaches far along the chain, which short windows would need thousands of rounds for."""
+    scores, transitions = scale * rng.normal(size=(500, 9)), stay * np.eye(9) + 0.1 * rng.normal(size=(9, 9))
+    solution = sm.Sequence(scores, transitions).solve()
+    assert_no_gap(scores, solution, lambda x: best_path_score(x, np.broadcast_to(transitions, (499, 9, 9))))
+
+
+@pytest.mark.parametrize("k", [*range(1, 26), 33, 45, 70, 130])
+def test_any_number_of_tags(rng, k):
+    scores, transitions = 0.5 * rng.normal(size=(30, k)), 0.2 * rng.normal(size=(29, k, k))
+    fast, general, grad = assert_engines_agree(sm.Sequence(scores, transitions), rng)
+    assert_no_gap(scores, fast, lambda x: best_path_score(x, transitions))
+    assert_allclose(fast.vjp(grad), general.vjp(grad), atol=1e-6)
+    assert_allclose(fast.extra_vjp(grad), general.extra_vjp(grad), atol=1e-6)
+
+
 @pytest.mark.parametrize("fill", [-np.inf, -1e15])
 def test_long_sequence_with_forbidden_transitions(rng, fill):
     scores, transitions = rng.normal(size=(600, 7)), rng.normal(size=(7, 7))
