@@ -43,12 +43,18 @@ cdef struct Row:
     double grad  # of whichever is wanted
 
 
+cdef inline bint needs_logs(double order) noexcept nogil:
+    return not (has_closed_form(order) or order == 0.25 or order == 0)
+
+
 cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
-    """p ** (1 - order) on the support. Only orders without a closed form read the logarithm."""
+    """p ** (1 - order) on the support. Not every order reads the logarithm."""
     if order == 1:
         return if_above(p, all_of(&p, 0), all_of(&p, 1))
     if order == 0.5:
         return root(p)
+    if order == 0.25:
+        return root(p) * root(root(p))
     if order == 0:
         return p
     # A weight this large is as good as infinite, and can still be summed.
@@ -67,20 +73,24 @@ cdef inline void multiply(
     cdef Pack weights = only_last(p, n % width(p), last_weight)
     cdef Pack weighted = if_above(weights, zero, weights * last)
     cdef double total = 0, weighted_total = 0
-    for i in range(0 if has_closed_form(order) or order == 0 else size):
+    for i in range(size if needs_logs(order) else 0):
         out[i] = log_of(p[i])  # apart from the exponentials, so that more iterations overlap
     for run in range(n_runs(size)):
         for i in range(run * RUN, run_end(run, size)):
             s = weight(p[i], out + i, order)
             weights += s
-            weighted += if_above(s, zero, s * vector[i])
-            out[i] = s
+            weighted += if_above(p[i], zero, vector[i]) if order == 1 else if_above(s, zero, s * vector[i])
+            if order != 1:
+                out[i] = s
         total += sum_of(weights)
         weighted_total += sum_of(weighted)
         weights = weighted = zero
     mean = all_of(p, weighted_total / total)
     for i in range(size):
-        out[i] = if_above(out[i], zero, out[i] * (vector[i] - mean) * scale)
+        if order == 1:
+            out[i] = if_above(p[i], zero, (vector[i] - mean) * scale)
+        else:
+            out[i] = if_above(out[i], zero, out[i] * (vector[i] - mean) * scale)
     starting_at(out, tail)[0] = if_above(last_weight, zero, last_weight * (last - mean) * scale)
 
 
@@ -145,7 +155,7 @@ cdef vectorised multiply_row(
 ) noexcept nogil:
     cdef double order = row.order
     cdef Pack scale = all_of(p, 1 / row.temperature)
-    cdef bint cheap = (has_closed_form(order) or order == 0) and not row.wants_alpha
+    cdef bint cheap = not (needs_logs(order) or row.wants_alpha)
     cdef bint must_list = order > 1 or row.groups != NULL or n < width(p)
     cdef Py_ssize_t size = n, count = -1
     cdef Pack* product = out

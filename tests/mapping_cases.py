@@ -14,7 +14,7 @@ ON_DEVICE = {
     "sparsemax": sm.sparsemax,
     "top-2": partial(sm.sparsemax, k=2),
     "entmax15": sm.entmax15,
-    **{f"entmax {alpha}": partial(sm.entmax, alpha=alpha) for alpha in (1, 1.05, 1.3, 3)},
+    **{f"entmax {alpha}": partial(sm.entmax, alpha=alpha) for alpha in (1, 1.05, 1.25, 1.3, 3)},
     "entmax, array": partial(sm.entmax, alpha=np.array(1.7)),
     "sparsegen": partial(sm.sparsegen, transform=lambda x: 2 * x, lam=-2),
     "sparsegen_lin": partial(sm.sparsegen_lin, lam=0.3),

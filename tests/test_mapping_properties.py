@@ -20,7 +20,7 @@ seeded = settings(
 )
 both_routes = pytest.mark.usefixtures("route")
 scales = st.sampled_from([1e-6, 1e-3, 0.05, 1, 30, 1e15])
-alphas = st.sampled_from([1, 1.5, 2]) | st.floats(1, 2) | st.floats(2, 6)
+alphas = st.sampled_from([1, 1.2, 1.25, 4 / 3, 1.5, 2]) | st.floats(1, 2) | st.floats(2, 6)
 
 
 @st.composite

@@ -78,7 +78,7 @@ def awkward_rows(rng, n):
 
 @both_routes
 @both_precisions
-@pytest.mark.parametrize("alpha", [1, 1 + 1e-9, 1.01, 1.12, 1.13, 1.5, 1.9, 2])
+@pytest.mark.parametrize("alpha", [1, 1 + 1e-9, 1.01, 1.12, 1.125, 1.13, 1.25, 4 / 3, 1.5, 1.9, 2])
 @pytest.mark.parametrize("n", [1, 3, 8, 37, 300])
 def test_entmax_against_bisection(rng, n, alpha, dtype):
     scores = torch.tensor(awkward_rows(rng, n), dtype=dtype)
@@ -89,7 +89,7 @@ def test_entmax_against_bisection(rng, n, alpha, dtype):
 
 @both_routes
 @both_precisions
-@pytest.mark.parametrize("alpha", [1, 1.1, 1.5, 1.9, 2, 2.5])
+@pytest.mark.parametrize("alpha", [1, 1.1, 1.2, 1.5, 1.9, 2, 2.5])
 def test_entmax_of_long_rows(rng, alpha, dtype):
     scores = torch.tensor(awkward_rows(rng, 20_011), dtype=dtype)
     for z, p in zip(scores.double().numpy(), sm.entmax(scores, alpha).double().numpy(), strict=True):

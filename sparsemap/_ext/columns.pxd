@@ -17,22 +17,31 @@ cdef enum:
 
 cdef inline Pack transposed(const void** rows, Py_ssize_t start, Pack* columns, Pack* total) noexcept nogil:
     """Store a square of columns, add them to the total, and return their maximum."""
-    cdef Py_ssize_t i, stage, lanes = width(columns)
+    cdef Py_ssize_t i, stage, lanes = width(columns), half = lanes // 2
     cdef Pack[MOST_LANES] square
     cdef Pack best, partial
     for i in range(lanes):
         square[i] = starting_at(<const Pack*>rows[i], start)[0]
-    for stage in range(3):
+    for stage in range(2):
         for i in range(lanes):
-            if 1 << stage < lanes and not i & (1 << stage):
+            if 2 << stage < lanes and not i & (1 << stage):
                 trade(&square[i], &square[i + (1 << stage)], 1 << stage)
+    # The last stage stores as it goes: a loop that only copies would become a memcpy through the stack.
     best = partial = columns[0] = square[0]
-    for i in range(1, lanes):
-        columns[i] = square[i]
-        best = larger(best, square[i])
-        partial += square[i]
+    for i in range(half):
+        trade(&square[i], &square[i + half], half)
+        columns[i], columns[i + half] = square[i], square[i + half]
+        best = larger(larger(square[i], square[i + half]), best) if i else larger(square[0], square[half])
+        partial = partial + (square[i] + square[i + half]) if i else square[0] + square[half]
     total[0] += partial
     return best
+
+
+cdef inline void subtract_from_all(Pack* columns, Py_ssize_t n, Pack top) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(0, n, 4):
+        for j in range(BLOCK):
+            columns[i + j] -= top
 
 
 cdef inline Pack climb_columns(const Pack* gaps, Py_ssize_t n, bint squares, Pack* level) noexcept nogil:
@@ -82,12 +91,10 @@ cdef inline Bits search_columns(
     for i in range(n_maxima - 1):
         maxima[i] = transposed(rows, i * lanes, columns + i * lanes, &total)
         top = larger(top, maxima[i])
-    for i in range(n):
-        columns[i] -= top
-    for i in range(n_maxima):
-        maxima[i] -= top
     for i in range(BLOCK):
         columns[n + i] = maxima[n_maxima + i] = hidden
+    subtract_from_all(columns, n, top)
+    subtract_from_all(maxima, n_maxima, top)
     if order == 1:
         climb_columns(maxima, n_maxima, False, &level)
         step = climb_columns(columns, n, False, &level)

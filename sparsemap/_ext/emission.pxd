@@ -23,20 +23,22 @@ cdef struct Output:
     double conjugate  # the objective's maximum, for the scores less the top
 
 
-cdef inline Pack probability(const Pack* scores, const Pack* stored, const Curve* curve) noexcept nogil:
+cdef inline Pack probability(const Pack* scores, const Pack* stored, double order, const Curve* curve) noexcept nogil:
     cdef Pack over
-    if not has_closed_form(curve.order):
+    if not has_closed_form(order):
         return stored[0] * all_of(scores, curve.scale)
     over = larger(over_level(scores[0], curve), all_of(scores, 0))
-    return over if curve.order == 1 else over * over * all_of(scores, 0.25)
+    return over if order == 1 else over * over * all_of(scores, 0.25)
 
 
-cdef inline void emit(const Pack* scores, const Pack* stored, Py_ssize_t n, Curve curve, Pack* out) noexcept nogil:
+cdef inline void emit(
+    const Pack* scores, const Pack* stored, Py_ssize_t n, double order, Curve curve, Pack* out
+) noexcept nogil:
     """Write n probabilities, at least a pack of them."""
     cdef Py_ssize_t i, tail = n - width(scores)
-    cdef Pack last = probability(starting_at(scores, tail), starting_at(stored, tail), &curve)
+    cdef Pack last = probability(starting_at(scores, tail), starting_at(stored, tail), order, &curve)
     for i in range(n // width(scores)):
-        out[i] = probability(scores + i, stored + i, &curve)
+        out[i] = probability(scores + i, stored + i, order, &curve)
     starting_at(out, tail)[0] = last
 
 
@@ -60,8 +62,12 @@ cdef inline void finish_row(
     cdef const Pack* kept = scores if count < 0 else listed
     cdef Pack* p = out if count < 0 else stored
     size = n if count < 0 else max(count, width(scores))
-    if order <= 1:
-        emit(kept, stored, size, curve, p)
+    if order == 1:  # a constant order gives each case a loop of its own
+        emit(kept, stored, size, 1, curve, p)
+    elif order == 0.5:
+        emit(kept, stored, size, 0.5, curve, p)
+    elif order < 1:
+        emit(kept, stored, size, 0, curve, p)
     if count >= 0:
         scatter(p, scratch.search.indices, count, out, n)
     if output.wants_conjugate:

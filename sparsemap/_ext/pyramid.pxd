@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, NAN, isfinite, isnan
 
 from sparsemap._ext.packed_rows cimport BLOCK, block_maxima, copy_numbers, gather, holds_nan, list_some, pad, width
 from sparsemap._ext.packs cimport Pack, all_of, larger, max_of, sum_of
-from sparsemap._ext.thresholds cimport Curve, climb, curve_of, floor_of, has_closed_form
+from sparsemap._ext.thresholds cimport Curve, climb, curve_of, floor_of, whole_degree
 
 cdef enum:
     SHORT = 32  # packs; a layer this short ends the pyramid
@@ -69,10 +69,11 @@ cdef inline Py_ssize_t search_pyramid(
     curve[0] = curve_of(min(order, 1.0), max(1 / max(order, 1.0), 1e-30), max_of(best))
     if isnan(sum_of(total)) and holds_nan(scores, n):
         curve.top = NAN
-    share = 1 if n < width(scores) else 1 / 16.0 if has_closed_form(curve.order) else 0.6
+    cdef bint cheap = whole_degree(curve.order) > 0  # for each score, so that listing pays only if it drops most
+    share = 1 if n < width(scores) else 1 / 16.0 if cheap else 0.6
     while depth >= 0 and isfinite(curve.top):
         layer, n, count = <const Pack*>layers[depth], sizes[depth], -1
-        if share == 1 or (order > 0 and (n > SHORT * width(scores) or not has_closed_form(curve.order))):
+        if share == 1 or (order > 0 and (n > SHORT * width(scores) or not cheap)):
             count = list_some(layer, n, <const Pack*>layers[depth + 1], floor_of(scores, curve), share, memory.indices)
         if count >= 0:
             n_packs = gather(layer, memory.indices, count, -INFINITY, listed)

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, expm1, fabs, log, sqrt
 
 from sparsemap._ext.elementary cimport exp_each, exp_of, log_each
 from sparsemap._ext.packed_rows cimport BLOCK, RUN, n_runs, precision, rounded, run_end, width
-from sparsemap._ext.packs cimport Pack, all_of, if_above, sum_of
+from sparsemap._ext.packs cimport Pack, all_of, if_above, larger, sum_of
 
 
 cdef struct Curve:
@@ -145,16 +145,53 @@ cdef inline void store_powers(const Pack* scores, Py_ssize_t n, Curve curve, Pac
         sums[1] += sum_of(slope)
 
 
+cdef inline int whole_degree(double order) noexcept nogil:
+    """1 / order if that is a small whole number, as for alpha 1.25 or 4 / 3, and otherwise 0."""
+    cdef int degree = 0 if near_softmax(order) else <int>(1 / order + 0.5)
+    return degree if fabs(degree * order - 1) < 1e-15 else 0
+
+
+cdef inline void store_products(
+    const Pack* scores, Py_ssize_t n, Curve curve, int degree, Pack* out, double* sums
+) noexcept nogil:
+    """`store_powers` for a whole degree."""
+    cdef Pack[BLOCK] bases, powers
+    cdef Pack mass, slope, zero = all_of(scores, 0), order = all_of(scores, curve.order)
+    cdef Py_ssize_t run, i, j, _
+    sums[0] = sums[1] = 0
+    for run in range(n_runs(n)):
+        mass = slope = zero
+        for i in range(run * RUN, run_end(run, n), 4):
+            for j in range(BLOCK):
+                bases[j] = powers[j] = larger(order * over_level(scores[i + j], &curve), zero)
+            for _ in range(degree - 2):
+                for j in range(BLOCK):
+                    powers[j] *= bases[j]
+            for j in range(BLOCK):
+                out[i + j] = powers[j] * bases[j]
+                mass += powers[j] * bases[j]
+                slope += powers[j]
+        sums[0] += sum_of(mass)
+        sums[1] += sum_of(slope)
+
+
 cdef inline void climb_power(
     const Pack* scores, Py_ssize_t n, Curve* curve, double tolerance, Pack* out
 ) noexcept nogil:
     cdef double[2] sums
     cdef double level, last_mass = INFINITY
+    cdef int degree = whole_degree(curve.order)
     while True:
-        store_powers(scores, n, curve[0], out, sums)
+        if degree > 2:
+            store_products(scores, n, curve[0], degree, out, sums)
+        else:
+            store_powers(scores, n, curve[0], out, sums)
         curve.scale = 1 / sums[0]
         level = curve.level
-        curve.level -= sums[0] * expm1(-curve.order * log(sums[0])) / (curve.order * sums[1])
+        if fabs(sums[0] - 1) < 1e-4:  # this close, a step on the sum itself does as well
+            curve.level += (sums[0] - 1) / sums[1]
+        else:
+            curve.level -= sums[0] * expm1(-curve.order * log(sums[0])) / (curve.order * sums[1])
         if not 1 + tolerance < sums[0] < last_mass or curve.level == level:
             return
         last_mass = sums[0]
