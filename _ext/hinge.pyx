@@ -122,7 +122,7 @@ cdef class HingeJob(RowJob):
     cdef double margin
 
     def __init__(self, scores, mask, out, losses, margin_slopes, double margin, margins, target):
-        RowJob.__init__(self, scores, mask, out, 10)
+        RowJob.__init__(self, scores, mask, out, 20)
         self.losses, self.margin_slopes = rows_of(losses, self.n_rows), rows_of(margin_slopes, self.n_rows)
         self.margin, self.margins, self.target = margin, strided(margins, self.shape), strided(target, self.shape)
 

@@ -73,12 +73,15 @@ cdef class Strided:
         return read(Numbers(self.start(row), self.buffer.itemsize == 4), 0)
 
 
+cdef Strided NOTHING = Strided()
+
+
 cdef Strided strided(array, tuple shape):
+    if array is None:
+        return NOTHING
     cdef Strided view = Strided.__new__(Strided)
     cdef Py_ssize_t size, stride
     cdef int back, axis, last = 0
-    if array is None:
-        return view
     PyObject_GetBuffer(array, &view.buffer, PyBUF_STRIDES)
     view.data, view.sizes[0] = <char*>view.buffer.buf, 1
     for back in range(1, len(shape) + 1):

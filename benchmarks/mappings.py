@@ -50,6 +50,19 @@ def bisecting_peer(name: str, **arguments: Any) -> list[Layer]:
     return [partial(getattr(peer, name), n_iter=PEER_BISECTIONS, **arguments)] if peer else []
 
 
+class ReadAndWrite(torch.autograd.Function):
+    """The least that a mapping does: read the scores and write p, then read p and a gradient and write another."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        ctx.save_for_backward(p := -x)
+        return p
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> torch.Tensor:
+        return ctx.saved_tensors[0] * grad
+
+
 def main_mappings(n: int) -> list[Work]:
     return [
         Work("sparsemax", sm.sparsemax, sorting_peers("sparsemax", n) + bisecting_peer("sparsemax_bisect")),
@@ -60,7 +73,9 @@ def main_mappings(n: int) -> list[Work]:
 def other_mappings(rows: int, n: int) -> list[Work]:
     alphas = torch.linspace(1.1, 1.9, rows)[:, None].requires_grad_()
     return [
+        Work("reading and writing alone", lambda x: ReadAndWrite.apply(x) if torch.is_tensor(x) else -x),
         Work("entmax, alpha 1.25", partial(sm.entmax, alpha=1.25), bisecting_peer("entmax_bisect", alpha=1.25)),
+        Work("entmax, alpha 1.3", partial(sm.entmax, alpha=1.3), bisecting_peer("entmax_bisect", alpha=1.3)),
         Work("entmax, alpha 3", partial(sm.entmax, alpha=3), bisecting_peer("entmax_bisect", alpha=3)),
         Work(
             "entmax, learned alpha",

@@ -1,5 +1,6 @@
 """Exact, fast SparseMAP and LP-SparseMAP for NumPy and PyTorch."""
 
+from sparsemap import mappings
 from sparsemap._threads import set_num_threads
 from sparsemap.distribution import Distribution
 from sparsemap.errors import ConvergenceError, ConvergenceWarning, InfeasibleError
@@ -17,24 +18,7 @@ from sparsemap.factors.spans import SpanTree
 from sparsemap.factors.table import Table
 from sparsemap.factors.tree import DepTree
 from sparsemap.graph import FactorGraph, TorchFactorGraph
-from sparsemap.mappings import (
-    constrained_softmax,
-    constrained_sparsemax,
-    entmax,
-    entmax15,
-    entmax15_loss,
-    entmax_loss,
-    fusedmax,
-    oscarmax,
-    sparsegen,
-    sparsegen_lin,
-    sparsegen_lin_hinge_loss,
-    sparsehourglass,
-    sparsehourglass_hinge_loss,
-    sparsemax,
-    sparsemax_hinge_loss,
-    sparsemax_loss,
-)
+from sparsemap.mappings import *  # noqa: F403
 from sparsemap.oracles import check_oracle, get_include
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
@@ -71,22 +55,7 @@ __all__ = [
     "Xor",
     "XorOut",
     "check_oracle",
-    "constrained_softmax",
-    "constrained_sparsemax",
-    "entmax",
-    "entmax15",
-    "entmax15_loss",
-    "entmax_loss",
-    "fusedmax",
     "get_include",
-    "oscarmax",
     "set_num_threads",
-    "sparsegen",
-    "sparsegen_lin",
-    "sparsegen_lin_hinge_loss",
-    "sparsehourglass",
-    "sparsehourglass_hinge_loss",
-    "sparsemax",
-    "sparsemax_hinge_loss",
-    "sparsemax_loss",
 ]
+__all__ += mappings.__all__

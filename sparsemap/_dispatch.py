@@ -43,9 +43,13 @@ def _bridge() -> Any:
     return importlib.import_module("sparsemap._torch")
 
 
+def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> None:
+    if reduction not in choices:
+        raise ValueError(f"reduction must be one of {choices}, not {reduction!r}")
+
+
 def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
-    if reduction not in REDUCTIONS:
-        raise ValueError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
+    check_reduction(reduction)
     losses = run(task, arrays)[-3]
     if reduction == "none" or not task.batch:
         return losses

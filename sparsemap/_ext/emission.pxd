@@ -11,7 +11,7 @@ from sparsemap._ext.thresholds cimport Curve, floor_of, has_closed_form, near_so
 
 cdef struct Scratch:
     Search search
-    double* wide  # three padded rows of doubles, for top-k and alpha > 2
+    double* wide  # three padded rows of doubles, for alpha > 2 and for jobs that build on the result
 
 
 # What is asked of one row, and the last two fields of the answer.

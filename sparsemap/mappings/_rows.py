@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
-import operator
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,27 +13,7 @@ import numpy as np
 from sparsemap._arrays import Array, as_scores, cast, check_shape, detached, expand, is_tensor, library, move_axis
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
-
-LARGEST = sys.float_info.max
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, (float, int, numbers.Real))
-
-
-def finite_number(value: Any, name: str) -> float:
-    if not (is_number(value) and -math.inf < value < math.inf) or (type(value) is int and abs(value) > LARGEST):
-        raise ValueError(f"{name} must be a finite number, not {value!r}")
-    return float(value)
-
-
-def integer(value: Any, name: str) -> int:
-    if isinstance(value, int):
-        return value
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise ValueError(f"{name} must be an integer, not {value!r}") from None
+from sparsemap.mappings._numbers import integer
 
 
 def in_working_precision(array: Array) -> Array:
@@ -43,7 +21,7 @@ def in_working_precision(array: Array) -> Array:
     return cast(array, xp.float32 if array.dtype.itemsize <= 4 else xp.float64)
 
 
-def _bridge() -> Any:
+def torch_bridge() -> Any:
     import sparsemap.mappings._torch as bridge  # the quickest form of import
 
     return bridge
@@ -95,10 +73,10 @@ class Rows:
 
     def at_hand(self) -> bool:
         """Whether values may choose a shortcut: not on a device, nor under a tracer or a transform."""
-        return self.xp is np or _bridge().at_hand(self.scores)
+        return self.xp is np or torch_bridge().at_hand(self.scores)
 
     def visible(self) -> Array:
-        """False where a score is masked or -inf. It can be None if none is, since selecting by it is slow."""
+        """False where a score is masked or -inf. It broadcasts, and may be None if none is: selecting is slow."""
         if self.at_hand() and 0 not in self.shape and detached(self.scores).min() > -math.inf:
             return self.mask
         finite = self.scores != -math.inf
@@ -128,7 +106,8 @@ class Rows:
             from sparsemap.mappings import _operators
 
             return _operators.traced(kind, settings, self.scores, self.mask, first, second)
-        return _bridge().apply(kind, settings, self.scores, self.mask, first, second)  # type: ignore[no-any-return]
+        results: Sequence[Array] = torch_bridge().apply(kind, settings, self.scores, self.mask, first, second)
+        return results
 
     def arrange(self, array: Array) -> Array:
         """The reverse of `align`, for an array shaped like the rows."""
@@ -140,27 +119,3 @@ class Rows:
     def map(self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None) -> Array:
         """The probabilities, laid out and typed like the caller's scores."""
         return self.arrange(cast(self.solve(kind, settings, first, second)[0], self.dtype))
-
-    def total_loss(self, alpha: float, ignored: int, mean: bool, gold: Array) -> Array:
-        """See `_kernels.total_loss`. The scores must be at hand."""
-        if self.xp is np:
-            total = _kernels.total_loss(alpha, ignored, mean, self.scores, self.mask, gold, thread_count())[1][()]
-        else:
-            total = _bridge().total_loss(alpha, ignored, mean, self.scores, self.mask, gold)[1]
-        return self._typed(total)
-
-    def reduce(self, losses: Array, reduction: str, counted: Array = None) -> Array:
-        """From a loss for each row, on a last axis of length 1. The mean is over the counted rows, and 0 if none."""
-        if reduction == "none":
-            return self._typed(losses.sum(-1))
-        if reduction not in ("mean", "sum"):
-            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-        if reduction == "sum" or 0 in losses.shape:
-            return self._typed(losses.sum())
-        return self._typed(losses.mean() if counted is None else losses.sum() / counted.sum().clip(min=1))
-
-    def _typed(self, losses: Array) -> Array:
-        """Like the caller's scores, except that autocast keeps losses wide."""
-        if losses.dtype == self.dtype or (self.xp is not np and self.xp._C._is_any_autocast_enabled()):
-            return losses
-        return cast(losses, self.dtype)

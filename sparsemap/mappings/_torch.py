@@ -78,7 +78,8 @@ def _save(ctx: Any, inputs: Sequence[Any], outputs: tuple[Tensor, ...]) -> None:
     if ctx.kind in _kernels.BOUNDED or ctx.kind == "hinge":
         first = second = None  # not needed, so the caller may change them
     if extra is not None:
-        ctx.mark_non_differentiable(*outputs[::2] if ctx.kind == "hinge" else (extra,))
+        constants = (outputs[0], extra) if ctx.kind == "hinge" else (extra,)  # a hinge is piecewise linear
+        ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
     ctx.save_for_backward(outputs[0], extra, first, second)
     ctx.save_for_forward(outputs[0], extra, first, second)
@@ -93,11 +94,12 @@ class MapRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
+        if grads[0] is None and (ctx.kind not in _kernels.LOSSES or grads[1] is None):
+            return (None,) * 6
+        # The one gradient that a kernel can take back, if any. A loss's kernel is for the scores alone.
         wanted, grad = ctx.needs_input_grad[4:], grads[0]
         if ctx.kind == "loss":
             grad = grads[1] if grad is None and not wanted[0] else None
-        elif grads[ctx.kind == "hinge"] is None:
-            return (None,) * 6
         if grad is not None and _is_plain(grad):
             scores, first, second = _kernel_gradients(ctx, grad, wanted)
         else:
@@ -137,7 +139,7 @@ class TransformedMapRows(MapRows):
 
 
 class TotalLoss(torch.autograd.Function):
-    """`_kernels.total_loss`, for scores that are `at_hand`. On a small batch, reducing in torch doubles the time."""
+    """`_kernels.total_loss`, for scores that are `at_hand`. On small batches a separate reduction costs too much."""
 
     @staticmethod
     def forward(ctx: Any, alpha: float, ignored: int, mean: bool, *tensors: Any) -> tuple[Tensor, Tensor]:

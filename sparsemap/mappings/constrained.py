@@ -7,7 +7,8 @@ import sys
 from typing import Any
 
 from sparsemap._arrays import Array, as_scores, cast
-from sparsemap.mappings._rows import Rows, is_number
+from sparsemap.mappings._numbers import is_number
+from sparsemap.mappings._rows import Rows
 
 
 def _constrained(kind: str, rows: Rows, lower: Any, upper: Any) -> Array:

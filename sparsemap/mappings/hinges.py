@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sparsemap._arrays import Array, as_scores, cast, detached
+from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.scaled import hourglass_temperatures, temperature_of
 
@@ -34,16 +35,16 @@ def sparsegen_lin_hinge_loss(
     input: Array, target: Array, lam: float, *, dim: int = -1, reduction: str = "mean", mask: Array = None
 ) -> Array:
     """The hinge loss of `sparsegen_lin`: `sparsemax_hinge_loss` of ``input / (1 - lam)``."""
-    rows, temperature = Rows(input, dim, mask), temperature_of(lam)
+    rows, temperature = LossRows(input, dim, mask, reduction), temperature_of(lam)
     with rows.quietly():
         losses = _hinge_losses(rows, target, temperature)
-        return rows.reduce(losses if temperature == 1 else losses / temperature, reduction)
+        return rows.reduce(losses if temperature == 1 else losses / temperature)
 
 
 def sparsehourglass_hinge_loss(
     input: Array, target: Array, q: float = 1.0, *, dim: int = -1, reduction: str = "mean", mask: Array = None
 ) -> Array:
     """The hinge loss of `sparsehourglass`: `sparsemax_hinge_loss` with the margin divided by that mapping's scale."""
-    rows = Rows(input, dim, mask)
+    rows = LossRows(input, dim, mask, reduction)
     with rows.quietly():
-        return rows.reduce(_hinge_losses(rows, target, 1.0, hourglass_temperatures(rows, q)), reduction)
+        return rows.reduce(_hinge_losses(rows, target, 1.0, hourglass_temperatures(rows, q)))

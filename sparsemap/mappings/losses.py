@@ -9,7 +9,9 @@ import numpy as np
 
 from sparsemap._arrays import Array, as_scores, cast, detached, take_along_rows
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
-from sparsemap.mappings._rows import Rows, finite_number, integer
+from sparsemap.mappings._numbers import finite_number, integer
+from sparsemap.mappings._reduction import LossRows
+from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.tsallis import split_alpha
 
 
@@ -35,6 +37,7 @@ def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothin
 
 
 def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, smoothing: float) -> Array:
+    """The kernel serves the usual case, where only the scores need derivatives."""
     if smoothing:
         visible = rows.visible()
         share = smoothing / rows.count(visible)
@@ -84,7 +87,7 @@ def entmax_loss(
     input = as_scores(input, "input")
     if input.ndim == 0:
         raise ValueError("input must have an axis of classes")
-    rows = Rows(input, min(input.ndim - 1, 1), mask)
+    rows = LossRows(input, min(input.ndim - 1, 1), mask, reduction)
     smoothing = finite_number(label_smoothing, "label_smoothing")
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
@@ -98,13 +101,13 @@ def entmax_loss(
     if not classes:
         target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
         with rows.quietly():
-            return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing), reduction)
+            return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing))
     gold, ignored = cast(target, rows.xp.int64), integer(ignore_index, "ignore_index")
-    if not smoothing and alphas is None and reduction in ("mean", "sum") and rows.at_hand():
-        return rows.total_loss(alpha, ignored, reduction == "mean", gold)
+    if not smoothing and alphas is None and reduction != "none" and rows.at_hand():
+        return rows.total_loss(alpha, ignored, gold)
     with rows.quietly():
         losses = _class_losses(rows, gold[..., None], alpha, alphas, smoothing, ignored)
-        return rows.reduce(losses, reduction, gold != ignored)
+        return rows.reduce(losses, gold != ignored)
 
 
 def sparsemax_loss(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from sparsemap._arrays import Array
-from sparsemap.mappings._rows import Rows, finite_number
+from sparsemap.mappings._numbers import finite_number
+from sparsemap.mappings._rows import Rows
 
 
 def _pooled(kind: str, rows: Rows, penalty: float) -> Array:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from sparsemap._arrays import Array, as_scores, cast, is_tensor
-from sparsemap.mappings._rows import Rows, finite_number
+from sparsemap.mappings._numbers import finite_number
+from sparsemap.mappings._rows import Rows
 
 
 def temperature_of(lam: float) -> float:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from sparsemap._arrays import Array, as_scores
-from sparsemap.mappings._rows import Rows, finite_number, in_working_precision, integer, is_number
+from sparsemap.mappings._numbers import finite_number, integer, is_number
+from sparsemap.mappings._rows import Rows, in_working_precision
 
 
 def split_alpha(rows: Rows, alpha: Any) -> tuple[float, Array]:
