@@ -86,10 +86,11 @@ cdef inline double room_above(const Pack* scores, Box box, double pivot, double*
 cdef inline Bracket find_anchor(const Pack* scores, Box box, double top, double spare) noexcept nogil:
     """Bisection between scores, until measuring from the anchor costs few digits."""
     cdef double[2] neighbours
-    cdef double room, pivot
+    # The height is a double, so beside doubles its rounding shows, once for each entry of sparsemax.
+    cdef double room, pivot, reach = 8 if box.softmax else 1 if Pack is Floats else min(1.0, 64.0 / box.n)
     room_above(scores, box, -INFINITY, neighbours)
     cdef Bracket found = Bracket(neighbours[0], top, spare)
-    while found.anchor - found.lowest > (8 if box.softmax else 1):
+    while found.anchor - found.lowest > reach:
         pivot = rounded(scores, found.lowest / 2 + found.anchor / 2)
         room = room_above(scores, box, pivot if pivot < found.anchor else found.lowest, neighbours)
         if room < spare:

@@ -191,6 +191,14 @@ def test_bounds_against_bisection(rng, name, n, room, dtype):
 
 @both_precisions
 @pytest.mark.parametrize("mapping", [sm.constrained_softmax, sm.constrained_sparsemax])
+def test_a_capped_leader_costs_a_long_row_no_accuracy(mapping, dtype):
+    scores = 0.9 * torch.eye(1, 50_001, dtype=dtype)[0]
+    p = mapping(scores, 3e-5).double()
+    assert_allclose(p[1:], (1 - 3e-5) / 50_000, rtol=TOLERANCES[dtype])
+
+
+@both_precisions
+@pytest.mark.parametrize("mapping", [sm.constrained_softmax, sm.constrained_sparsemax])
 def test_tight_bounds_are_feasible(rng, mapping, dtype):
     for n in (3, 49, 511, 20_011):
         scores = torch.tensor(rng.normal(size=n), dtype=dtype)
