@@ -20,13 +20,6 @@ from sparsemap._ext.workspace cimport Arena, doubles, ints
 cdef int LONG = 56  # words from which a projective tree gains by a shortlist
 
 
-cdef inline int heads_to_parts(int* vertex, int n) noexcept nogil:
-    cdef int word
-    for word in range(n):
-        vertex[word] += word * n
-    return 1
-
-
 cdef vectorised best_labels(const double* scores, Py_ssize_t n, Py_ssize_t n_labels, double* arcs) noexcept nogil:
     cdef Py_ssize_t arc
     for arc in range(n * n):
@@ -74,7 +67,8 @@ cdef class TreeOracle(Oracle):
             best_labels(scores, n, n_labels, arcs)
         if not (best_projective if self.projective else best_arborescence)(arcs, n, self.single_root, vertex, scratch):
             return 0
-        heads_to_parts(vertex, n)
+        for word in range(n):
+            vertex[word] += word * n
         for word in range(n if n_labels > 1 else 0):
             arc = vertex[word]
             vertex[word] = arc * n_labels + position_of(scores + arc * n_labels, n_labels, arcs[arc])
@@ -110,15 +104,14 @@ cdef class TreeOracle(Oracle):
             return False
         cdef Chart chart = full_chart(shape.rows, scratch)
         cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)
-        make_shortlist(&chart, scores, shape.rows, self.single_root, best, memory)
-        return True
+        return make_shortlist(&chart, shape.rows, self.single_root, memory)
 
     cdef int best_shortlisted(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
         cdef int n = shape.rows
         cdef void* memory = <char*>scratch + eisner_scratch(n)
-        return best_on_shortlist(scores, n, self.single_root, vertex, memory) and heads_to_parts(vertex, n)
+        return best_on_shortlist(scores, n, vertex, memory)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int word, label, n = scope.shape.rows, cols = scope.shape.cols, n_labels = cols // n, start = program.size
