@@ -153,7 +153,7 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
     """Padding mostly comes last, so the places before it are listed by a vector loop."""
-    cdef const char* gap = NULL if mask == NULL else <const char*>memchr(mask, 0, n)
+    cdef const char* gap = mask if mask == NULL else <const char*>memchr(mask, 0, n)
     cdef int i, count = n if gap == NULL else gap - mask
     for i in range(count):
         kept[i] = i

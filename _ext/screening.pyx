@@ -11,7 +11,7 @@ from sparsemap._ext.workspace cimport doubles
 cdef double LARGEST = 1e150  # sums and squares of such scores stay finite
 
 
-cdef vectorised find_unusual(const double* scores, Py_ssize_t n, long long* count) noexcept nogil:
+cdef vectorised count_unusual(const double* scores, Py_ssize_t n, long long* count) noexcept nogil:
     cdef Py_ssize_t i
     cdef long long total = 0
     for i in range(n):
@@ -19,15 +19,27 @@ cdef vectorised find_unusual(const double* scores, Py_ssize_t n, long long* coun
     count[0] = total
 
 
+cdef vectorised limit_fills(double* scores, Py_ssize_t n, long long* n_fills, long long* n_bad) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef long long fills = 0, bad = 0
+    cdef double score
+    for i in range(n):
+        score = scores[i]
+        fills, bad = fills + ((score < -<double>FILL_SIZE) & (score > -INFINITY)), bad + (not score <= LARGEST)
+        scores[i] = -LARGEST if (score < -LARGEST) & (score > -INFINITY) else score
+    n_fills[0], n_bad[0] = fills, bad
+
+
 cdef int screen(double* scores, Py_ssize_t n, bint* fills) noexcept nogil:
     cdef Py_ssize_t i
-    cdef long long unusual
-    find_unusual(scores, n, &unusual)
-    for i in range(n if unusual else 0):
+    cdef long long unusual, n_fills = 0, n_bad = 0
+    count_unusual(scores, n, &unusual)
+    if unusual:
+        limit_fills(scores, n, &n_fills, &n_bad)
+    fills[0] |= n_fills > 0
+    for i in range(n if n_bad else 0):
         if not scores[i] <= LARGEST:
             return i
-        if -INFINITY < scores[i] < -<double>FILL_SIZE:
-            scores[i], fills[0] = max(scores[i], -LARGEST), True
     return -1
 
 
@@ -37,7 +49,8 @@ cdef int load_extra(
     cdef int i
     cdef double* extra = doubles(arena, scope.extra_size)
     for i in range(scope.extra_size):
-        extra[i] = softened(read(source, scope.extra_positions[i] - size), softening) * coldness
+        extra[i] = read(source, scope.extra_positions[i] - size)
+        extra[i] = coldness * (softened(extra[i], softening) if softening.fill > -INFINITY else extra[i])
     scope.extra = extra
     if screen(extra, scope.extra_size, fills) < 0:
         return -1

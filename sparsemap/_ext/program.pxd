@@ -5,7 +5,7 @@
 # Factors add to it in terms of literals. The first factor to ask for some variables gets them as a block;
 # later ones become rows or, if they have only an oracle, blocks of copies that rows tie to the originals.
 
-from libc.math cimport INFINITY, round
+from libc.math cimport INFINITY, rint
 
 from sparsemap._ext.arrays cimport Numbers, read
 from sparsemap._ext.projector cimport Projector, Scope
@@ -131,10 +131,10 @@ cdef void share_with_copies(Program* program) noexcept nogil
 
 
 cdef inline double softened(double score, Softening softening) noexcept nogil:
-    if not -INFINITY < score < softening.fill / 2:
-        return score
-    cdef double multiple = round(score / softening.fill)
-    return (score - multiple * softening.fill) + multiple * softening.stand_in
+    """Without branches, so that loops over it become vector code."""
+    cdef double multiple = rint(score / softening.fill)
+    cdef double changed = (score - multiple * softening.fill) + multiple * softening.stand_in
+    return changed if (score > -INFINITY) & (score < softening.fill / 2) else score
 
 
 cdef inline double gold_at(const Input* source, Py_ssize_t position) noexcept nogil:

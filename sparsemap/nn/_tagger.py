@@ -75,8 +75,7 @@ class SequenceTagger(nn.Module):
         self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
     ) -> Tensor:
         """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none"."""
-        if reduction not in REDUCTIONS:
-            raise ValueError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
+        _dispatch.check_reduction(reduction, REDUCTIONS)
         sequence, real = self._prepare(emissions, mask, lengths)
         gold = self._per_position(tags, emissions, "tags")
         over_items = "sum" if reduction == "token_mean" else reduction
