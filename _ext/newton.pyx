@@ -302,6 +302,10 @@ cdef double active_set_cost(const Program* program) noexcept nogil:
     cdef int i
     for i in range(program.size):
         dimension += program.marginals[i] > 0
+    # Lazy rows cost a search that the work leaves out, and a tree's oracle is one pass over its scores.
+    if program.scopes.lazy:
+        dimension = 2 + 2 * dimension
+        return 5e3 + dimension * (5.0 * program.size + dimension * dimension / 2)
     dimension = 16 + 2 * dimension
     return 1e5 + dimension * (30.0 * program.size + dimension * dimension / 2)
 
@@ -345,7 +349,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
                 look_below, best = -1, INFINITY
                 continue
         work += 30.0 * program.size + 70.0 * program.rows.size
-        if limits.may_give_up and annealing.temperature == 1 and outcome.iterations % 4 == 3:
+        if limits.may_give_up and annealing.temperature == 1 and outcome.iterations % 4 == 1:
             patience = active_set_cost(program)
         failures += state.blocks_stopped
         if work > patience or failures > 3:
