@@ -47,6 +47,7 @@ cdef class BackwardJob(Job):
         cdef double* x
         self.scores_out.zero(item)
         self.extra_out.zero(item)
+        spend(&worker.space, 2.0 * size)
         if start < 0:
             return 0
         unpack(&face, &worker.space.item, <double*>self.faces.data + start)

@@ -1,27 +1,39 @@
 """Threads over a batch.
 
 The caller's thread starts alone, longest item first. It wakes helpers only once it has worked for about
-as long as waking them takes, so small batches never pay for threads.
+as long as waking them takes, so small batches never pay for threads. Helpers are woken and waited for through
+bare locks, since an executor's futures would take a tenth of an easy batch's time.
 """
+
+import os
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
+    NOWAIT_LOCK,
     WAIT_LOCK,
     PyThread_acquire_lock,
     PyThread_allocate_lock,
     PyThread_free_lock,
     PyThread_release_lock,
+    PyThread_start_new_thread,
 )
+from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memset
 
 from sparsemap._ext.workspace cimport arena_size, close_arena, open_arena, reset_arena
 
+cdef extern from "pythread.h":
+    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int interruptible) nogil
+
 cdef double BEFORE_HELPERS = 2e5  # operations
 cdef double BETWEEN_CHECKPOINTS = 1e8
 cdef size_t KEPT_BYTES = 1 << 27  # a worker with more than this is not kept for the next call
+cdef int SPINS = 2000  # tries for a helper that is about to finish, before sleeping
 
-cdef list idle_workers = []
+cdef list idle_workers = [], idle_helpers = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=idle_helpers.clear)  # the child has none of their threads
 
 
 class Cancelled(Exception):
@@ -74,6 +86,70 @@ cdef class Worker:
             self.saved = <double*>resized(self.saved, self.saved_room * sizeof(double))
         return self.saved + self.n_saved - size
 
+    cdef int retire(self) except -1:
+        """Hand over what this job's items have left, and wait for another job."""
+        self.job.collect(self)
+        self.job = None
+        if arena_size(&self.space.item) + arena_size(&self.space.temp) + 8 * self.saved_room <= KEPT_BYTES:
+            idle_workers.append(self)
+        return 0
+
+
+cdef Worker worker_for(Job job, double budget):
+    cdef Worker worker = idle_workers.pop() if idle_workers else Worker()
+    worker.job, worker.space.budget, worker.n_saved = job, budget, 0
+    return worker
+
+
+cdef class Helper:
+    """A thread that lives as long as the process, and needs the GIL only for checkpoints and errors."""
+
+    cdef Worker worker
+    cdef object error
+    cdef PyThread_type_lock wanted, finished  # each is released to say so
+
+    def __init__(self):
+        self.wanted, self.finished = PyThread_allocate_lock(), PyThread_allocate_lock()
+        PyThread_acquire_lock(self.wanted, WAIT_LOCK)
+        PyThread_acquire_lock(self.finished, WAIT_LOCK)
+        Py_INCREF(self)
+        if <long>PyThread_start_new_thread(serve, <void*>self) == -1:
+            raise RuntimeError("could not start a thread; set_num_threads(1) does without")
+
+    cdef int help_out(self) except -1 nogil:
+        while True:
+            PyThread_acquire_lock(self.wanted, WAIT_LOCK)
+            self.worker.job.drain(self.worker)
+            PyThread_release_lock(self.finished)
+
+    cdef bint has_stopped(self) noexcept nogil:
+        cdef int _spin
+        if PyThread_acquire_lock(self.wanted, NOWAIT_LOCK):  # it never woke
+            return True
+        for _spin in range(SPINS):
+            if PyThread_acquire_lock(self.finished, NOWAIT_LOCK):
+                return True
+        return PyThread_acquire_lock_timed(self.finished, 20000, 0) == 1
+
+    cdef int wait(self) except -1:
+        cdef bint stopped = False
+        while not stopped:
+            PyErr_CheckSignals()
+            with nogil:
+                stopped = self.has_stopped()
+        return 0
+
+
+cdef void serve(void* helper) noexcept with gil:
+    cdef Helper self = <Helper>helper
+    while True:
+        try:
+            with nogil:
+                self.help_out()
+        except BaseException as error:
+            self.worker.job.cancelled, self.error = True, None if isinstance(error, Cancelled) else error
+        PyThread_release_lock(self.finished)
+
 
 cdef class Job:
     def __cinit__(self):
@@ -94,9 +170,26 @@ cdef class Job:
 
     cdef int start_helpers(self) except -1:
         cdef int count = min(self.n_helpers, self.n_tickets - self.next_ticket)
-        if count > 0:
-            self.n_helpers, self.shared = 0, True
-            self.helpers = [self.pool().submit(self.work, BETWEEN_CHECKPOINTS) for _ in range(count)]
+        cdef Helper helper
+        self.n_helpers, self.shared = 0, self.shared or count > 0
+        for _ in range(count):
+            helper = idle_helpers.pop() if idle_helpers else Helper()
+            helper.worker = worker_for(self, BETWEEN_CHECKPOINTS)
+            self.helpers.append(helper)
+            PyThread_release_lock(helper.wanted)
+        return 0
+
+    cdef int dismiss_helpers(self) except -1:
+        cdef Helper helper
+        while self.helpers:
+            helper = self.helpers[len(self.helpers) - 1]
+            helper.wait()
+            worker, error, helper.worker, helper.error = helper.worker, helper.error, None, None
+            idle_helpers.append(self.helpers.pop())
+            if error is not None:
+                raise error
+            if not self.cancelled:
+                worker.retire()
         return 0
 
     cdef Py_ssize_t draw_ticket(self) noexcept nogil:
@@ -119,38 +212,28 @@ cdef class Job:
             self.process(worker, self.tickets[ticket].item)
         return 0
 
-    cpdef work(self, double budget):
-        cdef Worker worker = idle_workers.pop() if idle_workers else Worker()
-        worker.job, worker.space.budget, worker.n_saved = self, budget, 0
-        try:
-            with nogil:
-                self.drain(worker)
-        except Cancelled:
-            return  # the thread that failed first reports why
-        except BaseException:
-            self.cancelled = True
-            raise
-        self.collect(worker)
-        worker.job = None
-        if arena_size(&worker.space.item) + arena_size(&worker.space.temp) + 8 * worker.saved_room <= KEPT_BYTES:
-            idle_workers.append(worker)
-
-    def run(self, items, int threads, pool):
-        """Process the items: a count, or their indices. `pool` returns an executor for the other threads."""
+    def run(self, items, int threads):
+        """Process the items: a count, or their indices."""
         cdef Py_ssize_t i
         cdef bint listed = not isinstance(items, int)
         self.n_tickets = len(items) if listed else items
         self.tickets = <Ticket*>resized(self.tickets, self.n_tickets * sizeof(Ticket))
-        self.pool, self.n_helpers, self.helpers = pool, min(threads, self.n_tickets) - 1, []
+        self.n_helpers, self.helpers = min(threads, self.n_tickets) - 1, []
         for i in range(self.n_tickets):
             self.tickets[i].item = items[i] if listed else i
             self.tickets[i].length = self.length_of(self.tickets[i].item) if self.n_helpers else 0
         if self.n_helpers > 0:
             qsort(self.tickets, self.n_tickets, sizeof(Ticket), longest_first)
+        cdef Worker worker = worker_for(self, BEFORE_HELPERS if self.n_helpers > 0 else BETWEEN_CHECKPOINTS)
         try:
-            self.work(BEFORE_HELPERS if self.n_helpers > 0 else BETWEEN_CHECKPOINTS)
-            for helper in self.helpers:
-                if not helper.cancel():
-                    helper.result()
-        finally:
-            self.cancelled, self.helpers = True, []
+            try:
+                with nogil:
+                    self.drain(worker)
+            except Cancelled:
+                pass  # the helper that failed says why
+            self.dismiss_helpers()
+        except BaseException:
+            self.cancelled = True
+            self.dismiss_helpers()
+            raise
+        worker.retire()

@@ -112,11 +112,11 @@ cdef class RowJob(Job):
         self.n_rows = source.size // max(self.n, 1)
         self.out = rows_of(out, self.n_rows)
 
-    def run_rows(self, int threads, pool):
+    def run_rows(self, int threads):
         cdef double row_cost = self.cost * (self.n + PADDING)
         self.rows_per_item = max(1, <Py_ssize_t>(ITEM_OPERATIONS / row_cost))
         threads = <int>min(<double>threads, 1 + self.n_rows * row_cost / THREAD_OPERATIONS)
-        self.run((self.n_rows + self.rows_per_item - 1) // self.rows_per_item, threads, pool)
+        self.run((self.n_rows + self.rows_per_item - 1) // self.rows_per_item, threads)
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Py_ssize_t first = item * self.rows_per_item, end = min(first + self.rows_per_item, self.n_rows)

@@ -19,7 +19,6 @@ from sparsemap._gold import CHOSEN, INVALID, Gold
 from sparsemap._layout import Halves, Layout
 from sparsemap._memory import check_room
 from sparsemap._model import Model
-from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
 METHODS = ("auto", "active-set")
@@ -82,7 +81,7 @@ def solve_items(
     count = values.size
     marginals = task.model.layout.empty(task.batch, inputs)
     job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
-    job.run(count if items is None else items, 1 if problem.serial else threads, pool)
+    job.run(count if items is None else items, 1 if problem.serial else threads)
     return marginals, values, report, job
 
 
@@ -121,7 +120,7 @@ def backward(
     inputs = layout.join(vectors, batch)
     outputs = layout.empty(batch, inputs)
     job = BackwardJob(count, faces, report, inputs, outputs)
-    job.run(count, threads, pool)
+    job.run(count, threads)
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")
     return layout.split(outputs, batch)

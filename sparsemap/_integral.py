@@ -15,7 +15,6 @@ from sparsemap._ext.export import ExportJob
 from sparsemap._ext.logic import CountOracle
 from sparsemap._ext.problem import Group
 from sparsemap._layout import Halves
-from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 MAX_NODES = 100_000
@@ -44,7 +43,7 @@ def make_integral(task: Task, settings: Sequence[Numbers], inputs: Halves, relax
 
     for item in fractional:
         export = ExportJob(problem, count, inputs)
-        export.run([item], 1, pool)
+        export.run([item], 1)
         where = item_name(item, batch)
         best = _branch(item, bounds[item], relax, where) if export.rows is None else _run_highs(export, size, where)
         if best is None:

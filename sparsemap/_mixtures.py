@@ -16,7 +16,6 @@ from sparsemap._arrays import Numbers, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
 from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
 from sparsemap._ext.solve import Column, Status
-from sparsemap._threads import pool
 from sparsemap.errors import ConvergenceError
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class Mixtures:
         count = math.prod(task.batch)
         self._faces, sizes = saved.faces, np.zeros((count, 3), np.int64)
         self._starts = saved.report.reshape(count, N_COLUMNS)[:, Column.FACE].astype(np.int64)
-        MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
+        MeasureJob(self._faces, self._starts, sizes).run(count, 1)
         missing = (sizes[:, 0] == 0) | (seed is not None)
         if missing.any():
             # Under ties the engines can choose different faces, so an item keeps to its engine.
@@ -56,7 +55,7 @@ class Mixtures:
             for peel, items in ((True, missing & peeled), (False, missing & ~peeled)):
                 if items.any():
                     self._solve_again(task, factor, seed, saved, np.flatnonzero(items), peel, threads)
-            MeasureJob(self._faces, self._starts, sizes).run(count, 1, pool)
+            MeasureJob(self._faces, self._starts, sizes).run(count, 1)
         # An item that is all padding has no face, and one structure: the empty one.
         counts = np.maximum(sizes[:, 0], 1)
         self._offsets, total = np.cumsum(counts) - counts, counts.sum()
@@ -69,7 +68,7 @@ class Mixtures:
         places = np.empty(self.layout.size, np.int32)
         places[factor._given.ravel()] = np.arange(self.layout.size)
         job = ReadJob(self._faces, self._starts, self._offsets, self.probabilities, self.choices, places, labels)
-        job.run(count, threads, pool)
+        job.run(count, threads)
 
     def weigh(self, changes: Sequence[Numbers | None], threads: int) -> Numbers:
         """How the probabilities change with the marginals of each array of scores."""
@@ -86,7 +85,7 @@ class Mixtures:
 
     def _multiply(self, marginals: Numbers, probabilities: Numbers, transposed: bool, threads: int) -> None:
         job = WeighJob(self._faces, self._starts, self._offsets, marginals, probabilities, transposed)
-        job.run(len(self._starts), threads, pool)
+        job.run(len(self._starts), threads)
 
     def _solve_again(
         self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: Numbers, peel: bool, threads: int
@@ -101,7 +100,7 @@ class Mixtures:
             restricter = RestrictJob(
                 self._faces, self._starts, scores, marginals.astype(scores.dtype, copy=False), kept
             )
-            restricter.run(items.tolist(), 1, pool)
+            restricter.run(items.tolist(), 1)
             scores = kept
         problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not peel)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)

@@ -16,7 +16,6 @@ from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
-from sparsemap._threads import pool
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
 
@@ -32,7 +31,7 @@ def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, 
     choices = np.empty(batch + (factor._given.shape if labels is None else labels.shape[:1]), np.int64)
     choices.fill(factor._no_choice)
     job = ArgmaxJob(problem, count, inputs, labels, choices)
-    job.run(count, threads, pool)
+    job.run(count, threads)
     return None if job.failed else [choices]
 
 
@@ -89,7 +88,7 @@ def _decode_k_best(
         raise ValueError(f"k={k} asks for more than {MAX_ENTRIES} entries over the batch")
     positions, found = np.full((*batch, k, width), -1, np.int64), np.ones(batch, np.int64)
     job = KBestJob(problem, count, inputs, positions, found)
-    job.run(count, threads, pool)
+    job.run(count, threads)
     if job.failed:
         return None
     structures, places = np.nonzero(((positions >= 0) & (positions < size)).reshape(count * k, width))

@@ -1,10 +1,9 @@
-"""How many threads solve a batch, and the pool that holds them."""
+"""How many threads solve a batch."""
 
 from __future__ import annotations
 
 import operator
 import os
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 _chosen: int | None = None
@@ -28,14 +27,3 @@ def thread_count(default: int | None = None) -> int:
 @cache
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def pool() -> ThreadPoolExecutor:
-    # Threads start only when they are needed, so the limit costs nothing.
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="sparsemap")
-
-
-if hasattr(os, "register_at_fork"):
-    # A forked child has none of the pool's threads, and would wait for them forever.
-    os.register_at_fork(after_in_child=pool.cache_clear)

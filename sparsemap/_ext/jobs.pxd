@@ -24,6 +24,7 @@ cdef class Worker:
 
     cdef int* homes_for(self, size_t size) except NULL nogil
     cdef double* save(self, size_t size) except NULL nogil
+    cdef int retire(self) except -1
 
 
 cdef class Job:
@@ -32,7 +33,6 @@ cdef class Job:
     cdef PyThread_type_lock lock
     cdef bint cancelled
     cdef bint shared  # helpers have been started, so tickets need the lock
-    cdef object pool
     cdef int n_helpers  # still to be started
     cdef list helpers
 
@@ -40,6 +40,6 @@ cdef class Job:
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil
     cdef int collect(self, Worker worker) except -1  # after the worker's last item
     cdef int start_helpers(self) except -1
-    cpdef work(self, double budget)
+    cdef int dismiss_helpers(self) except -1
     cdef Py_ssize_t draw_ticket(self) noexcept nogil
     cdef int drain(self, Worker worker) except -1 nogil

@@ -1,5 +1,4 @@
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Sequence
 
 class Job:
-    def run(self, items: int | Sequence[int], threads: int, pool: Callable[[], Executor]) -> None: ...
+    def run(self, items: int | Sequence[int], threads: int) -> None: ...

@@ -19,7 +19,6 @@ from sparsemap._ext.pooled import PooledJob
 from sparsemap._ext.rowwise import RowJob
 from sparsemap._ext.sparsemax_variants import TemperedJob, TopKJob
 from sparsemap._memory import empty
-from sparsemap._threads import pool
 from sparsemap.errors import InfeasibleError
 
 LOSSES = ("loss", "hinge")
@@ -111,7 +110,7 @@ def forward(
             job = LossJob(scores, mask, out, results[1], results[2], settings[0], first, second, *settings[1:])
         else:
             job = HingeJob(scores, mask, out, results[1], results[2], settings[0], first, second)
-    job.run_rows(threads, pool)
+    job.run_rows(threads)
     if kind in BOUNDED:
         _raise_for_bounds(results[1])
     return results
@@ -146,7 +145,7 @@ def backward(
         results += [_one_per_row(p)] if wanted[0] else []
         setting = settings[0] if kind in ("entmax", "tempered") else 2.0
         job = EntmaxBackwardJob(p, grad, out, kind == "tempered", setting, parameter, extra, *results[1:])
-    job.run_rows(threads, pool)
+    job.run_rows(threads)
     return results
 
 
@@ -156,12 +155,12 @@ def total_loss(
     """A loss of classes without smoothing, reduced: p as from `forward`, the sum or mean, and a row's weight in it."""
     out, losses = empty(scores.shape, scores.dtype), np.zeros(gold.shape)
     job = LossJob(_aligned(scores), mask, out, losses, None, alpha, None, _aligned(gold)[..., None], 0.0, ignored)
-    job.run_rows(threads, pool)
+    job.run_rows(threads)
     weight = 1 / max(job.n_counted, 1) if mean else 1.0
     return out, np.array(job.total() * weight, scores.dtype), weight
 
 
 def total_loss_gradient(scale: float, p: Numbers, gold: Numbers, threads: int) -> Numbers:
     out = empty(p.shape, p.dtype)
-    LossGradientJob(p, out, scale, None, _aligned(gold)[..., None], None, 0.0).run_rows(threads, pool)
+    LossGradientJob(p, out, scale, None, _aligned(gold)[..., None], None, 0.0).run_rows(threads)
     return out
