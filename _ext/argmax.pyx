@@ -29,14 +29,24 @@ cdef vectorised gather(Numbers source, const Scope* scope, double* scores) noexc
 
 
 cdef class OracleJob(Job):
-    def __init__(self, Problem problem not None, count, inputs):
+    def __init__(self, Problem problem not None, count, inputs, labels, choices, per_item=1):
         self.problem, self.scores, self.extra = problem, rows_of(inputs[0], count), rows_of(inputs[1], count)
+        self.labels, self.choices = rows_of(labels, 1), rows_of(choices, count * per_item)
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         return self.problem.length_of(item)
 
     cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
         return 1
+
+    cdef void write_choices(self, const Scope* scope, const int* vertex, Py_ssize_t row) noexcept nogil:
+        cdef long long* choices = <long long*>self.choices.at(row, 0)
+        cdef const int* labels = <int*>self.labels.data
+        cdef int i, cols = self.scores.length // self.choices.length
+        for i in vertex[:scope.shape.width]:
+            if i >= 0:
+                i = scope.literals[i]
+                choices[i if labels == NULL else i // cols] = 1 if labels == NULL else labels[i]
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Arena* arena = &worker.space.item
@@ -65,30 +75,14 @@ cdef class OracleJob(Job):
 
 
 cdef class ArgmaxJob(OracleJob):
-    """For each chosen score, writes labels[its position] to its row of `choices`. Other rows are left alone.
-
-    Without labels, each score is a row, and its label is 1, or its rank.
-    """
-
-    cdef View labels, choices
-
-    def __init__(self, problem, count, inputs, labels, choices):
-        OracleJob.__init__(self, problem, count, inputs)
-        self.labels, self.choices = rows_of(labels, 1), rows_of(choices, count)
-
     cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
         cdef Arena* arena = &worker.space.item
-        cdef long long* choices = <long long*>self.choices.at(item, 0)
-        cdef const int* labels = <int*>self.labels.data
         cdef int* vertex = ints(arena, scope.shape.width + scope.shape.extra_width)
-        cdef int i, cols = self.scores.length // self.choices.length
         cdef double* scratch = <double*>take(arena, scope.shape.scratch)
+        cdef int i
         if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, scratch):
             return 0
+        self.write_choices(scope, vertex, item)
         for i in range(scope.shape.cols if (<Oracle>scope.oracle).ranks else 0):
-            choices[scope.literals[i]] = <long long>scratch[i]
-        for i in vertex[:scope.shape.width]:
-            if i >= 0:
-                i = scope.literals[i]
-                choices[i if labels == NULL else i // cols] = 1 if labels == NULL else labels[i]
+            (<long long*>self.choices.at(item, 0))[scope.literals[i]] = <long long>scratch[i]
         return 1

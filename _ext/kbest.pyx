@@ -172,28 +172,29 @@ cdef int open_search(Search* search, const Scope* scope, const double* scores, W
 
 
 cdef class KBestJob(OracleJob):
-    """Writes the positions of each structure's scores and extra scores, best first, and how many were `found`.
+    """Writes each structure's choices, best first, and the positions of its scores and extra scores.
 
-    `positions` is (items, k, places) and comes in as -1. `found` comes in as 1, for the empty structure.
+    `positions` is (items, k, places). `missing` is (items, k), and is cleared for each structure that is found.
     """
 
-    cdef View positions, found
-    cdef Py_ssize_t k, width
+    cdef View positions, missing
+    cdef Py_ssize_t k
 
-    def __init__(self, problem, count, inputs, positions, found):
-        OracleJob.__init__(self, problem, count, inputs)
-        self.positions, self.found = rows_of(positions, count), rows_of(found, count)
-        self.k, self.width = positions.shape[positions.ndim - 2], positions.shape[positions.ndim - 1]
+    def __init__(self, problem, count, inputs, labels, choices, positions, missing):
+        self.k = missing.shape[missing.ndim - 1]
+        OracleJob.__init__(self, problem, count, inputs, labels, choices, self.k)
+        self.positions, self.missing = rows_of(positions, count * self.k), rows_of(missing, count)
 
     cdef void write(self, const Search* search, Py_ssize_t item, Py_ssize_t rank) noexcept nogil:
-        cdef long long* positions = <long long*>self.positions.at(item, 0) + rank * self.width
+        cdef long long* positions = <long long*>self.positions.at(item * self.k + rank, 0)
         cdef const Scope* scope = search.scope
         cdef int i, part
         for i in range(scope.shape.width + scope.shape.extra_width):
             part = search.vertex[i]
             if part >= 0:
                 positions[i] = scope.literals[part] if i < scope.shape.width else scope.extra_positions[part]
-        (<long long*>self.found.at(item, 0))[0] = rank + 1
+        self.write_choices(scope, search.vertex, item * self.k + rank)
+        self.missing.at(item, 0)[rank] = False
 
     cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
         cdef Search search

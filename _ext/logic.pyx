@@ -1,6 +1,7 @@
 """Constraints on how many variables are on, and logic gates."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.counting cimport choose
 from sparsemap._ext.oracle cimport Oracle
@@ -13,6 +14,24 @@ from sparsemap._ext.workspace cimport Arena, doubles
 cdef inline int bound(const Shape* shape, int which) noexcept nogil:
     """The lower (0) or upper (1) bound, cut down to what fits an int without changing its effect."""
     return <int>min(shape.settings[which], <double>(shape.cols + 1 - which))
+
+
+cdef void bound_count_regrets(
+    const double* scores, int n, int lower, const int* chosen, int width, double* regrets
+) noexcept nogil:
+    cdef int i, count = 0
+    cdef double substitute = -INFINITY
+    for i in range(n):
+        regrets[i] = -scores[i]
+    for i in chosen[:width]:
+        if i >= 0:
+            regrets[i], count = INFINITY, count + 1
+    for i in range(n):
+        substitute = max(substitute, -regrets[i])
+    substitute = max(substitute, 0.0) if count > lower else substitute
+    for i in chosen[:width]:
+        if i >= 0:
+            regrets[i] = scores[i] - substitute
 
 
 cdef class CountOracle(Oracle):
@@ -30,19 +49,7 @@ cdef class CountOracle(Oracle):
         self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
         double* regrets, Arena* arena,
     ) except -1 nogil:
-        cdef int i, count = 0
-        cdef double substitute = -INFINITY
-        for i in range(shape.cols):
-            regrets[i] = -scores[i]
-        for i in vertex[:shape.width]:
-            if i >= 0:
-                regrets[i], count = INFINITY, count + 1
-        for i in range(shape.cols):
-            substitute = max(substitute, -regrets[i])
-        substitute = max(substitute, 0.0) if count > bound(shape, 0) else substitute
-        for i in vertex[:shape.width]:
-            if i >= 0:
-                regrets[i] = scores[i] - substitute
+        bound_count_regrets(scores, shape.cols, bound(shape, 0), vertex, shape.width, regrets)
         return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
@@ -78,24 +85,42 @@ cdef class GateOracle(Oracle):
             return 0, n - 1
         return n if self.gate == AND_OUT else 0, n
 
+    cdef double best_with(self, const double* scores, int n, bint output, int* vertex, void* scratch) noexcept nogil:
+        """The best structure with this output, and its score."""
+        cdef int i, lower, upper
+        cdef double total = scores[n] if output else 0
+        lower, upper = self.inputs_on(n, output)
+        if lower > upper or not choose(scores, n, lower, upper, vertex, <double*>scratch):
+            return -INFINITY
+        for i in vertex[:upper]:
+            total += scores[i] if i >= 0 else 0
+        memset(vertex + upper, -1, (n - upper) * sizeof(int))
+        vertex[n] = n if output else -1
+        return total
+
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int i, output, lower, upper, n = shape.cols - 1
-        cdef int* chosen = <int*>(<double*>scratch + n)
-        cdef double total, best = -INFINITY
-        for output in range(2):
-            lower, upper = self.inputs_on(n, output)
-            if lower > upper or not choose(scores, n, lower, upper, chosen, <double*>scratch):
-                continue
-            total = scores[n] if output else 0
-            for i in chosen[:upper]:
-                total += scores[i] if i >= 0 else 0
-            if total > best:
-                best, vertex[n] = total, n if output else -1
-                for i in range(n):
-                    vertex[i] = chosen[i] if i < upper else -1
-        return best > -INFINITY
+        cdef int n = shape.cols - 1
+        cdef int* other = <int*>(<double*>scratch + n + 1)
+        cdef double off = self.best_with(scores, n, False, vertex, scratch)
+        cdef double on = self.best_with(scores, n, True, other, scratch)
+        if on > off:
+            memcpy(vertex, other, (n + 1) * sizeof(int))
+        (<double*>scratch)[0] = fabs(on - off)
+        return max(on, off) > -INFINITY
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        """A change either keeps the output, or loses at least what `best` found the other output to lose."""
+        cdef int i, n = shape.cols - 1
+        bound_count_regrets(scores, n, self.inputs_on(n, vertex[n] >= 0)[0], vertex, n, regrets)
+        regrets[n] = INFINITY
+        for i in range(n + 1):
+            regrets[i] = min(regrets[i], (<double*>scratch)[0])
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int i, n = scope.shape.cols - 1

@@ -1,11 +1,12 @@
 """Pairs of variables, one in each row, with an extra part that is on when both are."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport PADDING, add_free, add_row, literal_value, position_of_literal
 from sparsemap._ext.projector cimport Shape
 from sparsemap._ext.rows cimport append, close_row, reserve
+from sparsemap._ext.workspace cimport Arena
 
 cdef double[2] DIFFERENCE = [1, -1]
 
@@ -67,6 +68,17 @@ cdef class PairOracle(Oracle):
             else:
                 vertex[2 * i], vertex[2 * i + 1], vertex[shape.width + i] = better if scores[better] > 0 else -1, -1, -1
         return 1
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        cdef int part
+        cdef double other
+        for part in range(shape.width):
+            other = scores[part ^ 1]
+            regrets[part] = fabs(scores[part] + max(other + extra[part // 2], 0.0) - max(other, 0.0))
+        return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         return describe_pairs(program, scope, 2)

@@ -32,7 +32,7 @@ from sparsemap._ext.workspace cimport doubles, enlarged, spend, take
 cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
 cdef double ROUNDING = 1e-12
 cdef double SPENT = 1e-8  # mass that is left over from the solver's residual
-cdef double STEEPEST = 1e3
+cdef double STEEPEST = 1e3  # and more for many structures, where the active set's derivative is as steep
 cdef double MAX_ENTRIES = 1 << 28
 cdef int ATTEMPTS = 3
 
@@ -163,17 +163,18 @@ cdef int serves(Peeler* self, const Face* face, const double* direction) except 
     cdef double* unexplained = <double*>memcpy(part_vector(self), direction, self.size * sizeof(double))
     cdef double* changes = doubles(self.arena, self.count)
     cdef double* mixture = face.cells.hull.mixture
+    cdef double clipped = 0
     cdef Py_ssize_t i
     weigh_peeled(face, unexplained, changes)
     for i in range(self.size):
         if fabs(unexplained[i]) > 1e-8 or fabs(self.left[i]) > 10 * SPENT:
             return 0
     for i in range(self.count):
-        if fabs(changes[i]) > STEEPEST:
+        if fabs(changes[i]) > STEEPEST + 4 * self.count:
             return 0
         mixture[i] -= NUDGE * changes[i]
-        mixture[i] = mixture[i] if mixture[i] > 0.01 * ROUNDING else 0
-    return 1
+        clipped, mixture[i] = clipped - min(mixture[i], 0.0), mixture[i] if mixture[i] > 0.01 * ROUNDING else 0
+    return clipped <= 10 * SPENT
 
 
 cdef int peel(Program* program, Face* face, double tie, unsigned int seed) except -1 nogil:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, broadcasts_to, expand, flatten_batch
-from sparsemap._ext.encoding import encode_choices
+from sparsemap._arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
+from sparsemap._ext.encoding import encode_bits, encode_choices
 from sparsemap._model import Setting
 
 INVALID, CHOSEN = 2, 4  # see program.pxd
@@ -26,7 +26,7 @@ def compact_gold(gold: Array, slices: Shape, labels: Numbers, may_be_empty: bool
     """One label for each row of `labels`; with `may_be_empty`, -1 leaves a row off."""
 
     def encode(values: Numbers, batch: Shape) -> Numbers:
-        choices = _gold_rows(values, batch, (*slices, len(labels)), np.float64)
+        choices = _gold_rows(values, batch, (*slices, len(labels)))
         codes = np.empty((len(choices), choices.shape[1] * labels.shape[1]), np.int8)
         encode_choices(choices, labels, -1 if may_be_empty else np.nan, codes)
         return codes
@@ -39,7 +39,7 @@ def labelled_gold(gold: Array, slices: Shape, heads: Numbers, n_labels: int) -> 
     encode_heads = compact_gold(gold, slices, heads, False).encode
 
     def encode(values: Numbers, batch: Shape) -> Numbers:
-        labels = _gold_rows(values, batch, (*slices, len(heads), 2), np.float64)[:, 1::2, None, None]
+        labels = _gold_rows(values, batch, (*slices, len(heads), 2))[:, 1::2, None, None]
         chosen = labels == np.arange(n_labels)
         codes = encode_heads(values[..., 0], batch).reshape(*labels.shape[:2], heads.shape[1], 1)
         codes = np.where(chosen.any(-1, keepdims=True) & (codes != INVALID), codes & chosen, np.int8(INVALID))
@@ -52,19 +52,24 @@ def dense_gold(gold: Array, shape: Shape, real: bool) -> Gold:
     """With `real`, the numbers stand for themselves."""
 
     def encode(values: Numbers, batch: Shape) -> Numbers:
-        rows = _gold_rows(values, batch, shape, np.float64 if real else values.dtype)
+        rows = _gold_rows(values, batch, shape)
         return rows if real else as_codes(rows)
 
     return Gold(Setting(gold, len(shape)), None, encode)
 
 
 def as_codes(values: Numbers) -> Numbers:
-    return np.where(values == 0, np.int8(0), np.where(values == 1, np.int8(1), np.int8(INVALID)))
+    codes = np.empty(values.shape, np.int8)
+    encode_bits(np.ascontiguousarray(values, np.float64), codes)
+    return codes
 
 
-def _gold_rows(gold: Numbers, batch: Shape, shape: Shape, dtype: Any) -> Numbers:
+def _gold_rows(gold: Numbers, batch: Shape, shape: Shape) -> Numbers:
     if gold.dtype.kind not in "fiub":
         raise ValueError(f"gold must be numbers, not {gold.dtype}")
-    if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, batch + shape):
-        raise ValueError(f"gold must have shape {batch + shape}, not {gold.shape}")
-    return flatten_batch(expand(gold, batch + shape), batch, dtype)
+    whole = batch + shape
+    if gold.shape != whole:
+        if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, whole):
+            raise ValueError(f"gold must have shape {whole}, not {gold.shape}")
+        gold = np.broadcast_to(gold, whole)
+    return flatten_batch(gold, batch, np.float64)

@@ -52,7 +52,7 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
     if not isinstance(k, numbers.Integral) or k < 1:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
     (model, arrays), batch = factor._alone(), factor._batch
-    task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k))
+    task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k, model.layout.total))
     choices, positions, missing = _dispatch.run(task, arrays)
     # The scores are read from the caller's arrays, which makes them differentiable.
     model_array = next(filter(is_tensor, arrays), arrays[0])
@@ -79,26 +79,18 @@ def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution
 
 
 def _decode_k_best(
-    factor: Factor, k: int, problem: Problem, inputs: Halves, batch: Shape, threads: int
+    factor: Factor, k: int, total: int, problem: Problem, inputs: Halves, batch: Shape, threads: int
 ) -> list[Numbers] | None:
     """The choices, the positions of each structure's scores, and whether it is missing."""
-    count, labels, size = math.prod(batch), factor._labels, factor._given.size
-    width, n_rows = problem.widest(count), size if labels is None else len(labels)
-    if count * k * max(width, n_rows, 1) > MAX_ENTRIES:
+    count, labels = math.prod(batch), factor._labels
+    width, shape = problem.widest(count), factor._given.shape if labels is None else labels.shape[:1]
+    if count * k * max(width, math.prod(shape), 1) > MAX_ENTRIES:
         raise ValueError(f"k={k} asks for more than {MAX_ENTRIES} entries over the batch")
-    positions, found = np.full((*batch, k, width), -1, np.int64), np.ones(batch, np.int64)
-    job = KBestJob(problem, count, inputs, positions, found)
+    choices, positions = np.empty((*batch, k, *shape), np.int64), np.empty((*batch, k, width), np.int64)
+    missing = np.zeros((*batch, k), bool)
+    choices.fill(0 if labels is None else -1)
+    positions.fill(total)  # unused places read a zero that follows all scores
+    missing[..., 1:] = True  # an item that is all padding has the empty structure
+    job = KBestJob(problem, count, inputs, labels, choices, positions, missing)
     job.run(count, threads)
-    if job.failed:
-        return None
-    structures, places = np.nonzero(((positions >= 0) & (positions < size)).reshape(count * k, width))
-    parts = positions.reshape(count * k, width)[structures, places]
-    if labels is None:
-        choices = np.zeros((*batch, k, *factor._given.shape), np.int64)
-        choices.reshape(count * k, size)[structures, parts] = 1
-    else:
-        choices = np.full((*batch, k, n_rows), -1, np.int64)
-        choices.reshape(count * k, n_rows)[structures, parts // max(labels.shape[1], 1)] = labels.ravel()[parts]
-    # Unused places read a zero that follows all scores.
-    positions[positions < 0] = size + sum(math.prod(extra.shape) for extra in factor._extras)
-    return [choices, positions, np.arange(k) >= found[..., None]]
+    return None if job.failed else [choices, positions, missing]

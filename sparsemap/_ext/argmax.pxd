@@ -8,7 +8,12 @@ from sparsemap._ext.projector cimport Scope
 cdef class OracleJob(Job):
     cdef Problem problem
     cdef View scores, extra
+    cdef View labels, choices  # the second has a row for each structure
     cdef readonly bint failed  # some item has bad scores or no structure
 
     # `scores` are screened, with their fills softened. Returns 0 if there is no structure.
     cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil
+
+    # For each chosen score, write labels[its position] to its place in that row of `choices`, and leave the others.
+    # Without labels, each score has a place, and its label is 1.
+    cdef void write_choices(self, const Scope* scope, const int* vertex, Py_ssize_t row) noexcept nogil

@@ -4,4 +4,13 @@ from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
 
 class KBestJob(OracleJob):
-    def __init__(self, problem: Problem, count: int, inputs: Halves, positions: Numbers, found: Numbers) -> None: ...
+    def __init__(
+        self,
+        problem: Problem,
+        count: int,
+        inputs: Halves,
+        labels: Numbers | None,
+        choices: Numbers,
+        positions: Numbers,
+        missing: Numbers,
+    ) -> None: ...

@@ -1,4 +1,3 @@
-
 from sparsemap._ext.jobs import Job
 
 class RowJob(Job):

@@ -33,14 +33,13 @@ class Settings:
 
     def _per_factor(self, array: Numbers, batch: Shape, trailing: Shape, dtype: Any) -> Numbers:
         """A setting as (items, slices, trailing), with axes of length 1 where it is the same throughout."""
-        leading = batch + self._slices
-        check_shape(array, leading + trailing, "a setting such as lengths, mask or budget")
-        if array.ndim <= len(trailing):
-            leading, counts = (), (1, 1)
-        else:
-            counts = (math.prod(batch), math.prod(self._slices))
-        full = expand(array, leading + trailing)
-        return np.ascontiguousarray(full, dtype).reshape(*counts, math.prod(trailing))
+        shape, counts = batch + self._slices + trailing, (math.prod(batch), math.prod(self._slices))
+        if array.shape != shape:
+            check_shape(array, shape, "a setting such as lengths, mask or budget")
+            if array.ndim <= len(trailing):
+                shape, counts = trailing, (1, 1)
+            array = expand(array, shape)
+        return np.ascontiguousarray(array, dtype).reshape(*counts, math.prod(trailing))
 
     def _whole_numbers(self, array: Numbers, batch: Shape, name: str, most: float = math.inf) -> Numbers:
         if array.dtype.kind not in "fiub":
