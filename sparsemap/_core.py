@@ -40,10 +40,11 @@ class Options(NamedTuple):
 
 
 DEFAULTS, LINEAR = Options(), Options(temperature=0.0)
+_UNCHANGED = DEFAULTS[:5]
 
 
 def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
-    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin) == DEFAULTS[:5]:
+    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin) == _UNCHANGED:
         return DEFAULTS
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")

@@ -103,25 +103,24 @@ def _face_tensors(report: Numbers, faces: bytearray) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(report), torch.from_numpy(np.frombuffer(faces))
 
 
-def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | None]) -> list[Tensor]:
     try:
         arrays = list(map(to_numpy, vectors))
     except RuntimeError as error:
         raise RuntimeError(
             "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
         ) from error
-    products = _core.backward(layout, *face, arrays, torch_threads())
-    return tuple(_to_tensors(products, vectors))
+    return _to_tensors(_core.backward(layout, face[0], face[1], arrays, torch_threads()), vectors)
 
 
-def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> Tensors:
+def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> list[Any]:
     for vector in vectors:
         if vector is not None:
             if ctx.face and not (torch.is_grad_enabled() or _transforming() or forward_ad._current_level >= 0):
                 return _product(ctx.layout, ctx.face, vectors)
             face = _face_tensors(*ctx.face) if ctx.face else ctx.saved_tensors[-2:]
-            return Jacobian.apply(ctx.layout, *face, *vectors)  # type: ignore[no-any-return]
-    return tuple(vectors)
+            return list(Jacobian.apply(ctx.layout, *face, *vectors))
+    return list(vectors)
 
 
 def _save(ctx: Any, layout: Layout, face: tuple[Any, ...], tensors: Sequence[Tensor]) -> None:
@@ -145,16 +144,18 @@ class Solve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
         needed, shapes = ctx.needs_input_grad, ctx.layout.shapes
-        results: list[Tensor | None] = [None] * len(needed)
-        value_grad = grads[len(shapes)]
-        marginals = () if value_grad is None else ctx.saved_tensors
-        for i, grad in enumerate(_multiply(ctx, grads[: len(shapes)])):
-            if needed[i + 1] and value_grad is not None:
-                # The value is a maximum, so its gradient is the maximiser.
-                direct = value_grad.reshape(value_grad.shape + (1,) * len(shapes[i])) * marginals[i]
-                grad = direct if grad is None else grad + direct
-            results[i + 1] = grad if needed[i + 1] else None
-        return tuple(results)
+        count = len(shapes)
+        results, value_grad = _multiply(ctx, grads[:count]), grads[count]
+        if value_grad is not None:
+            # The value is a maximum, so its gradient is the maximiser.
+            for i, marginals in enumerate(ctx.saved_tensors[:count]):
+                if needed[i + 1]:
+                    direct = value_grad.reshape(value_grad.shape + (1,) * len(shapes[i])) * marginals
+                    results[i] = direct if results[i] is None else results[i] + direct
+        for i in range(count):
+            if not needed[i + 1]:
+                results[i] = None
+        return (None, *results, *[None] * (len(needed) - count - 1))
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
@@ -196,7 +197,7 @@ class TransformedSolve(Solve):
 class Jacobian(torch.autograd.Function):
     @staticmethod
     def forward(layout: Layout, report: Tensor, faces: Tensor, *vectors: Tensor | None) -> tuple[Tensor, ...]:
-        return _product(layout, (report.contiguous().numpy(), faces.numpy()), vectors)
+        return tuple(_product(layout, (report.contiguous().numpy(), faces.numpy()), vectors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
@@ -211,7 +212,7 @@ class Jacobian(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
-        return _multiply(ctx, tangents[3:])
+        return tuple(_multiply(ctx, tangents[3:]))
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int, ...]]:

@@ -20,7 +20,7 @@ from sparsemap._arrays import (
     library,
     positions_of,
 )
-from sparsemap._core import Options, Task, checked_options
+from sparsemap._core import LINEAR, Options, Task, checked_options
 from sparsemap._gold import Gold, dense_gold
 from sparsemap._layout import MAX_SCORES
 from sparsemap._model import Model, Setting
@@ -56,13 +56,13 @@ class FactorGraph:
         scores = as_scores(scores, "scores")
         if scores.ndim < self.batch_dims:
             raise ValueError(f"scores of shape {tuple(scores.shape)} lack the graph's {self.batch_dims} batch axes")
-        variables = self.variable(tuple(scores.shape[self.batch_dims :]))
-        self.update(variables, scores, mask)
+        variables = self.variable(tuple(scores.shape[self.batch_dims :]), mask)
+        self._scores[-1] = scores
         return variables
 
     def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
         """New variables with scores of zero. The shape leaves out the batch axes."""
-        shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        shape = tuple(shape) if isinstance(shape, tuple | Sequence) else (shape,)
         end = self._size + math.prod(shape)
         if min(shape, default=0) < 0 or end > MAX_SCORES:
             raise ValueError(f"cannot add variables of shape {shape}; a graph holds at most {MAX_SCORES}")
@@ -128,10 +128,9 @@ class FactorGraph:
         is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
         The keywords of lp-sparsemap's method are accepted, and have no effect.
         """
-        unknown = set(ignored) - MAP_KEYWORDS
-        if unknown:
+        if ignored and (unknown := set(ignored) - MAP_KEYWORDS):
             raise TypeError(f"solve_map() got an unexpected keyword argument {min(unknown)!r}")
-        return self._solve(Options(temperature=0.0, integral=exact))
+        return self._solve(LINEAR._replace(integral=True) if exact else LINEAR)
 
     def loss(
         self,
@@ -183,6 +182,8 @@ class FactorGraph:
         if not self.batch_dims:
             return ()
         shapes = {tuple(scores.shape[: self.batch_dims]) for scores in self._scores if scores is not None}
+        if len(shapes) == 1:
+            return shapes.pop()
         try:
             return np.broadcast_shapes((1,) * self.batch_dims, *shapes)
         except ValueError:
@@ -191,12 +192,13 @@ class FactorGraph:
     def _inputs(self) -> tuple[Shape, list[Array | None]]:
         if not self._variables:
             raise ValueError("the graph has no variables")
-        extras = [extra for factor in self._factors for extra in factor._extras]
-        batch, arrays = self._batch, [*self._scores, *(extra.array for extra in extras)]
-        for extra in extras:
-            if extra.array is not None:
-                check_shape(extra.array, batch + extra.shape, extra.name)
-        if all(scores is None for scores in self._scores):
+        batch, arrays = self._batch, self._scores.copy()
+        for factor in self._factors:
+            for extra in factor._extras:
+                arrays.append(extra.array)
+                if extra.array is not None:
+                    check_shape(extra.array, batch + extra.shape, extra.name)
+        if arrays[0] is None and all(scores is None for scores in self._scores):
             like: Array = next((array for array in arrays if array is not None), np.zeros(()))
             arrays[0] = like.new_zeros(()) if is_tensor(like) else np.zeros((), like.dtype)
         return batch, arrays
@@ -204,8 +206,8 @@ class FactorGraph:
     def _model(self) -> Model:
         factors = list(self._factors)
         alone = len(factors) == 1 and factors[0]._spans(self._size)
-        masked = any(mask is not None for mask in self._masks) or any(len(factor._ignored) for factor in factors)
-        return Model(factors, tuple([u.shape for u in self._variables]), self._masks * masked, alone)
+        masked = any(self._masks) or any(len(factor._ignored) for factor in factors)
+        return Model(factors, tuple([u._literals.shape for u in self._variables]), self._masks * masked, alone)
 
     def _solve(self, options: Options) -> Solution:
         self._values = ()

@@ -154,26 +154,25 @@ class Factor(Settings):
     def _attach(self, scope: Any, rank: int) -> Shape:
         """Take the scores or variables, whose last `rank` axes are one structure. Returns the shape of those."""
         self._settings = {}
-        if isinstance(scope, Variables):
-            self._graph, self._batch, shape = scope._graph, scope._graph._batch, scope.shape
-            if self._valued and (scope._literals < 0).any():
-                raise ValueError(
-                    f"{type(self).__name__} takes no negated variables, since it is not limited to 0 and 1"
-                )
-        else:
-            self._scores = as_scores(scope, "scores")
-            shape = tuple(self._scores.shape)
+        in_graph = isinstance(scope, Variables)
+        if not in_graph:
+            scope = self._scores = as_scores(scope, "scores")
+        shape = tuple(scope.shape)
         if len(shape) < rank:
             raise ValueError(f"{type(self).__name__} needs scores with at least {rank} axes, not of shape {shape}")
-        leading, item = shape[:-rank], shape[-rank:]
-        if isinstance(scope, Variables):
-            self._slices, self._given = leading, scope._literals
-            self._literals = np.ascontiguousarray(self._given).reshape(
-                math.prod(leading), math.prod(item[:-1]), item[-1]
-            )
+        item = shape[-rank:]
+        if in_graph:
+            self._join_graph(scope, shape[:-rank], item)
         else:
-            self._batch, (self._given, self._literals) = leading, _positions(item)
+            self._batch = shape[:-rank]
+            self._given, self._literals = _positions(item)
         return item
+
+    def _join_graph(self, scope: Variables, slices: Shape, item: Shape) -> None:
+        if self._valued and (scope._literals < 0).any():
+            raise ValueError(f"{type(self).__name__} takes no negated variables, since it is not limited to 0 and 1")
+        self._graph, self._batch, self._slices, self._given = scope._graph, scope._graph._batch, slices, scope._literals
+        self._literals = np.ascontiguousarray(self._given).reshape(math.prod(slices), math.prod(item[:-1]), item[-1])
 
     def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
         if array is not None:
@@ -227,7 +226,7 @@ def given_once(name: str, value: Any, alias: Any) -> Any:
 def cached_if_small(make: Callable[..., Result]) -> Callable[..., Result]:
     """For tables that depend only on an item's shape, which is the first argument. They must never be changed."""
     cached = lru_cache(maxsize=128)(make)
-    return lambda shape, *more: (cached if math.prod(shape) <= 2**14 else make)(shape, *more)
+    return lambda *key: (cached if math.prod(key[0]) <= 2**14 else make)(*key)
 
 
 @cached_if_small

@@ -13,14 +13,18 @@ from sparsemap.factors.base import Factor
 class GridFactor(Factor):
     def _set_sides(self, shape: Shape, lengths: Any, mask: Any) -> None:
         for name, pair in (("lengths", lengths), ("mask", mask)):
+            if pair is None:
+                continue
             per_item = isinstance(pair, list) and bool(self._batch) and all(map(np.isscalar, pair))
-            if pair is not None and (per_item or not (isinstance(pair, tuple | list) and len(pair) == 2)):
+            if per_item or not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise ValueError(
                     f"{type(self).__name__}'s {name} must be a tuple of two: one for the rows and one for the columns"
                 )
-            for side, value, size in zip(("row", "column"), pair or (), shape, strict=False):
+            for side, value, size in zip(("row", "column"), pair, shape, strict=True):
                 self._set(f"{side} {name}", value, (size,) if name == "mask" else ())
 
     def _real_sides(self, batch: Shape, settings: dict[str, Numbers]) -> tuple[Numbers | None, Numbers | None]:
+        if not settings:
+            return None, None
         _, n, m = self._literals.shape
         return self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")

@@ -49,8 +49,7 @@ class Highlights(Factor):
         self._literals = self._literals.reshape(len(self._literals), n, 1)
         self._add_extra("transitions", transitions, (max(n - 1, 0),))
         self._set("budget", n if budget is None else budget)
-        self._set("lengths", lengths)
-        self._set("mask", mask, (n,))
+        self._set_padding(lengths, mask, n)
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         n, budget = self._literals.shape[1], self._whole_numbers(settings["budget"], batch, "budget")

@@ -56,8 +56,7 @@ class Pair(Factor):
                 raise ValueError(f"left and right differ in shape: {tuple(sides[0].shape)} and {tuple(sides[1].shape)}")
             shape = self._attach(xp.stack([xp.atleast_1d(side) for side in sides], -1), 2)[:1]
         self._add_extra("weights", weights, shape)
-        self._set("lengths", lengths)
-        self._set("mask", mask, self._literals.shape[1:2])
+        self._set_padding(lengths, mask, self._literals.shape[1])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings)

@@ -61,8 +61,7 @@ class Sequence(Factor):
         self._add_extra(
             "transitions", transitions, (k, k) if transitions.ndim < 3 else (1 if self._shared else steps, k, k)
         )
-        self._set("lengths", lengths)
-        self._set("mask", mask, (n,))
+        self._set_padding(lengths, mask, n)
 
     @property
     def _labels(self) -> Numbers:  # type: ignore[override]

@@ -31,6 +31,12 @@ class Settings:
         check_shape(array, batch + self._slices + trailing, name)
         self._settings[name] = Setting(array, len(self._slices) + len(trailing))
 
+    def _set_padding(self, lengths: Any, mask: Any, n: int) -> None:
+        if lengths is not None:
+            self._set("lengths", lengths)
+        if mask is not None:
+            self._set("mask", mask, (n,))
+
     def _per_factor(self, array: Numbers, batch: Shape, trailing: Shape, dtype: Any) -> Numbers:
         """A setting as (items, slices, trailing), with axes of length 1 where it is the same throughout."""
         shape, counts = batch + self._slices + trailing, (math.prod(batch), math.prod(self._slices))

@@ -41,8 +41,7 @@ class SpanTree(Factor):
         self._literals = np.ascontiguousarray(square[:, None, first, last])
         if self._graph is not None:
             self._ignore(square[:, last[last > first], first[last > first]])
-        self._set("lengths", lengths)
-        self._set("mask", mask, (n,))
+        self._set_padding(lengths, mask, n)
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         words = self._real(batch, self._given.shape[-1], settings)

@@ -88,8 +88,7 @@ class DepTree(Factor):
             self._literals = np.ascontiguousarray(square).reshape(len(given), n, n * n_labels)
             if cols != n:
                 self._ignore(given[:, words, words + 1])
-        self._set("lengths", lengths)
-        self._set("mask", mask, (n,))
+        self._set_padding(lengths, mask, n)
 
     def to_networkx(
         self, words: Any = None, relations: Any = None, *, item: int | tuple[int, ...] | None = None
