@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.face cimport FREE, GROUP, HULL, Cell, apply_cells, face_vector, largest_hull, to_coordinates
-from sparsemap._ext.rows cimport Entry, Rows, add_row_to, row_dot
+from sparsemap._ext.rows cimport Entry, Rows, add_entries, add_row_to, row_dot
 from sparsemap._ext.vectors cimport dot, fill, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
@@ -21,12 +21,20 @@ cdef struct Envelope:
     int* first
     double* norms
     int* cell_of  # for each variable
+    int* uses  # entries in each group, under its first variable; NULL if the rows are few
     double** lines  # entry (i, j) is lines[i][j]
     double size
     double cost
 
 
-# An earlier row's entry in the same variable, group or hull.
+# The rows that reach a group so far, each with the sum of its entries there.
+cdef struct Visits:
+    Entry* start
+    Entry* end
+    double inverse_total  # of the group's softness
+
+
+# An earlier row's entry in the same variable or hull.
 cdef struct Link:
     Link* next
     int row
@@ -60,7 +68,7 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
     cdef double norm
     envelope.rows, envelope.first = ints(arena, face.rows.count), ints(arena, face.rows.count)
     envelope.norms, envelope.cell_of = doubles(arena, face.rows.count), ints(arena, face.size)
-    envelope.size = envelope.cost = 0
+    envelope.size, envelope.cost, envelope.uses = 0, 0, NULL if few else uses
     for c in range(face.n_cells):
         for v in range(face.cells[c].start, face.cells[c].end):
             envelope.cell_of[v], earliest[v] = c, face.rows.count
@@ -88,6 +96,21 @@ cdef int measure(const System* system, Arena* arena, Envelope* envelope) except 
     return 0
 
 
+cdef Visits* open_visits(const Face* face, const Envelope* envelope, Arena* arena) except NULL nogil:
+    cdef Visits* visits = <Visits*>take(arena, face.n_cells * sizeof(Visits))
+    cdef size_t most = <size_t>envelope.count * face.n_cells if envelope.uses == NULL else face.rows.size
+    cdef Entry* room = <Entry*>take(arena, (most + face.n_cells) * sizeof(Entry))
+    cdef int c, v
+    cdef double total
+    for c in range(face.n_cells):
+        total = 0
+        for v in range(face.cells[c].start, face.cells[c].end):
+            total += face.softness[v]
+        room.index, visits[c] = -1, Visits(room + 1, room + 1, 1 / total)
+        room += 1 + (envelope.count if envelope.uses == NULL else envelope.uses[face.cells[c].start])
+    return visits
+
+
 cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except -1 nogil:
     cdef Arena* arena = &space.temp
     cdef double* line = doubles(arena, <size_t>envelope.size)
@@ -101,13 +124,9 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
     cdef Link* link
     cdef Link* own
     cdef int i, c, v, row, n_touched
-    cdef double* inverse_totals = doubles(arena, face.n_cells)
-    cdef double value, total, diagonal
-    for c in range(face.n_cells):
-        total = 0
-        for v in range(face.cells[c].start, face.cells[c].end):
-            total += face.softness[v]
-        inverse_totals[c] = 1 / total
+    cdef Visits* visits = open_visits(face, envelope, arena)
+    cdef Visits* group
+    cdef double value, diagonal
     memset(line, 0, <size_t>envelope.size * sizeof(double))
     memset(by_variable, 0, (face.size + face.n_cells) * sizeof(Link*))
     envelope.lines = <double**>take(arena, envelope.count * sizeof(double*))
@@ -120,14 +139,19 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
         for entry in face.rows.entries[face.rows.starts[row]:face.rows.starts[row + 1]]:
             v, c = entry.index, envelope.cell_of[entry.index]
             value = entry.coefficient * face.softness[v]
-            if face.cells[c].kind != FREE:
+            if face.cells[c].kind == GROUP:
+                group = visits + c
+                if (group.end - 1).index != i:
+                    group.end[0], group.end, touched[n_touched] = Entry(i, value), group.end + 1, c
+                    n_touched += 1
+                else:
+                    (group.end - 1).coefficient += value
+            elif face.cells[c].kind == HULL:
                 if by_cell[c] == NULL or by_cell[c].row != i:
                     fresh[0] = Link(by_cell[c], i, 0, NULL)
                     by_cell[c], touched[n_touched] = fresh, c
                     fresh += 1
                     n_touched += 1
-                by_cell[c].value += value
-            if face.cells[c].kind == HULL:
                 dense[v] += entry.coefficient
                 continue
             diagonal += value * entry.coefficient
@@ -141,13 +165,11 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
         line[i] = 2 * line[i] + diagonal  # so far it holds the products of a row's repeated variables
         for c in touched[:n_touched]:
             cell = face.cells + c
-            own = link = by_cell[c]
             if cell.kind == GROUP:
-                value = own.value * inverse_totals[c]
-                while link != NULL:
-                    line[link.row] -= value * link.value
-                    link = link.next
+                group = visits + c
+                add_entries(group.start, group.end, -(group.end - 1).coefficient * group.inverse_total, line)
                 continue
+            own = link = by_cell[c]
             own.coordinates = doubles(arena, cell.hull.factor.size)
             to_coordinates(&cell.hull, dense, own.coordinates)
             fill(dense + cell.start, cell.end - cell.start, 0)
@@ -262,7 +284,7 @@ cdef int solve_normal(const System* system, Workspace* space, double* y) except 
         solved = solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
         space.temp = mark
         return solved
-    if envelope.cost > 20 * step_cost:
+    if envelope.cost > 8 * step_cost:
         # Iterate for as long as factoring would take, which is within twice the better choice.
         right = <double*>memcpy(take(&space.temp, size), y, size)
         solved = solve_iteratively(system, space, &envelope, y, envelope.cost / step_cost, step_cost)

@@ -68,9 +68,7 @@ cdef inline double row_dot(const Rows* rows, int row, const double* x) noexcept 
     return even + odd + (entry.coefficient * x[entry.index] if entry == last else 0)
 
 
-cdef inline void add_row_to(const Rows* rows, int row, double scale, double* x) noexcept nogil:
-    cdef const Entry* entry = rows.entries + rows.starts[row]
-    cdef const Entry* end = rows.entries + rows.starts[row + 1]
+cdef inline void add_entries(const Entry* entry, const Entry* end, double scale, double* x) noexcept nogil:
     cdef Py_ssize_t a, b, c, d
     while entry + 4 <= end:  # as in add_at
         a, b, c, d = entry[0].index, entry[1].index, entry[2].index, entry[3].index
@@ -82,3 +80,7 @@ cdef inline void add_row_to(const Rows* rows, int row, double scale, double* x) 
     while entry < end:
         x[entry.index] += scale * entry.coefficient
         entry += 1
+
+
+cdef inline void add_row_to(const Rows* rows, int row, double scale, double* x) noexcept nogil:
+    add_entries(rows.entries + rows.starts[row], rows.entries + rows.starts[row + 1], scale, x)
