@@ -4,13 +4,14 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.bursts cimport LONG_RUN, admit_burst
-from sparsemap._ext.face cimport HULL, Face, Hull, add_variable, close_cell
+from sparsemap._ext.face cimport Face
+from sparsemap._ext.hull cimport add_hull
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
 from sparsemap._ext.spanning cimport span
 from sparsemap._ext.steadying cimport find_steady_candidate
 from sparsemap._ext.triangle cimport SEVERAL, solve_lower, solve_upper
-from sparsemap._ext.valued cimport add_values_to_face, check_maximal, mix_extra_values, mix_values
+from sparsemap._ext.valued cimport check_maximal, mix_extra_values, mix_values
 from sparsemap._ext.vectors cimport add_at, dot, fill, noise, vectorised
 from sparsemap._ext.vertices cimport (
     MAX_VERTICES,
@@ -26,7 +27,7 @@ from sparsemap._ext.vertices cimport (
     score_vertex,
     size_of,
 )
-from sparsemap._ext.workspace cimport Arena, doubles, ints, take
+from sparsemap._ext.workspace cimport doubles, take
 
 cdef double ROUNDING = 1e-8  # a gap under this that no step can close is rounding error
 cdef int PATIENCE = 20  # steps that may fail to
@@ -218,44 +219,6 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
         base.iterations += max(admitted, 1)
     memcpy(marginals, self.scratch.marginals, size_of(self) * sizeof(double))
     return status
-
-
-cdef inline void renumber(
-    Face* face, const int* parts, int n, const double* weights, const int* positions, int* slots, int* out
-) noexcept nogil:
-    cdef int k, part
-    for k in range(n):
-        part = parts[k]
-        if part >= 0 and slots[part] < 0:
-            slots[part] = add_variable(face, 1 if weights == NULL else weights[part], positions[part])
-        out[k] = slots[part] if part >= 0 else -1
-
-
-cdef int add_hull(ActiveSet* self, Face* face, const int* positions, int* slots, bint with_extra) except -1 nogil:
-    """The renumbered vertices are taken from the temporary arena, and last as long as the caller keeps it."""
-    cdef const Scope* scope = self.base.scope
-    cdef Arena* arena = &self.base.space.temp
-    cdef int first = face.size, extra_width = scope.shape.extra_width if with_extra else 0
-    cdef size_t j, count = self.hull.factor.size
-    cdef Hull hull = self.hull
-    cdef int* vertex
-    cdef int* extra_slots = NULL
-    memset(slots, -1, size_of(self) * sizeof(int))
-    if count == 1 and not self.base.listing:
-        return 0
-    hull.width += extra_width
-    hull.vertices = ints(arena, count * hull.width)
-    if extra_width:
-        extra_slots = <int*>memset(ints(arena, scope.extra_size), -1, scope.extra_size * sizeof(int))
-    for j in range(count):
-        vertex = hull.vertices + j * hull.width
-        renumber(face, parts_of(self, j), self.hull.width, self.base.weights, positions, slots, vertex)
-        vertex += self.hull.width
-        renumber(face, extras_of(self, j), extra_width, NULL, scope.extra_positions, extra_slots, vertex)
-    if hull.length:
-        add_values_to_face(self, face, &hull, positions, slots, with_extra)
-    close_cell(face, HULL, first).hull = hull
-    return 0
 
 
 cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:

@@ -1,11 +1,9 @@
 """Changes the temperature of a program in the middle of a solve."""
 
-from libc.math cimport INFINITY, fabs
-
 from sparsemap._ext.program cimport Block, Constraint
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.rows cimport add_row_to
-from sparsemap._ext.vectors cimport clip
+from sparsemap._ext.vectors cimport clip, largest_size
 from sparsemap._ext.workspace cimport doubles
 
 
@@ -41,13 +39,6 @@ cdef void set_temperature(Annealing* annealing, Program* program, double tempera
         add_row_to(&program.rows, i, -program.constraints[i].multiplier, program.scores)
 
 
-cdef double largest_finite(const double* x, int n) noexcept nogil:
-    cdef double value, top = 0
-    for value in x[:n]:
-        top = max(top, fabs(value) if value > -INFINITY else 0)
-    return top
-
-
 cdef int heat(Annealing* annealing, Program* program) except -1 nogil:
     cdef const Block* block
     cdef const Scope* scope
@@ -62,9 +53,9 @@ cdef int heat(Annealing* annealing, Program* program) except -1 nogil:
                 annealing.scores[i] = program.scores[i] - (block.origin if block.lower < block.upper else 0)
         for i in range(program.rows.count):
             add_row_to(&program.rows, i, program.constraints[i].multiplier, annealing.scores)
-    top = largest_finite(annealing.scores, program.size) / annealing.temperature
+    top = largest_size(annealing.scores, program.size) / annealing.temperature
     for scope in program.scopes[:program.n_scopes]:
-        top = max(top, largest_finite(scope.extra, scope.extra_size))
+        top = max(top, largest_size(scope.extra, scope.extra_size))
     if top < 32:
         return 0
     set_temperature(annealing, program, 16 * annealing.temperature)

@@ -9,17 +9,15 @@ from sparsemap._ext.program cimport CHOSEN, INVALID, PADDING, Constraint, gold_a
 from sparsemap._ext.projector cimport SOLVED
 from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.valued cimport mix_extra_values
-from sparsemap._ext.vectors cimport fill
+from sparsemap._ext.vectors cimport fill, largest_size
 from sparsemap._ext.vertices cimport ActiveSet
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 
 cdef void scale_extra(const Scope* scope, double size, double forbidden, double* extra) noexcept nogil:
     """Scale the extra scores to that size. Forbidden ones become `forbidden` times it."""
-    cdef double score, top = 1e-300
+    cdef double top = max(largest_size(scope.extra, scope.extra_size), 1e-300)
     cdef int i
-    for score in scope.extra[:scope.extra_size]:
-        top = max(top, fabs(score) if score > -INFINITY else 0)
     for i in range(scope.extra_size):
         extra[i] = size * (scope.extra[i] / top if scope.extra[i] > -INFINITY else forbidden)
 

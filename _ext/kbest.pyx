@@ -5,7 +5,7 @@ and lack this one. If it has unused places, further classes keep them all and ad
 under an upper bound from `Oracle.bound_regrets`, and most never reach the top, so they cost no oracle call.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
@@ -14,7 +14,7 @@ from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.jobs cimport Worker
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport Scope
-from sparsemap._ext.vectors cimport fill
+from sparsemap._ext.vectors cimport fill, largest_size
 from sparsemap._ext.workspace cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 
 
@@ -150,13 +150,6 @@ cdef int partition(Search* search, Class source, double score) except -1 nogil:
     if count > n_own:
         offer(search, node, n_own)
     return 0
-
-
-cdef double largest_size(const double* scores, Py_ssize_t n) noexcept nogil:
-    cdef double score, size = 0
-    for score in scores[:n]:
-        size = max(size, fabs(score) if score > -INFINITY else 0)
-    return size
 
 
 cdef int open_search(Search* search, const Scope* scope, const double* scores, Workspace* space) except -1 nogil:

@@ -3,8 +3,9 @@
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.envelope cimport System
 from sparsemap._ext.face cimport face_vector, largest_hull
-from sparsemap._ext.normal cimport System, multiply_normal, solve_normal
+from sparsemap._ext.normal cimport multiply_normal, solve_normal
 from sparsemap._ext.program cimport Constraint
 from sparsemap._ext.vectors cimport clip, fill
 from sparsemap._ext.workspace cimport Arena, doubles, take

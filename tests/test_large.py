@@ -91,6 +91,14 @@ def test_long_projective_tree(rng, single_root, scale):
     assert_no_gap(scores, solution, partial(best_projective_score, single_root=single_root))
 
 
+@pytest.mark.parametrize("single_root", [False, True])
+@pytest.mark.parametrize("kind", ["tied", "huge and tied", "local", "mostly forbidden"])
+def test_pruned_chart_on_awkward_scores(rng, single_root, kind):
+    scores = KINDS[kind](rng.normal(size=(57, 57)))
+    solution = sm.DepTree(scores, projective=True, single_root=single_root).solve()
+    assert_no_gap(scores, solution, partial(best_projective_score, single_root=single_root))
+
+
 @pytest.mark.parametrize("projective", [False, True])
 def test_small_scores_on_forty_words(rng, projective):
     scores = 0.1 * rng.normal(size=(40, 40))

@@ -53,6 +53,15 @@ def test_the_first_bad_item_is_reported(rng):
         sm.DepTree(scores).solve()
 
 
+def test_an_error_on_any_thread_reaches_the_caller():
+    """Each item's mixture would have 2^28 parts or more."""
+    sm.set_num_threads(2)
+    solution = sm.BitVector(np.full((6, 17_000), 0.5)).solve()
+    with pytest.raises(MemoryError, match="parts in all"):
+        solution.distribution()
+    assert_array_equal(both_passes(2), both_passes(1))
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_an_interrupt_stops_a_solve_that_would_take_hours(rng, threads):
     sm.set_num_threads(threads)

@@ -1,15 +1,8 @@
 # The linear system (A J A' + damping) y = right over a face's rows, for Newton steps and for backward.
 
+from sparsemap._ext.envelope cimport System
 from sparsemap._ext.face cimport Face
 from sparsemap._ext.workspace cimport Workspace
-
-
-cdef struct System:
-    const Face* face
-    const char* frozen  # rows left out, whose y is zero; may be NULL
-    double* damping  # one for each row; the solver raises it where the matrix is singular
-    double singular_damping  # what a dependent row gets; INFINITY drops the row
-    double accuracy  # of the residual, where the solver is iterative
 
 
 # Overwrites `y`, the right side, with the solution. Returns 0 if the accuracy was not reached.

@@ -1,6 +1,6 @@
 # Inline loops over dense vectors. They use AVX2 when inlined into a function that returns `vectorised`.
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 ctypedef unsigned long long Bits
 
@@ -80,6 +80,14 @@ cdef inline double largest(const double* x, Py_ssize_t n) noexcept nogil:
         lanes = larger(lanes, load(x + i))
         i += 4
     return lane_max(lanes)
+
+
+cdef inline double largest_size(const double* x, Py_ssize_t n) noexcept nogil:
+    """Of the numbers that are not -inf."""
+    cdef double value, size = 0
+    for value in x[:n]:
+        size = max(size, fabs(value) if value > -INFINITY else 0)
+    return size
 
 
 cdef inline double best_other(const double* x, Py_ssize_t n, Py_ssize_t skipped) noexcept nogil:
