@@ -98,6 +98,13 @@ def clarabel_time(clarabel: Any, problems: list[Any], rounds: int = 100) -> Time
     return best_of_rounds(lambda: [time_item(problem) for problem in problems], rounds)
 
 
+@needs("ot")
+def pot_time(ot: Any, scores: np.ndarray, budget: float) -> Timed:
+    """Smoothed transport, which is a square matching. This tolerance leaves errors of 1e-9 to 1e-5."""
+    ones = np.ones(len(scores))
+    return fastest(lambda: ot.smooth.smooth_ot_dual(ones, ones, -scores, 1.0, stopThr=1e-12, numItermax=5000), budget)
+
+
 @needs("ufal.chu_liu_edmonds")
 def ufal_heads(ufal: Any, batch: Batch, budget: float = 1.0) -> Timed:
     matrices = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,18 +20,28 @@ import sparsemap as sm
 BUDGET = 0.02  # seconds for each measurement, which is at least one call
 N_TAGS, N_LABELS = 17, 10
 
-Peer = Callable[..., Timed | None]  # takes the batch of scores, and any extra scores
+SOLVING = ("solve", "backward", "loss")  # a peer without gradients stands beside all three with its solve alone
+DECODING = ("argmax", "solve_map")
+
+Timer = Callable[..., Timed | None]  # takes the batch of scores, and any extra scores
+
+
+class Peer(NamedTuple):
+    name: str
+    operations: tuple[str, ...]
+    time: Timer
+    takes_tensors: bool = False
 
 
 class Subject(NamedTuple):
     name: str
     build: Callable[..., sm.Factor]
     shapes: tuple[tuple[int, ...], ...]  # of one small item, a usual one, and one with ten times its scores
-    peers: dict[str, tuple[str, Peer]] = {}  # noqa: RUF012
+    peers: Sequence[Peer] = ()
     extra: tuple[int, ...] | None = None
 
 
-def each_item(time_item: Callable[..., Timed | None], most: int = 4) -> Peer:
+def each_item(time_item: Timer, most: int = 4) -> Timer:
     """For peers without batches: the mean of the first few items stands for all."""
 
     def peer(scores: np.ndarray, *extra: np.ndarray) -> Timed | None:
@@ -41,7 +51,7 @@ def each_item(time_item: Callable[..., Timed | None], most: int = 4) -> Peer:
     return peer
 
 
-def looped(function: Callable[[np.ndarray], Any]) -> Peer:
+def looped(function: Callable[[np.ndarray], Any]) -> Timer:
     return lambda scores: fastest(lambda: [function(item) for item in scores], BUDGET)
 
 
@@ -49,21 +59,21 @@ def as_batch(scores: np.ndarray, transitions: Any = None) -> Batch:
     return Batch("", scores, *(np.full(len(scores), size) for size in scores.shape[1:]), transitions)
 
 
-def lpsmap(projective: bool = False) -> tuple[str, Peer]:
+def lpsmap(projective: bool = False) -> Peer:
     def time_item(scores: np.ndarray, *extra: np.ndarray) -> Timed | None:
         # It needs minutes for large flat or tied scores.
         if scores.size > 1000 and np.median(np.abs(scores)) < 0.1:
             return None
         return peers.lpsmap_factor(as_batch(scores[None], *extra), projective, BUDGET)
 
-    return "lp-sparsemap", each_item(time_item, 2)
+    return Peer("lp-sparsemap", (*SOLVING, "distribution"), each_item(time_item, 2))
 
 
-def clarabel(program: Callable[[np.ndarray], programs.Program]) -> tuple[str, Peer]:
-    return "Clarabel", each_item(lambda scores: peers.clarabel_time([program(scores)], 1))
+def clarabel(program: Callable[[np.ndarray], programs.Program]) -> Peer:
+    return Peer("Clarabel", SOLVING, each_item(lambda scores: peers.clarabel_time([program(scores)], 1)))
 
 
-def torch_struct(distribution: str, k: int | None = None) -> tuple[str, Peer]:
+def torch_struct(distribution: str, k: int | None = None) -> Peer:
     def time(module: Any, scores: np.ndarray, *transitions: np.ndarray) -> Timed:
         potentials = torch.tensor(scores[:4], dtype=torch.float32)
         if transitions:
@@ -78,7 +88,20 @@ def torch_struct(distribution: str, k: int | None = None) -> tuple[str, Peer]:
         timed = fastest(decode, BUDGET)
         return Timed(timed.seconds * len(scores) / len(potentials), None)
 
-    return "torch-struct", peers.needs("torch_struct")(time)
+    return Peer("torch-struct", DECODING if k is None else ("topk",), peers.needs("torch_struct")(time), True)
+
+
+def entmax(operation: str) -> Peer:
+    def time(module: Any, scores: np.ndarray) -> Timed:
+        tensor = torch.tensor(scores, requires_grad=operation == "loss")
+        if operation == "backward":
+            return both_passes(module.sparsemax, scores, budget=BUDGET)
+        if operation == "solve":
+            return fastest(lambda: module.sparsemax(tensor), BUDGET)
+        gold = tensor.argmax(-1)
+        return fastest(lambda: torch.autograd.grad(module.sparsemax_loss(tensor, gold).mean(), tensor), BUDGET)
+
+    return Peer("entmax", (operation,), peers.needs("entmax")(time), True)
 
 
 def square(n: int) -> tuple[tuple[int, ...], ...]:
@@ -89,10 +112,15 @@ def tenth(scores: Any) -> int:
     return max(1, scores.shape[-1] // 10)
 
 
-def isotonic(scores: np.ndarray) -> np.ndarray:
-    order, ranks = np.argsort(scores), np.empty_like(scores)
-    ranks[order] = scores[order] - scipy.optimize.isotonic_regression(scores[order] - np.arange(len(scores))).x
-    return ranks
+def isotonic(scores: np.ndarray, backward: bool = False) -> np.ndarray:
+    """Soft ranks. Their Jacobian takes each pool's mean away."""
+    order, result = np.argsort(scores), np.empty_like(scores)
+    pooled = scipy.optimize.isotonic_regression(scores[order] - np.arange(len(scores)))
+    result[order] = scores[order] - pooled.x
+    if backward:
+        grad, sizes = scores[order], np.diff(pooled.blocks)
+        result[order] = grad - np.repeat(np.add.reduceat(grad, pooled.blocks[:-1]) / sizes, sizes)
+    return result
 
 
 def best_few(scores: np.ndarray) -> Timed:
@@ -120,68 +148,65 @@ SUBJECTS = [
         "tree",
         partial(sm.DepTree, single_root=False),
         square(25),
-        {"marginals": lpsmap(), "argmax": ("ufal.chu_liu_edmonds", lambda s: peers.ufal_heads(as_batch(s), BUDGET))},
+        [lpsmap(), Peer("ufal.chu_liu_edmonds", DECODING, lambda s: peers.ufal_heads(as_batch(s), BUDGET))],
     ),
     Subject(
         "projective tree",
         partial(sm.DepTree, projective=True),
         square(25),
-        {"marginals": lpsmap(True), "argmax": torch_struct("DependencyCRF"), "topk": torch_struct("DependencyCRF", 5)},
+        [lpsmap(True), torch_struct("DependencyCRF"), torch_struct("DependencyCRF", 5)],
     ),
     Subject("labelled tree", partial(sm.DepTree, labelled=True), tuple((*shape, N_LABELS) for shape in square(15))),
     Subject(
         "matching",
         sm.Matching,
         square(25),
-        {
-            "marginals": clarabel(programs.matching),
-            "argmax": ("SciPy", looped(partial(scipy.optimize.linear_sum_assignment, maximize=True))),
-        },
+        [
+            clarabel(programs.matching),
+            Peer("POT", SOLVING, each_item(lambda s: peers.pot_time(s, BUDGET))),
+            Peer("SciPy", DECODING, looped(partial(scipy.optimize.linear_sum_assignment, maximize=True))),
+        ],
     ),
     Subject("matching, budget", lambda s: sm.Matching(s, budget=s.shape[-1] // 3), square(25)),
     Subject(
         "sequence",
         sm.Sequence,
         ((8, N_TAGS), (25, N_TAGS), (250, N_TAGS)),
-        {
-            "marginals": lpsmap(),
-            "argmax": ("pytorch-crf", lambda s, t: peers.crf_tags(as_batch(s, t), BUDGET)),
-            "topk": torch_struct("LinearChainCRF", 5),
-        },
+        [
+            lpsmap(),
+            Peer("pytorch-crf", DECODING, lambda s, t: peers.crf_tags(as_batch(s, t), BUDGET), True),
+            torch_struct("LinearChainCRF", 5),
+        ],
         (N_TAGS, N_TAGS),
     ),
     Subject(
         "budget",
         lambda s: sm.Budget(s, tenth(s)),
         VECTORS,
-        {"marginals": clarabel(lambda s: programs.budget(s, tenth(s))), "argmax": ("NumPy", best_few)},
+        [clarabel(lambda s: programs.budget(s, tenth(s))), Peer("NumPy", DECODING, best_few)],
     ),
-    Subject(
-        "Xor",
-        sm.Xor,
-        VECTORS,
-        {"marginals": ("entmax", peers.needs("entmax")(lambda m, s: both_passes(m.sparsemax, s, budget=BUDGET)))},
-    ),
+    Subject("Xor", sm.Xor, VECTORS, [entmax(operation) for operation in SOLVING]),
     Subject("OrOut", sm.OrOut, VECTORS),
     Subject(
         "knapsack",
         lambda s: sm.Knapsack(s, 0.5, tenth(s)),
         VECTORS,
-        {"marginals": clarabel(lambda s: programs.budget(s, 2 * tenth(s)))},
+        [clarabel(lambda s: programs.budget(s, 2 * tenth(s)))],
     ),
-    Subject("highlights", lambda s, t: sm.Highlights(s, t, s.shape[-1] // 2, True), ((10,), (51,), (512,)), {}, ()),
+    Subject("highlights", lambda s, t: sm.Highlights(s, t, s.shape[-1] // 2, True), ((10,), (51,), (512,)), (), ()),
     Subject(
         "ranking",
         sm.Ranking,
         ((10,), (50,), (500,)),
-        {
-            "marginals": ("SciPy", looped(isotonic)),
-            "argmax": ("SciPy", lambda s: fastest(lambda: scipy.stats.rankdata(s, "ordinal", axis=-1), BUDGET)),
-        },
+        [
+            Peer("SciPy", ("solve", "loss"), looped(isotonic)),
+            Peer("SciPy", ("backward",), looped(partial(isotonic, backward=True))),
+            Peer("SciPy", DECODING, lambda s: fastest(lambda: scipy.stats.rankdata(s, "ordinal", axis=-1), BUDGET)),
+        ],
     ),
-    Subject("span tree", sm.SpanTree, square(25), {"argmax": torch_struct("TreeCRF")}),
+    Subject("span tree", sm.SpanTree, square(25), [torch_struct("TreeCRF")]),
     Subject("alignment", sm.Alignment, square(25)),
-    Subject("pairs", lambda s, w: sm.Pair(s[..., 0], s[..., 1], w), tuple((*n, 2) for n in VECTORS), {}, ()),
+    Subject("pairs", lambda s, w: sm.Pair(s[..., 0], s[..., 1], w), tuple((*n, 2) for n in VECTORS), (), ()),
     Subject("table", table, ((8,), (34,), (108,))),
     Subject("linear", lambda s: sm.Linear(s, np.tri(5, s.shape[-1], tenth(s)), upper=tenth(s)), VECTORS),
     Subject("custom, in Python", lambda s: sm.Custom(s, best_tenth, batch_dims=s.ndim - 1), VECTORS),

@@ -6,13 +6,14 @@ import itertools
 import statistics
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from subjects import BUDGET, SUBJECTS, Subject
-from timing import fastest, milliseconds
+from timing import both_passes, fastest, milliseconds
 
 import sparsemap as sm
 
@@ -24,9 +25,6 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "tied": lambda normal, _: np.round(normal),
     "masked": lambda normal, uniform: np.where(uniform < 0.2, -1e9, normal),
 }
-# The peer's operation that each of ours is set beside.
-PEER_OF = {"solve": "marginals", "backward": "marginals", "loss": "marginals", "distribution": "marginals"}
-PEER_OF |= {"argmax": "argmax", "solve_map": "argmax", "topk": "topk"}
 
 ratio_of = attrgetter("ratio")
 
@@ -65,6 +63,29 @@ def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str
         yield "distribution", "NumPy", lambda: build(*arrays).solve().distribution().structures
 
 
+class PassThrough(torch.autograd.Function):
+    """What any code on NumPy arrays needs around it to be a torch layer."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(x.numpy(force=True).copy())
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(grad.numpy().copy())
+
+
+@cache
+def crossing(operation: str, interface: str) -> float:
+    """The least seconds that the interface adds to such code."""
+    if interface == "NumPy" or operation == "solve_map":
+        return 0.0
+    if operation in ("backward", "loss"):
+        return both_passes(PassThrough.apply, np.zeros(1), budget=0.2).seconds
+    tensor = torch.zeros(1, requires_grad=True)
+    return fastest(lambda: torch.from_numpy(tensor.numpy(force=True)), 0.2).seconds
+
+
 def measure(subject: Subject) -> Iterator[Cell]:
     rng = np.random.default_rng(0)
     for ((size, count), shape), (kind, draw) in itertools.product(
@@ -73,15 +94,29 @@ def measure(subject: Subject) -> Iterator[Cell]:
         arrays = [draw(rng.normal(size=(count, *shape)), rng.random((count, *shape)))]
         if subject.extra is not None:
             arrays.append(np.asarray(0.4 * draw(np.abs(rng.normal(size=subject.extra)), np.ones(subject.extra))))
-        peers = {operation: peer(*arrays) for operation, (_, peer) in subject.peers.items()}
+        peers = [(peer, timed.seconds) for peer in subject.peers if (timed := peer.time(*arrays))]
         best = None
         for operation, interface, call in operations(subject, arrays):
             seconds = fastest(call, BUDGET).seconds
-            best, peer, where = best or seconds, peers.get(PEER_OF[operation]), f"{interface}, {size}, {kind}"
-            name = peer and subject.peers[PEER_OF[operation]][0]
-            yield Cell(
-                subject.name, operation, where, seconds, name, peer.seconds / seconds if peer else seconds / best
-            )
+            best, added = best or seconds, crossing(operation, interface)
+            rivals = [
+                (bare if peer.takes_tensors else bare + added, peer.name)
+                for peer, bare in peers
+                if operation in peer.operations
+            ]
+            rival, name = min(rivals, default=(None, None))
+            ratio = seconds / best if rival is None else rival / seconds
+            yield Cell(subject.name, operation, f"{interface}, {size}, {kind}", seconds, name, ratio)
+
+
+def fixed_costs() -> None:
+    """Each operation on an item of one score, where there is nothing to solve."""
+    print("\n| Operation | Interface | Ours, ms | The interface alone, ms |\n" + "|---" * 4 + "|")
+    for operation, interface, call in operations(SUBJECTS[0], [np.zeros((1, 1, 1))]):
+        times = (fastest(call, 0.2).seconds, crossing(operation, interface))
+        print(
+            f"| {operation} | {interface} | " + " | ".join(milliseconds(time) if time else "" for time in times) + " |"
+        )
 
 
 def wide() -> None:
@@ -90,6 +125,7 @@ def wide() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         cells = [cell for subject in SUBJECTS for cell in measure(subject)]
+    fixed_costs()
     sm.set_num_threads(None)
     print("\n| Factor | Operation | Peer | Small: median | Worst | Rest: median | Worst | Worst case | Ours, ms |")
     print("|---" * 9 + "|")
