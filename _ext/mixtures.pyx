@@ -41,15 +41,25 @@ cdef class FaceJob(Job):
 
 
 cdef class MeasureJob(FaceJob):
-    """Writes a row of `sizes`: the number of structures if the face serves, whether the active set found it, and
-    otherwise a lower bound on its dimension.
+    """On one thread, writes a row of `sizes`: the number of structures if the face serves, whether the active set
+    found it, and otherwise a lower bound on its dimension. `offsets` gets where each item's structures start.
     """
 
-    cdef View sizes
+    cdef View sizes, offsets
+    cdef readonly Py_ssize_t total  # of the structures; an item without any gets the empty one
+    cdef readonly bint complete  # every face serves
 
-    def __init__(self, faces, starts, sizes):
+    def __init__(self, faces, starts, sizes, offsets):
         FaceJob.__init__(self, faces, starts)
-        self.sizes = rows_of(sizes, len(starts))
+        self.sizes, self.offsets, self.complete = rows_of(sizes, len(starts)), rows_of(offsets, 1), True
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
+        cdef long long* sizes = <long long*>self.sizes.at(item, 0)
+        self.sizes.zero(item)
+        FaceJob.process(self, worker, item)
+        (<long long*>self.offsets.data)[item] = self.total
+        self.total, self.complete = self.total + max(sizes[0], 1), self.complete and sizes[0] > 0
+        return 0
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef long long* sizes = <long long*>self.sizes.at(item, 0)
@@ -117,18 +127,23 @@ cdef class RestrictJob(FaceJob):
 
 
 cdef class ReadJob(FaceJob):
-    """From row offsets[item] on, writes each structure's probability, and its compact form as ArgmaxJob does.
+    """From row offsets[item] on, writes each structure's probability, its item, and its choices as ArgmaxJob does.
 
     Real-valued structures are written as doubles. `places` maps each of the item's positions to the factor's own.
     """
 
-    cdef View offsets, probabilities, structures, places, labels
+    cdef View offsets, probabilities, items, structures, places, labels
 
-    def __init__(self, faces, starts, offsets, probabilities, structures, places, labels):
+    def __init__(self, faces, starts, offsets, probabilities, items, structures, places, labels):
         FaceJob.__init__(self, faces, starts)
         self.offsets, self.probabilities = rows_of(offsets, 1), rows_of(probabilities, 1)
-        self.structures = rows_of(structures, len(probabilities))
+        self.items, self.structures = rows_of(items, 1), rows_of(structures, len(probabilities))
         self.places, self.labels = rows_of(places, 1), rows_of(labels, 1)
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
+        cdef Py_ssize_t first = (<long long*>self.offsets.data)[item]
+        (<double*>self.probabilities.data)[first], (<long long*>self.items.data)[first] = 1, item
+        return FaceJob.process(self, worker, item)
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef const Hull* hull = &face.cells.hull
@@ -146,6 +161,7 @@ cdef class ReadJob(FaceJob):
                 rows[i], choices[i] = place // cols, 1 if labels == NULL else labels[place]
         for j in range(hull.factor.size):
             (<double*>self.probabilities.data)[first + j], structure = hull.mixture[j], self.structures.at(first + j, 0)
+            (<long long*>self.items.data)[first + j] = item
             for i in hull.vertices[j * hull.width:(j + 1) * hull.width]:
                 if rows[i] >= 0:
                     (<long long*>structure)[rows[i]] = choices[i]

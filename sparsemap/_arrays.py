@@ -62,7 +62,8 @@ def as_setting(value: Any) -> Array:
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
+    tail = target[max(len(target) - len(shape), 0) :]
+    return shape == tail or (len(shape) == len(tail) and all(a in (1, b) for a, b in zip(shape, tail, strict=True)))
 
 
 def check_shape(array: Array, target: Shape, name: str) -> None:

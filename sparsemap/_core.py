@@ -65,13 +65,15 @@ def checked_options(temperature: float, method: str, tol: float | None, max_iter
 class Task:
     """What to compute. With a decoder, that is structures; otherwise marginals, or with gold a loss."""
 
-    __slots__ = ("batch", "decoder", "gold", "model", "options", "settings")
+    __slots__ = ("batch", "decoder", "gold", "model", "n_summed", "options", "settings", "weight")
 
     def __init__(
         self, model: Model, batch: Shape, options: Options, gold: Sequence[Gold] = (), decoder: Decoder | None = None
     ) -> None:
         self.model, self.batch, self.options, self.gold, self.decoder = model, batch, options, gold, decoder
         self.settings = model.settings + [piece.setting for piece in gold] if gold else model.settings
+        # The values are summed over that many of the last batch axes, and multiplied by the weight.
+        self.n_summed, self.weight = 0, 1.0
 
 
 def solve_items(
@@ -110,6 +112,8 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
         raise explain(model, problem, inputs, gold, report, job.culprits)
     if job.stopped:
         _report_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
+    if task.n_summed:
+        values = np.asarray(task.weight * np.add.reduce(values, tuple(range(-task.n_summed, 0))))
     return [*layout.split(marginals, batch), values, report, job.faces]
 
 

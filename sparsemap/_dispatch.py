@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -22,14 +23,17 @@ def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
     for array in arrays:
         if is_tensor(array):
             return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
-    shapes = task.model.layout.shapes
-    inputs = [None if a is None else expand(a, task.batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
-    outputs = _core.forward(task, inputs + [to_numpy(setting.array) for setting in task.settings], thread_count())
-    if task.decoder is not None:
-        return outputs
-    first = next(array for array in arrays if array is not None)
-    for i, array in enumerate([*arrays, first]):
-        outputs[i] = outputs[i].astype((first if array is None else array).dtype, copy=False)
+    inputs, batch = list(arrays), task.batch
+    for i, shape in enumerate(task.model.layout.shapes):
+        if inputs[i] is not None:
+            inputs[i] = expand(inputs[i], batch + shape)
+    for setting in task.settings:
+        inputs.append(to_numpy(setting.array))
+    outputs = _core.forward(task, inputs, thread_count())
+    if task.decoder is None:
+        first: Array = arrays[0] if arrays[0] is not None else next(array for array in arrays if array is not None)
+        for i, array in enumerate([*arrays, first]):
+            outputs[i] = outputs[i].astype((first if array is None else array).dtype, copy=False)
     return outputs
 
 
@@ -50,7 +54,8 @@ def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> No
 
 def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     check_reduction(reduction)
-    losses = run(task, arrays)[-3]
     if reduction == "none" or not task.batch:
-        return losses
-    return losses.sum() if reduction == "sum" or 0 in task.batch else losses.mean()
+        return run(task, arrays)[-3]
+    task.n_summed, task.weight = len(task.batch), 1 / max(math.prod(task.batch), 1) if reduction == "mean" else 1.0
+    total = run(task, arrays)[-3]
+    return total if is_tensor(total) else total[()]

@@ -15,21 +15,24 @@ import numpy as np
 from sparsemap._arrays import Numbers, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
 from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.solve import Column, SolveJob, Status
 from sparsemap.errors import ConvergenceError
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
 
+FACE = int(Column.FACE)
+
 
 class Saved(NamedTuple):
     """What a solve left behind."""
 
+    values: Numbers
     report: Numbers
     faces: Numbers
     marginals: Sequence[Numbers]  # of the scores
     inputs: Sequence[Any]  # the scores, the extra scores and then the task's settings
-    precision: float  # of the marginals, which huge scores lower
+    eps: float  # of the precision that the caller got
 
 
 class Mixtures:
@@ -38,37 +41,22 @@ class Mixtures:
     def __init__(self, task: Task, factor: Factor, seed: int | None, saved: Saved, threads: int) -> None:
         self.batch, self.layout = task.batch, task.model.layout
         count = math.prod(task.batch)
-        self._faces, sizes = saved.faces, np.zeros((count, 3), np.int64)
-        self._starts = saved.report.reshape(count, N_COLUMNS)[:, Column.FACE].astype(np.int64)
-        MeasureJob(self._faces, self._starts, sizes).run(count, 1)
-        missing = (sizes[:, 0] == 0) | (seed is not None)
-        if missing.any():
-            # Under ties the engines can choose different faces, so an item keeps to its engine.
-            peeled = (sizes[:, 1] == 0) & (
-                task.options.method == "auto" and factor._priority > 0 and not factor._extras
-            )
-            if sizes[~peeled, 2].max(initial=0) > MAX_STRUCTURES:
-                item = np.argmax(sizes[:, 2] * ~peeled)
-                raise MemoryError(
-                    f"{item_name(int(item), task.batch)}the mixture needs over {MAX_STRUCTURES} structures"
-                )
-            for peel, items in ((True, missing & peeled), (False, missing & ~peeled)):
-                if items.any():
-                    self._solve_again(task, factor, seed, saved, np.flatnonzero(items), peel, threads)
-            MeasureJob(self._faces, self._starts, sizes).run(count, 1)
-        # An item that is all padding has no face, and one structure: the empty one.
-        counts = np.maximum(sizes[:, 0], 1)
-        self._offsets, total = np.cumsum(counts) - counts, counts.sum()
-        self.batch_index, self.probabilities = np.repeat(np.arange(count, dtype=np.int64), counts), np.ones(total)
-        labels = factor._labels
-        if labels is None:
-            self.choices = np.zeros((total, *factor._given.shape), np.float64 if factor._valued else np.int64)
-        else:
-            self.choices = np.full((total, len(labels)), -1, np.int64)
-        places = np.empty(self.layout.size, np.int32)
-        places[factor._given.ravel()] = np.arange(self.layout.size)
-        job = ReadJob(self._faces, self._starts, self._offsets, self.probabilities, self.choices, places, labels)
-        job.run(count, threads)
+        self._faces, self._offsets, sizes = saved.faces, np.empty(count, np.int64), np.empty((count, 3), np.int64)
+        self._starts = saved.report.reshape(count, N_COLUMNS)[:, FACE].astype(np.int64)
+        measured = self._measure(sizes)
+        if not measured.complete or seed is not None:
+            for peel, items in _routes(task, factor, sizes.tolist(), seed is not None).items():
+                self._solve_again(task, factor, seed, saved, items, peel, threads)
+            measured = self._measure(sizes)
+        total, labels, size = measured.total, factor._labels, self.layout.size
+        self.batch_index, self.probabilities = np.empty(total, np.int64), np.empty(total)
+        shape = factor._given.shape if labels is None else labels.shape[:1]
+        self.choices = np.empty((total, *shape), np.float64 if factor._valued else np.int64)
+        self.choices.fill(0 if labels is None else -1)
+        places = np.empty(size, np.int32)
+        places[factor._given.ravel()] = np.arange(size)
+        outputs = self.probabilities, self.batch_index, self.choices
+        ReadJob(self._faces, self._starts, self._offsets, *outputs, places, labels).run(count, threads)
 
     def weigh(self, changes: Sequence[Numbers | None], threads: int) -> Numbers:
         """How the probabilities change with the marginals of each array of scores."""
@@ -83,12 +71,17 @@ class Mixtures:
         self._multiply(result, np.ascontiguousarray(grad, np.float64), True, threads)
         return self.layout.split_scores(result, self.batch)
 
+    def _measure(self, sizes: Numbers) -> MeasureJob:
+        job = MeasureJob(self._faces, self._starts, sizes, self._offsets)
+        job.run(len(sizes), 1)
+        return job
+
     def _multiply(self, marginals: Numbers, probabilities: Numbers, transposed: bool, threads: int) -> None:
         job = WeighJob(self._faces, self._starts, self._offsets, marginals, probabilities, transposed)
         job.run(len(self._starts), threads)
 
     def _solve_again(
-        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: Numbers, peel: bool, threads: int
+        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: list[int], peel: bool, threads: int
     ) -> None:
         batch, layout, count = task.batch, self.layout, len(self._starts)
         arrays = [a if a is None else expand(a, batch + s) for a, s in zip(saved.inputs, layout.shapes, strict=False)]
@@ -100,34 +93,53 @@ class Mixtures:
             restricter = RestrictJob(
                 self._faces, self._starts, scores, marginals.astype(scores.dtype, copy=False), kept
             )
-            restricter.run(items.tolist(), 1)
+            restricter.run(items, 1)
             scores = kept
         problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not peel)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
         (found, _), _, report, job = solve_items(
-            problem, Task(task.model, batch, options), (scores, extra), None, threads, items.tolist()
+            problem, Task(task.model, batch, options), (scores, extra), None, threads, items
         )
         assert found is not None
-        report = report.reshape(count, N_COLUMNS)[items]
-        _check(task, items, report[:, Column.STATUS], found, marginals.astype(found.dtype, copy=False), saved.precision)
-        starts = report[:, Column.FACE].astype(np.int64)
+        report = report.reshape(count, N_COLUMNS)
+        _check(task, saved, items, report, job, found, marginals.astype(found.dtype, copy=False))
+        starts = report[items, FACE].astype(np.int64)
         # The faces that still serve stay where they are.
         old = self._faces if len(items) < count else self._faces[:0]
-        self._starts[items] = np.where(starts < 0, -1, starts + len(old))
+        self._starts[items] = np.where(starts < 0, -1, starts + len(old)) if len(old) else starts
         self._faces = np.concatenate([old, np.frombuffer(job.faces)]) if len(old) else np.frombuffer(job.faces)
 
 
-def _check(task: Task, items: Numbers, statuses: Numbers, found: Numbers, marginals: Numbers, precision: float) -> None:
+def _routes(task: Task, factor: Factor, sizes: list[list[int]], everything: bool) -> dict[bool, list[int]]:
+    """The items to solve again, keyed by whether they are peeled."""
+    routes: dict[bool, list[int]] = {}
+    may_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
+    for item, (listed, by_active_set, dimension) in enumerate(sizes):
+        # Under ties the engines can choose different faces, so an item keeps to its engine.
+        peel = may_peel and not by_active_set
+        if dimension > MAX_STRUCTURES and not peel:
+            raise MemoryError(f"{item_name(item, task.batch)}the mixture needs over {MAX_STRUCTURES} structures")
+        if everything or not listed:
+            routes.setdefault(peel, []).append(item)
+    return routes
+
+
+def _check(
+    task: Task, saved: Saved, items: list[int], report: Numbers, job: SolveJob, found: Numbers, marginals: Numbers
+) -> None:
     """The second solve reads the caller's arrays again, so it is trusted only if it ends where the first did."""
     batch = task.batch
-    if (statuses == Status.stopped).any():
-        item = items[np.argmax(statuses == Status.stopped)]
+    if job.stopped:
+        item = items[np.argmax(report[items, Column.STATUS] == Status.stopped)]
         raise ConvergenceError(f"{item_name(item, batch)}the active set found no mixture within its limits")
-    failed = items[statuses != Status.solved]
-    wrong = first_difference(found, marginals, math.prod(batch), items.tolist(), 1e-5 + precision)
-    if wrong < 0 and not len(failed):
+    wrong = first_difference(found, marginals, len(report), items, 1e-5 + saved.eps)
+    if wrong >= 0:  # huge scores lower the precision
+        size = np.max(np.abs(saved.values), where=np.isfinite(saved.values), initial=0)
+        share = 1e-5 + saved.eps + 1e-14 * size / (task.options.temperature or math.inf)
+        wrong = first_difference(found, marginals, len(report), items, share)
+    if wrong < 0 and not job.culprits:
         return
-    where = item_name(failed[0] if wrong < 0 else wrong, batch)
+    where = item_name(min(job.culprits) if wrong < 0 else wrong, batch)
     if task.options.tol is not None or task.options.max_iter is not None:
         raise ConvergenceError(
             f"{where}these approximate marginals are no mixture of structures; solve with the default tol and "

@@ -139,18 +139,21 @@ class Solve(torch.autograd.Function):
         *outputs, report, faces = _forward(task, inputs)
         _to_tensors(outputs, (*inputs[: len(outputs) - 1], None))
         _save(ctx, task.model.layout, (report, faces), outputs[:-1])
+        ctx.n_summed, ctx.weight = task.n_summed, task.weight
         return (*outputs, ctx.face)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
-        needed, shapes = ctx.needs_input_grad, ctx.layout.shapes
-        count = len(shapes)
+        needed, count = ctx.needs_input_grad, len(ctx.layout.shapes)
         results, value_grad = _multiply(ctx, grads[:count]), grads[count]
         if value_grad is not None:
             # The value is a maximum, so its gradient is the maximiser.
+            scale = value_grad if ctx.weight == 1 else value_grad * ctx.weight
             for i, marginals in enumerate(ctx.saved_tensors[:count]):
                 if needed[i + 1]:
-                    direct = value_grad.reshape(value_grad.shape + (1,) * len(shapes[i])) * marginals
+                    direct = marginals * (
+                        scale[(..., *[None] * (marginals.ndim - scale.ndim))] if scale.ndim else scale
+                    )
                     results[i] = direct if results[i] is None else results[i] + direct
         for i in range(count):
             if not needed[i + 1]:
@@ -163,12 +166,15 @@ class Solve(torch.autograd.Function):
         marginals, tangents = ctx.saved_tensors[: len(shapes)], tangents[1 : len(shapes) + 1]
         products = _multiply(ctx, tangents)
         value: Any = sum(
-            torch.where(marginal == 0, 0, marginal * tangent).unsqueeze(-1).flatten(-1 - len(shape)).sum(-1)
+            torch.where(marginal == 0, 0, marginal * tangent)
+            .unsqueeze(-1)
+            .flatten(-1 - len(shape) - ctx.n_summed)
+            .sum(-1)
             for marginal, tangent, shape in zip(marginals, tangents, shapes, strict=True)
             if tangent is not None
         )
         cast = [p if p is None else p.to(m.dtype) for p, m in zip(products, marginals, strict=True)]
-        return (*cast, value.to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
+        return (*cast, (value * ctx.weight).to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
 
 
 # Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.
@@ -187,6 +193,7 @@ class TransformedSolve(Solve):
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
         ctx.mark_non_differentiable(*output[-2:])
         _save(ctx, inputs[0].model.layout, (), output[:-3] + output[-2:])
+        ctx.n_summed, ctx.weight = inputs[0].n_summed, inputs[0].weight
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int | None, ...]]:

@@ -41,7 +41,7 @@ class FactorGraph:
     """
 
     def __init__(self, batch_dims: int = 0) -> None:
-        if not isinstance(batch_dims, int | np.integer) or batch_dims < 0:
+        if not isinstance(batch_dims, (int, np.integer)) or batch_dims < 0:
             raise ValueError(f"batch_dims must be a whole number, not {batch_dims}")
         self.batch_dims = batch_dims
         self._variables: list[Variables] = []
@@ -62,7 +62,7 @@ class FactorGraph:
 
     def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
         """New variables with scores of zero. The shape leaves out the batch axes."""
-        shape = tuple(shape) if isinstance(shape, tuple | Sequence) else (shape,)
+        shape = tuple(shape) if isinstance(shape, (tuple, Sequence)) else (shape,)
         end = self._size + math.prod(shape)
         if min(shape, default=0) < 0 or end > MAX_SCORES:
             raise ValueError(f"cannot add variables of shape {shape}; a graph holds at most {MAX_SCORES}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, as_scores, cast, check_shape, is_tensor, library, like
+from sparsemap._arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
 from sparsemap._core import Task
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.solve import Column, Status
@@ -90,12 +89,11 @@ class Solution:
             raise ValueError(f"seed must not be negative, but is {seed}")
         task, factor, marginals = self._task, self._only_factor(), self._marginals[: self._layout.n_scores]
         first, settings = marginals[0], [setting.array for setting in task.settings]
-        eps, coldness = float(library(first).finfo(first.dtype).eps), 1 / (task.options.temperature or math.inf)
 
         def find(arrays: Sequence[Any], threads: int) -> Mixtures:
             value, report, faces, *inputs = arrays[len(marginals) :]
-            precision = eps + 1e-14 * coldness * float(np.max(np.abs(value), where=np.isfinite(value), initial=0))
-            saved = Saved(report, np.frombuffer(faces), arrays[: len(marginals)], inputs, precision)
+            eps = float(library(first).finfo(first.dtype).eps)
+            saved = Saved(value, report, np.frombuffer(faces), arrays[: len(marginals)], inputs, eps)
             return Mixtures(task, factor, None if seed is None else hash(seed) % 2**29, saved, threads)
 
         arrays = [*marginals, self._value, self._report, self._faces, *self._inputs, *settings]
@@ -189,11 +187,11 @@ class Solution:
         for index, array in given.items():
             if array is not None:
                 vector, shape = to_numpy(as_scores(array, "grad")), tuple(self._marginals[index].shape)
-                if self._lone is not None and index == 0:
+                if self._lone is not None and self._lone._axis != -1 and index == 0:
                     check_shape(vector, tuple(self.marginals.shape), "grad")
                     vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
-                vectors[index] = np.broadcast_to(vector, shape)
+                vectors[index] = expand(vector, shape)
         products = _core.backward(
             self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count()
         )

@@ -71,7 +71,7 @@ class Variables:
 
 
 def holds_variables(scope: Any) -> bool:
-    if isinstance(scope, list | tuple):
+    if isinstance(scope, (list, tuple)):
         return any(isinstance(piece, Variables) for piece in scope)
     return isinstance(scope, Variables)
 

@@ -4,7 +4,9 @@ from sparsemap._ext.jobs import Job
 MAX_STRUCTURES: int
 
 class MeasureJob(Job):
-    def __init__(self, faces: Numbers, starts: Numbers, sizes: Numbers) -> None: ...
+    total: int
+    complete: bool
+    def __init__(self, faces: Numbers, starts: Numbers, sizes: Numbers, offsets: Numbers) -> None: ...
 
 def first_difference(first: Numbers, second: Numbers, count: int, items: list[int], share: float) -> int: ...
 
@@ -18,6 +20,7 @@ class ReadJob(Job):
         starts: Numbers,
         offsets: Numbers,
         probabilities: Numbers,
+        items: Numbers,
         structures: Numbers,
         places: Numbers,
         labels: Numbers | None,

@@ -16,7 +16,7 @@ class GridFactor(Factor):
             if pair is None:
                 continue
             per_item = isinstance(pair, list) and bool(self._batch) and all(map(np.isscalar, pair))
-            if per_item or not (isinstance(pair, tuple | list) and len(pair) == 2):
+            if per_item or not (isinstance(pair, (tuple, list)) and len(pair) == 2):
                 raise ValueError(
                     f"{type(self).__name__}'s {name} must be a tuple of two: one for the rows and one for the columns"
                 )

@@ -21,10 +21,12 @@ class _Rows(VectorFactor):
         """A maximiser of the score, which may be fractional. A graph's ``solve_map(exact=True)`` finds 0/1 ones."""
         return self._best_marginals()
 
-    def _join(self, parts: list[Numbers]) -> Numbers:
-        """Put settings side by side."""
-        counts = np.broadcast_shapes(*(part.shape[:2] for part in parts))
-        return np.concatenate([np.broadcast_to(part, (*counts, part.shape[2])) for part in parts], axis=-1)
+    def _join(self, first: Numbers, second: Numbers) -> Numbers:
+        """Put two settings side by side. Each is the same throughout, or given for every item and slice."""
+        (*counts, n), (*others, m) = first.shape, second.shape
+        joined = np.empty((*(counts if others == [1, 1] else others), n + m))
+        joined[..., :n], joined[..., n:] = first, second
+        return joined
 
 
 class Knapsack(_Rows):
@@ -51,7 +53,7 @@ class Knapsack(_Rows):
         budget = self._per_factor(settings["budget"], batch, (), np.float64)
         if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
             raise ValueError("Knapsack's costs must be finite, and its budget must not be NaN")
-        return Group(KnapsackOracle(), self._literals, None, real, self._join([budget, costs]), Trim.NOTHING)
+        return Group(KnapsackOracle(), self._literals, None, real, self._join(budget, costs), Trim.NOTHING)
 
 
 class Linear(_Rows):
@@ -93,7 +95,9 @@ class Linear(_Rows):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         matrix = self._matrix
-        bounds = self._join([self._per_factor(settings[n], batch, matrix.shape[:1], float) for n in ("lower", "upper")])
+        bounds = self._join(
+            *[self._per_factor(settings[n], batch, matrix.shape[:1], float) for n in ("lower", "upper")]
+        )
         if np.isnan(bounds).any():
             raise ValueError("Linear's bounds must not be NaN")
         oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)

@@ -17,21 +17,18 @@ class VectorFactor(Factor):
     """
 
     def __init__(self, scores: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None) -> None:
-        if holds_variables(scores):
-            scope = concatenate(scores, dim)
-            self._shape = scope.shape
-        else:
-            scope, dim = as_scores(scores, "scores"), -1 if dim is None else dim
-            self._shape = tuple(scope.shape)
-        self._flat, rank = dim is None, len(self._shape)
-        if dim is None:
+        in_graph = holds_variables(scores)
+        scope = concatenate(scores, dim) if in_graph else as_scores(scores, "scores")
+        self._shape, self._flat = tuple(scope.shape), in_graph and dim is None
+        dim, rank = -1 if dim is None else dim, len(self._shape)
+        if self._flat:
             scope = scope if rank == 1 else scope.reshape(-1)
         elif not -rank <= dim < rank:
             raise ValueError(f"dim {dim} is out of range for shape {self._shape}")
-        else:
+        elif dim % rank != rank - 1:
             self._axis = dim % rank - rank
             others = [axis for axis in range(rank) if axis != dim % rank]
-            scope = scope.transpose(*others, dim) if holds_variables(scope) else self._move_axis(scope)
+            scope = scope.transpose(*others, dim) if in_graph else self._move_axis(scope)
         (self._length,) = self._attach(scope, 1)
         self._set("lengths", lengths)
         if mask is not None:
