@@ -43,18 +43,17 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int n_chose
     """Returns whether the factor accepts the gold structure."""
     cdef int first_row = program.rows.count
     cdef Block* block
-    cdef bint described
     program.factor = scope.factor
     scope.extra_marginals = doubles(&program.space.item, scope.extra_size)
     fill(scope.extra_marginals, scope.extra_size, 0)
-    described = not use_oracle and (<Oracle>scope.oracle).describe(program, scope)
-    if not described:
+    scope.described = not use_oracle and (<Oracle>scope.oracle).describe(program, scope)
+    if not scope.described:
         block = add_solver_block(program, scope)
         scope.projector = &new_active_set(scope, program.space, program.weights + block.start, NULL).base
         block.projector = scope.projector
     if (<Oracle>scope.oracle).valued:
         program.n_valued = program.size
-        return program.input.gold == NULL or hull_holds_gold(program, scope, scope.projector if described else NULL)
+        return program.input.gold == NULL or hull_holds_gold(program, scope)
     if program.n_valued and scope.projector == NULL and (<Oracle>scope.oracle).has_map:
         confine(program, scope)
     if program.input.gold == NULL:

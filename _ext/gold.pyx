@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport CHOSEN, INVALID, PADDING, Constraint, gold_at, position_of_literal
-from sparsemap._ext.projector cimport SOLVED
+from sparsemap._ext.projector cimport SOLVED, Projector
 from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.valued cimport mix_extra_values
 from sparsemap._ext.vectors cimport fill, largest_size
@@ -93,7 +93,7 @@ cdef ActiveSet* complete(Scope* scope, const double* gold, const ActiveSet* foun
     return <ActiveSet*>found
 
 
-cdef int hull_holds_gold(Program* program, const Scope* scope, Projector* fast) except -1 nogil:
+cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     """Then gold is its own projection."""
     cdef Arena* arena = &program.space.item
     cdef int i, size = scope.shape.rows * scope.shape.cols
@@ -103,6 +103,7 @@ cdef int hull_holds_gold(Program* program, const Scope* scope, Projector* fast) 
     cdef double top = 0, error = 0
     cdef Scope unscored = scope[0]
     cdef ActiveSet* solver
+    cdef Projector* projector = scope.projector
     for i in range(size):
         gold[i] = -INFINITY if scope.literals[i] == PADDING else gold_at(&program.input, scope.literals[i])
         if scope.literals[i] != PADDING and not isfinite(gold[i]):
@@ -114,8 +115,9 @@ cdef int hull_holds_gold(Program* program, const Scope* scope, Projector* fast) 
     solver = new_active_set(&unscored, program.space, weights, NULL)
     # A vertex takes a few steps. A point just outside a large face would take as many as that has dimensions.
     solver.base.limit = 1000
-    fast = fast if fast != NULL and scope.extra_size == 0 else &solver.base
-    fast.project(fast, gold, nearest)
+    if projector == NULL or not scope.described or scope.extra_size:
+        projector = &solver.base
+    projector.project(projector, gold, nearest)
     for i in range(size):
         if gold[i] > -INFINITY:
             top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))

@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, fabs
 
+from sparsemap._ext.annealing cimport rescale
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.assembly cimport assemble
 from sparsemap._ext.blocks cimport finish, tie_for
@@ -13,11 +14,13 @@ from sparsemap._ext.problem cimport Problem
 from sparsemap._ext.program cimport Softening, close_program
 from sparsemap._ext.projector cimport SOLVED, STOPPED, Projector, Scope
 from sparsemap._ext.relaxation cimport optimise_linear
-from sparsemap._ext.ties cimport add_tight_rows
+from sparsemap._ext.ties cimport add_tight_rows, has_tied_scores
+from sparsemap._ext.vectors cimport largest_size
 from sparsemap._ext.workspace cimport doubles
 
 cdef double NEWTON_TOLERANCE = 1e-10
 cdef long long NEWTON_STEPS = 3000
+cdef double SHARPER = 50
 cdef double WARM = 1e6  # a size of scores, over the temperature, that the engines handle well
 
 
@@ -39,8 +42,18 @@ cdef double common_magnitude(const Program* program, Numbers extra) noexcept nog
     return most if least > 1e-5 * most else 0
 
 
+cdef void sharpen(Program* program, const double* known) noexcept nogil:
+    cdef const Scope* scope = program.scopes
+    cdef int i
+    if max(largest_size(program.scores, program.size), largest_size(scope.extra, scope.extra_size)) > 1e4:
+        return
+    rescale(program, SHARPER)
+    for i in range(program.size):
+        program.scores[i] -= (SHARPER - 1) * known[program.positions[i]] if program.positions[i] >= 0 else 0
+
+
 cdef int attempt(
-    const Request* request, Program* program, Face* face, bint oracles_only, Outcome* outcome
+    const Request* request, Program* program, Face* face, bint oracles_only, Outcome* outcome, const double* known=NULL
 ) except -1 nogil:
     cdef int status = assemble(program, <Problem>request.problem, request.item, request.extra, oracles_only)
     cdef size_t variables, cells
@@ -57,6 +70,8 @@ cdef int attempt(
         status = assemble(program, <Problem>request.problem, request.item, request.extra, oracles_only)
     if status != SOLVED or program.size == 0:
         return status
+    if known != NULL:
+        sharpen(program, known)
     variables, cells = program.size, program.n_blocks
     for scope in program.scopes[:program.n_scopes]:
         if scope.projector != NULL:
@@ -80,9 +95,29 @@ cdef bint suits_peeling(const Scope* scope, const Face* face, bint tied) noexcep
 
     Under ties an earlier solve may have found fewer tight rows, and only the active set covers any such face.
     """
+    if scope.projector != NULL or scope.extra_size:
+        return False
     if not scope.lazy or face.size > max(500, 8 * scope.shape.rows):
         return True
     return scope.shape.rows <= 36 and not tied
+
+
+cdef int list_by_active_set(const Request* request, Program* program, Face* face, Outcome* outcome) except -1 nogil:
+    """Solve a solved item again, for its structures.
+
+    With u known, scores of u + c (scores - u) have the same solution for any c. A large one keeps the active set from
+    trying structures that are off the face. It also magnifies the error of u, which ties and large scores cannot bear.
+    """
+    cdef double* known = NULL
+    cdef int i
+    cdef bint precise = outcome.residual + outcome.gap < 1e-10 and not program.n_valued
+    if face.size > 50 and precise and not has_tied_scores(program, face):
+        known = doubles(&program.space.item, program.n_positions)
+        for i in range(program.size):
+            if program.positions[i] >= 0:
+                known[program.positions[i]] = program.marginals[i]
+    close_program(program)
+    return attempt(request, program, face, True, outcome, known)
 
 
 cdef int solve(const Request* request, Program* program, Face* face, Outcome* outcome) except -1 nogil:
@@ -98,13 +133,12 @@ cdef int solve(const Request* request, Program* program, Face* face, Outcome* ou
         finish(program, face, outcome.residual)
         tied = status == SOLVED and program.input.penalised and outcome.residual <= NEWTON_TOLERANCE
         tied = tied and add_tight_rows(program, face)
-        if request.listing and program.scopes.projector == NULL:
+        if request.listing and program.scopes.described:
             if suits_peeling(program.scopes, face, tied) and peel(
                 program, face, tie_for(program, outcome.residual), request.listing
             ):
                 break
-            close_program(program)
-            status = attempt(request, program, face, True, outcome)
+            status = list_by_active_set(request, program, face, outcome)
             continue
         if softening.fill == -INFINITY or status == STOPPED:
             break

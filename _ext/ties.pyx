@@ -17,7 +17,7 @@ cdef double STEP = 1e-6, TIGHT = 2e-9
 
 
 cdef int has_tied_scores(const Program* program, const Face* face) except -1 nogil:
-    """Whether two of the face's first variables have the same score, by a hash table in which 0 is an empty place."""
+    """By a hash table in which 0 is an empty place."""
     cdef size_t at, count = min(face.size, SAMPLE), room = 2 * count + 1
     cdef Bits* seen = <Bits*>memset(take(&program.space.temp, room * sizeof(Bits)), 0, room * sizeof(Bits))
     cdef Bits bits

@@ -1,7 +1,7 @@
 """Writes a solution as a mixture of structures, on NumPy arrays.
 
 The active set's face is such a mixture already. Other items are solved again on just the parts that are in use, and
-then peeled if rows describe the factor, or else by the active set.
+then peeled if rows describe the factor, or else listed by the active set.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
 
 FACE = int(Column.FACE)
+SMALL_FACE = 40  # dimensions that the active set finds as soon without help
 
 
 class Saved(NamedTuple):
@@ -45,8 +46,8 @@ class Mixtures:
         self._starts = saved.report.reshape(count, N_COLUMNS)[:, FACE].astype(np.int64)
         measured = self._measure(sizes)
         if not measured.complete or seed is not None:
-            for peel, items in _routes(task, factor, sizes.tolist(), seed is not None).items():
-                self._solve_again(task, factor, seed, saved, items, peel, threads)
+            for fast, items in _routes(task, factor, sizes.tolist(), seed is not None).items():
+                self._solve_again(task, factor, seed, saved, items, fast, threads)
             measured = self._measure(sizes)
         total, labels, size = measured.total, factor._labels, self.layout.size
         self.batch_index, self.probabilities = np.empty(total, np.int64), np.empty(total)
@@ -81,7 +82,7 @@ class Mixtures:
         job.run(len(self._starts), threads)
 
     def _solve_again(
-        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: list[int], peel: bool, threads: int
+        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: list[int], fast: bool, threads: int
     ) -> None:
         batch, layout, count = task.batch, self.layout, len(self._starts)
         arrays = [a if a is None else expand(a, batch + s) for a, s in zip(saved.inputs, layout.shapes, strict=False)]
@@ -95,7 +96,7 @@ class Mixtures:
             )
             restricter.run(items, 1)
             scores = kept
-        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not peel)
+        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
         (found, _), _, report, job = solve_items(
             problem, Task(task.model, batch, options), (scores, extra), None, threads, items
@@ -111,16 +112,16 @@ class Mixtures:
 
 
 def _routes(task: Task, factor: Factor, sizes: list[list[int]], everything: bool) -> dict[bool, list[int]]:
-    """The items to solve again, keyed by whether they are peeled."""
+    """The items to solve again, keyed by whether the fast engine goes first."""
     routes: dict[bool, list[int]] = {}
     may_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
     for item, (listed, by_active_set, dimension) in enumerate(sizes):
         # Under ties the engines can choose different faces, so an item keeps to its engine.
-        peel = may_peel and not by_active_set
-        if dimension > MAX_STRUCTURES and not peel:
+        fast = not by_active_set and (may_peel or dimension > SMALL_FACE)
+        if dimension > MAX_STRUCTURES and not may_peel:
             raise MemoryError(f"{item_name(item, task.batch)}the mixture needs over {MAX_STRUCTURES} structures")
         if everything or not listed:
-            routes.setdefault(peel, []).append(item)
+            routes.setdefault(fast, []).append(item)
     return routes
 
 

@@ -128,6 +128,29 @@ def test_lower_precisions_and_empty_batches(case, rng, dtype):
         assert dist.sample(2).shape == (2, *batch, *np.shape(case.compact[0]))
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("kind", ["sequence", "pairs", "highlights", "matching", "tree", "ranking"])
+def test_large_faces_that_another_engine_found(rng, kind, tied, seed):
+    transitions = 0.1 * rng.normal(size=(8, 8))
+    shape, build = {
+        "sequence": ((30, 8), lambda x: sm.Sequence(x, transitions)),
+        "pairs": ((70, 2), lambda x: sm.Pair(x[:, 0] + 0.2, x[:, 1] + 0.2, 0.1)),
+        "highlights": ((120,), lambda x: sm.Highlights(x + 0.2, 0.05)),
+        "matching": ((60, 60), lambda x: sm.Matching(0.2 * x)),
+        "tree": ((45, 45), lambda x: sm.DepTree(5 * x)),
+        "ranking": ((60,), sm.Ranking),
+    }[kind]
+    scores = torch.tensor(0.2 * (np.round if tied else np.asarray)(rng.normal(size=shape)), requires_grad=True)
+    solution, values = build(scores).solve(temperature=0.7), torch.tensor(rng.normal(size=shape))
+    dist = solution.distribution(seed)
+    mixture = dist.expectation(dist.parts)
+    assert dist.probabilities.min() >= 0
+    torch.testing.assert_close(mixture, solution.marginals, atol=2e-7, rtol=0)
+    ours, expected = (torch.autograd.grad(u, scores, values, retain_graph=True) for u in (mixture, solution.marginals))
+    torch.testing.assert_close(ours, expected, atol=1e-6, rtol=0)
+
+
 def test_worked_mixture():
     dist = sm.Matching([[1.0, 0], [0, 0]]).solve().distribution()
     assert dict(zip(map(tuple, dist.structures), dist.probabilities.round(9), strict=True)) == {

@@ -38,6 +38,7 @@ cdef struct Scope:
     double* extra  # extra scores, divided by the temperature
     double* extra_marginals  # zero until the solve ends
     int* extra_positions
+    bint described  # by `Oracle.describe`, so not left to the active set
     bint lazy  # has rows that `Oracle.add_violated` finds on demand
     int start  # of its parts among the program's variables, if a lazy scope's are consecutive; or -1
     Projector* projector  # NULL when rows describe the factor
