@@ -20,7 +20,7 @@ from sparsemap._ext.workspace cimport doubles
 
 cdef double NEWTON_TOLERANCE = 1e-10
 cdef long long NEWTON_STEPS = 3000
-cdef double SHARPER = 50
+cdef double SHARPER = 50  # see list_by_active_set
 cdef double WARM = 1e6  # a size of scores, over the temperature, that the engines handle well
 
 
