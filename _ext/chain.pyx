@@ -34,7 +34,7 @@ cdef int predict(Chain* self) except -1 nogil:
     cdef Face face
     cdef double* x
     open_face(&face, &space.temp, size, self.lattice.n)
-    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), 1e-10, False)
+    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), 1e-10 + 2 * self.slack, False)
     x = face_vector(&face, &space.temp)
     for i in range(face.size):
         x[i] = self.lattice.marginals[face.positions[i]]
@@ -49,7 +49,8 @@ cdef int predict(Chain* self) except -1 nogil:
 cdef double coupling_of(const Lattice* lattice) noexcept nogil:
     """How far a tag's best transition stands out, from all others and from the next best.
 
-    Strong transitions carry a change far along the chain, and leave few paths to mix.
+    Strong transitions carry a change far along the chain, and leave few paths to mix. So they call for longer
+    windows, and for more patience with one active set. Both rules are fitted to timings, and change no result.
     """
     cdef Py_ssize_t i, k = lattice.k
     cdef const double* line
@@ -125,8 +126,9 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
             for i in range(size):
                 self.guess[i] = self.accepted[i] + (0.3 if length else 0) * (self.guess[i] - self.accepted[i])
         rounds += 1
-        if rounds > ROUNDS + self.length // 2:
-            rounds = cut_into_windows(self, 3 * self.length + 1)
+        if rounds > ROUNDS + self.width // 2:
+            cut_into_windows(self, 3 * self.width + 1)
+            rounds = 0
         pass_backward(self)
         spend(base.space, 100.0 * size)
 
@@ -163,7 +165,7 @@ cdef int add_face(Projector* base, Face* face, const int* positions, int* slots)
     cdef Chain* self = <Chain*>base
     if self.whole != NULL:
         return self.whole.add_face(self.whole, face, positions, slots)
-    return describe_chain(&self.lattice, face, positions, slots, 1e-10, False)
+    return describe_chain(&self.lattice, face, positions, slots, 1e-10 + 2 * self.slack, False)
 
 
 cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
@@ -180,7 +182,7 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
         for j in range(window.solver.hull.factor.size):
             for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
                 extra[2 * k + window.first * self.lattice.step + part] += window.solver.hull.mixture[j]
-    return describe_chain(&self.lattice, face, positions, slots, tie, True)
+    return describe_chain(&self.lattice, face, positions, slots, tie + 2 * self.slack, True)
 
 
 cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t step) except NULL nogil:

@@ -126,9 +126,11 @@ cdef double sweep(Chain* self, double* bound) except -1 nogil:
     cdef Window* window
     fill(lattice.arriving, k, 0)
     bound[0], self.magnitude = add_message(self, 0, lattice.arriving, lattice.forward), 0
+    self.slack = 0
     for window in self.windows[:self.n_windows]:
         if solve_window(self, window) != SOLVED:
             disagreement = 1
+        self.slack = max(self.slack, window.solver.base.gap)
         marginals = lattice.marginals + window.first * k
         for i in range(k if window.first else 0):
             disagreement = max(disagreement, fabs(marginals[i] - self.marginals[i]))
@@ -144,7 +146,7 @@ cdef int cut_into_windows(Chain* self, Py_ssize_t length) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
     cdef Py_ssize_t i, rows, k = self.lattice.k, steps = self.lattice.n - 1
     cdef Window* window
-    self.length = length = min(length, steps)
+    self.width = length = min(length, steps)
     self.n_windows = (steps + length - 1) // length
     self.windows = <Window*>memset(take(arena, self.n_windows * sizeof(Window)), 0, self.n_windows * sizeof(Window))
     self.scores, self.marginals = doubles(arena, (length + 1) * k), doubles(arena, (length + 1) * k)

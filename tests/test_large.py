@@ -153,6 +153,16 @@ def test_long_sequence_that_prefers_to_keep_its_tag(rng, scale, stay):
     assert_no_gap(scores, solution, lambda x: best_path_score(x, np.broadcast_to(transitions, (499, 9, 9))))
 
 
+@pytest.mark.parametrize("size", [1e-10, 1e-9, 1e-8])
+@pytest.mark.parametrize("shape", [(3, 150), (10, 50), (140, 17)])
+def test_gradient_under_transitions_near_the_tolerance(rng, shape, size):
+    scores, grad = 0.03 * rng.normal(size=shape), rng.normal(size=shape)
+    transitions = size * rng.normal(size=(shape[1], shape[1]))
+    solution = sm.Sequence(scores, transitions).solve()
+    moved = sm.Sequence(scores + 1e-6 * grad, transitions).solve().marginals
+    assert np.median(np.abs((moved - solution.marginals) / 1e-6 - solution.vjp(grad)).max(-1)) < 0.05
+
+
 @pytest.mark.parametrize("k", [*range(1, 26), 33, 45, 70, 130])
 def test_any_number_of_tags(rng, k):
     scores, transitions = 0.5 * rng.normal(size=(30, k)), 0.2 * rng.normal(size=(29, k, k))

@@ -23,7 +23,7 @@ cdef struct Chain:
     double step
     Window* windows
     int n_windows
-    int length  # of a window, in steps
+    int width  # of a window, in steps
     double* unary  # with the start and end scores
     double* transposed  # transitions [next, previous]
     double* guess
@@ -31,6 +31,7 @@ cdef struct Chain:
     double* accepted  # the marginals of the sweep with the lowest bound
     double* scores  # of one window or position
     double* marginals  # of one window
+    double slack  # how far from the best a path that the last sweep uses may be
     double magnitude  # of the terms in the last bound, for its rounding error
 
 
