@@ -105,7 +105,6 @@ cdef class Helper:
     """A thread that lives as long as the process, and needs the GIL only for checkpoints and errors."""
 
     cdef Worker worker
-    cdef object error
     cdef PyThread_type_lock wanted, finished  # each is released to say so
 
     def __init__(self):
@@ -134,7 +133,10 @@ cdef class Helper:
     cdef int wait(self) except -1:
         cdef bint stopped = False
         while not stopped:
-            PyErr_CheckSignals()
+            try:
+                PyErr_CheckSignals()
+            except BaseException as error:
+                self.worker.job.fail(error)
             with nogil:
                 stopped = self.has_stopped()
         return 0
@@ -147,7 +149,7 @@ cdef void serve(void* helper) noexcept with gil:
             with nogil:
                 self.help_out()
         except BaseException as error:
-            self.worker.job.cancelled, self.error = True, None if isinstance(error, Cancelled) else error
+            self.worker.job.fail(error)
         PyThread_release_lock(self.finished)
 
 
@@ -180,17 +182,22 @@ cdef class Job:
         return 0
 
     cdef int dismiss_helpers(self) except -1:
+        """Every one goes back to the idle, whatever has failed."""
         cdef Helper helper
-        while self.helpers:
-            helper = self.helpers[len(self.helpers) - 1]
+        cdef list workers = []
+        for helper in self.helpers:
             helper.wait()
-            worker, error, helper.worker, helper.error = helper.worker, helper.error, None, None
-            idle_helpers.append(self.helpers.pop())
-            if error is not None:
-                raise error
-            if not self.cancelled:
-                worker.retire()
+            workers.append(helper.worker)
+            helper.worker = None
+            idle_helpers.append(helper)
+        for worker in () if self.cancelled else workers:
+            (<Worker>worker).retire()
         return 0
+
+    cdef void fail(self, error) noexcept:
+        """Only the first error is kept: the other threads end with Cancelled."""
+        if not self.cancelled:
+            self.cancelled, self.error = True, error
 
     cdef Py_ssize_t draw_ticket(self) noexcept nogil:
         if self.shared:
@@ -226,14 +233,14 @@ cdef class Job:
             qsort(self.tickets, self.n_tickets, sizeof(Ticket), longest_first)
         cdef Worker worker = worker_for(self, BEFORE_HELPERS if self.n_helpers > 0 else BETWEEN_CHECKPOINTS)
         try:
+            with nogil:
+                self.drain(worker)
+        except BaseException as error:
+            self.fail(error)
+        self.dismiss_helpers()
+        if self.cancelled:
             try:
-                with nogil:
-                    self.drain(worker)
-            except Cancelled:
-                pass  # the helper that failed says why
-            self.dismiss_helpers()
-        except BaseException:
-            self.cancelled = True
-            self.dismiss_helpers()
-            raise
+                raise self.error
+            finally:
+                self.error = None  # its traceback holds the frames that hold this job
         worker.retire()

@@ -4,6 +4,7 @@ import _thread
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,10 +56,14 @@ def test_the_first_bad_item_is_reported(rng):
 
 def test_an_error_on_any_thread_reaches_the_caller():
     """Each item's mixture would have 2^28 parts or more."""
-    sm.set_num_threads(2)
+    sm.set_num_threads(4)
     solution = sm.BitVector(np.full((6, 17_000), 0.5)).solve()
-    with pytest.raises(MemoryError, match="parts in all"):
-        solution.distribution()
+    threads = []
+    for _ in range(6):
+        with pytest.raises(MemoryError, match="parts in all"):
+            solution.distribution()
+        threads.append(len(list(Path("/proc/self/task").glob("*"))))
+    assert threads[-1] <= threads[0] + 3  # the helpers go back to work for later calls
     assert_array_equal(both_passes(2), both_passes(1))
 
 

@@ -32,6 +32,7 @@ cdef class Job:
     cdef Py_ssize_t n_tickets, next_ticket
     cdef PyThread_type_lock lock
     cdef bint cancelled
+    cdef object error  # the reason
     cdef bint shared  # helpers have been started, so tickets need the lock
     cdef int n_helpers  # still to be started
     cdef list helpers
@@ -41,5 +42,6 @@ cdef class Job:
     cdef int collect(self, Worker worker) except -1  # after the worker's last item
     cdef int start_helpers(self) except -1
     cdef int dismiss_helpers(self) except -1
+    cdef void fail(self, error) noexcept
     cdef Py_ssize_t draw_ticket(self) noexcept nogil
     cdef int drain(self, Worker worker) except -1 nogil
