@@ -83,6 +83,6 @@ cdef class ArgmaxJob(OracleJob):
         if not (<Oracle>scope.oracle).best(&scope.shape, scores, scope.extra, vertex, scratch):
             return 0
         self.write_choices(scope, vertex, item)
-        for i in range(scope.shape.cols if (<Oracle>scope.oracle).ranks else 0):
+        for i in range(scope.shape.cols if (<Oracle>scope.oracle).ranks else 0):  # they are in its scratch
             (<long long*>self.choices.at(item, 0))[scope.literals[i]] = <long long>scratch[i]
         return 1

@@ -54,20 +54,35 @@ cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogi
     soften(scope.extra, scope.extra_size, outweighing(fill, size + 1, parts))
 
 
-cdef int guess_softening(Program* program, Numbers extra) except -1 nogil:
+cdef Py_ssize_t list_raw_scores(Program* program, Numbers extra, double** found) except -1 nogil:
     cdef const Scope* scope
     cdef double* scores
-    cdef double fill = -INFINITY, size = 0, temperature = 1 / program.input.coldness
     cdef Py_ssize_t i, n = program.size
     for scope in program.scopes[:program.n_scopes]:
         n += scope.extra_size
-    scores, n = doubles(&program.space.temp, n), program.size
+    scores = found[0] = doubles(&program.space.temp, n)
+    n = program.size
     for i in range(n):
         scores[i] = read(program.input.scores, program.positions[i]) if program.positions[i] >= 0 else 0
     for scope in program.scopes[:program.n_scopes]:
         for i in range(scope.extra_size):
             scores[n] = read(extra, scope.extra_positions[i] - program.n_positions) if scope.extra[i] > -INFINITY else 0
             n += 1
+    return n
+
+
+cdef double raw_fill(Program* program, Numbers extra) except? -1 nogil:
+    cdef double* scores
+    cdef double fill = -INFINITY
+    cdef Py_ssize_t n = list_raw_scores(program, extra, &scores)
+    find_highest_fill(scores, n, 1 / program.input.coldness, &fill)
+    return fill
+
+
+cdef int guess_softening(Program* program, Numbers extra) except -1 nogil:
+    cdef double* scores
+    cdef double fill = -INFINITY, size = 0, temperature = 1 / program.input.coldness
+    cdef Py_ssize_t n = list_raw_scores(program, extra, &scores)
     find_highest_fill(scores, n, temperature, &fill)
     find_largest_remainder(scores, n, fill, &size)
     size += program.input.margin

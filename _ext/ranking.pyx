@@ -63,7 +63,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
     cdef Pooling* self = <Pooling*>base
     cdef Arena* arena = &base.space.temp
     cdef Arena mark = arena[0]
-    cdef int i, end, start = 0, n = base.scope.shape.cols
+    cdef int i, end, status, start = 0, n = base.scope.shape.cols
     cdef double first, mean, weight = base.weights[0]
     for i in range(n):
         if scores[i] == -INFINITY:
@@ -72,8 +72,8 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             self.general = &new_active_set(base.scope, base.space, base.weights, NULL).base
         marginals[i] = scores[i]
     if self.general != NULL:
-        i, base.gap = self.general.project(self.general, scores, marginals), self.general.gap
-        return i
+        status, base.gap = self.general.project(self.general, scores, marginals), self.general.gap
+        return status
     cdef int* pools = ints(arena, n)
     pool_ranks(marginals, n, weight, pools, arena)
     list_members(self, pools, n)

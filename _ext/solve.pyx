@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, write
 from sparsemap._ext.face cimport Face, pack, packed_size
-from sparsemap._ext.fills cimport has_stand_in
+from sparsemap._ext.fills cimport has_stand_in, raw_fill
 from sparsemap._ext.jobs cimport Job, Worker
 from sparsemap._ext.newton cimport Outcome
 from sparsemap._ext.problem cimport Group, Problem
@@ -35,6 +35,19 @@ cpdef enum Column:
     ITERATIONS
     GAP
     N_COLUMNS
+
+
+# A sum of scores times amounts. Fills are counted apart, since those that gold shares would swamp the rest.
+cdef struct Total:
+    double fill, n_fills, rest
+
+
+cdef inline void add_term(Total* total, double score, double shift, double amount) noexcept nogil:
+    cdef double multiple
+    if -INFINITY < score < total.fill / 2:
+        multiple = round(score / total.fill)
+        score, total.n_fills = score - multiple * total.fill, total.n_fills + multiple * amount
+    total.rest += (score + shift) * amount
 
 
 cdef class SolveJob(Job):
@@ -74,13 +87,16 @@ cdef class SolveJob(Job):
             return round(marginal)
         return marginal
 
-    cdef int write_results(self, const Program* program, Py_ssize_t item, double overshoot) except -1 nogil:
+    cdef int write_results(self, Program* program, Py_ssize_t item, double overshoot) except -1 nogil:
         cdef Numbers source = program.input.scores, target = self.marginals.numbers(item)
         cdef const char* gold = program.input.gold
         cdef int* moved = ints(&program.space.temp, program.size + 1)
-        cdef double u, on, score, value = -overshoot * program.input.penalised / program.input.coldness
+        cdef Total total = Total(-INFINITY, 0, -overshoot * program.input.penalised / program.input.coldness)
+        cdef double u, on, value
         cdef int i, position, count = 0
         cdef const Scope* scope
+        if gold != NULL and (program.has_fills or program.input.softening.fill > -INFINITY):
+            total.fill = raw_fill(program, self.extra.numbers(item))
         for i in range(program.n_valued):
             moved[i], count = i, i + 1
         count += list_above(program.marginals, count, program.size, 0, moved + count)
@@ -92,8 +108,9 @@ cdef class SolveJob(Job):
             position, u = program.positions[i], self.tidy(program.marginals[i])
             if position >= 0:
                 on = gold_at(&program.input, position)
-                score = read(source, position) + self.margin * (1 - on)
-                value += (score - self.temperature * (u + on) / 2) * (u - on) if u != on else 0
+                if u != on:
+                    value = self.margin * (1 - on) - self.temperature * (u + on) / 2
+                    add_term(&total, read(source, position), value, u - on)
                 write(target, position, u - on)
         source, target = self.extra.numbers(item), self.extra_marginals.numbers(item)
         for scope in program.scopes[:program.n_scopes]:
@@ -101,8 +118,9 @@ cdef class SolveJob(Job):
                 u = self.tidy(scope.extra_marginals[i])
                 if u != 0:
                     position = scope.extra_positions[i] - self.problem.size
-                    value += read(source, position) * u
+                    add_term(&total, read(source, position), 0, u)
                     write(target, position, u)
+        value = total.rest + (total.fill * total.n_fills if fabs(total.n_fills) > 1e-8 else 0)
         write(self.values.numbers(item), 0, value if gold == NULL else max(value, 0.0))
         return gold == NULL or fabs(value) < INFINITY
 

@@ -8,7 +8,7 @@ from sparsemap._ext.entmax cimport EntmaxJob
 from sparsemap._ext.packed_rows cimport get, list_all, lower_by_top, precision, put, put_all, width
 from sparsemap._ext.packs cimport Doubles, Floats, Pack, all_of, larger, min_of, smaller
 from sparsemap._ext.rowwise cimport Strided, strided
-from sparsemap._ext.vectors cimport vectorised
+from sparsemap._ext.vectors cimport largest, vectorised
 
 
 cdef vectorised temper(Pack* scores, Py_ssize_t n, double temperature) noexcept nogil:
@@ -52,7 +52,7 @@ cdef vectorised keep_best(
     """If the support of sparsemax is larger than k, solve again on the k best scores. Ties go to the first."""
     cdef int* indices = scratch.search.indices
     cdef double* values = scratch.wide
-    cdef double least = below_kth(p, n, k), threshold = -INFINITY
+    cdef double top, least = below_kth(p, n, k), threshold = -INFINITY
     cdef Py_ssize_t i, kept = 0, ties = k, count = list_all(p, n, least, indices)
     if count <= k and not least > 0:
         return
@@ -65,6 +65,9 @@ cdef vectorised keep_best(
         values[kept], indices[kept] = values[i], indices[i]
         ties -= values[i] == least
         kept += (values[i] > least) | ((values[i] == least) & (ties >= 0))
+    top = largest(values, k)
+    for i in range(k):
+        values[i] -= top
     project_count(values, k, 1, 1, 0, &threshold, values + n, values + 2 * n)
     put_all(p, n, 0)
     for i in range(k):

@@ -152,5 +152,5 @@ def _report_stop(report: Numbers, batch: Shape, options: Options) -> None:
     message = f"{item_name(stopped[0], batch)}stopped after {iterations:.0f} iterations"
     message += f" with a duality gap of {gap:.3g}" if options.temperature else ""
     if options.max_iter is None:
-        raise ConvergenceError(f"{message}; the scores or coefficients may differ too much in size")
+        raise ConvergenceError(f"{message}; scores, coefficients and the temperature may differ too much in size")
     warnings.warn(f"{message} ({len(stopped)} of {len(report)} items are approximate)", ConvergenceWarning, 2)

@@ -98,3 +98,22 @@ def test_reprs():
     )
     assert repr(tree.solve()) == "Solution(marginals of shape (2, 2), 4 non-zero, converged)"
     assert repr(tree.solve().distribution()) == "Distribution(2 structures of DepTree)"
+
+
+@pytest.mark.parametrize("fill", [-1e9, -1e15, -1e30])
+def test_fills_that_gold_shares_cancel_in_the_loss(fill):
+    ranking = sm.Ranking(np.array([0.3, 0.1, fill, fill, fill]))
+    assert ranking.loss([4, 5, 3, 2, 1], temperature=0) == pytest.approx(0.2, abs=1e-12)
+    # Of two equal scores each gets a half: the penalty falls from 1 / 2 to 1 / 4.
+    assert sm.Xor(np.full(2, fill)).loss([1, 0]) == pytest.approx(0.25, abs=1e-12)
+    graph = sm.FactorGraph()
+    u = graph.variable_from(np.full(3, fill))
+    graph.add(sm.Or(u))
+    graph.add(sm.AtMostOne(u))
+    assert graph.loss({u: [1, 0, 0]}) == pytest.approx(1 / 2 - 1 / 6, abs=1e-8)
+    # Gold with a fill that the solution avoids pays for it.
+    assert sm.Xor(np.array([fill, 0])).loss([1, 0]) == pytest.approx(-fill)
+
+
+def test_top_k_sparsemax_of_the_lowest_scores():
+    assert sm.sparsemax(np.full(3, np.finfo(float).min), k=2).tolist() == [0.5, 0.5, 0]

@@ -19,5 +19,8 @@ cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogi
 # For other programs, set a likely softening in the input.
 cdef int guess_softening(Program* program, Numbers extra) except -1 nogil
 
+# The highest fill among the program's raw scores and extra scores, or -inf.
+cdef double raw_fill(Program* program, Numbers extra) except? -1 nogil
+
 # The total marginal of the parts with fills. If it is zero, the stand-in was heavy enough.
 cdef double mass_on_fills(const Program* program, Numbers extra) noexcept nogil
