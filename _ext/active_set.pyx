@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.bursts cimport LONG_RUN, admit_burst
+from sparsemap._ext.bursts cimport admit_burst, bursts_pay
 from sparsemap._ext.face cimport Face
 from sparsemap._ext.hull cimport add_hull
 from sparsemap._ext.oracle cimport Oracle
@@ -79,7 +79,7 @@ cdef void drop_negative(ActiveSet* self) noexcept nogil:
 
 cdef vectorised optimise_mixture(ActiveSet* self, bint boldly) noexcept nogil:
     """Move to the best mixture of the active vertices, dropping those whose probability reaches zero."""
-    cdef int j, count, leaving
+    cdef int j, count, leaving, falling
     cdef double level, step
     cdef double* target = self.target
     cdef bint rebased = False
@@ -93,8 +93,9 @@ cdef vectorised optimise_mixture(ActiveSet* self, bint boldly) noexcept nogil:
         for j in range(count):
             target[j] = self.solved[j] - level * self.hull.ones[j]
         solve_upper(&self.hull.factor, target)
-        step, leaving = 1, -1
+        step, leaving, falling = 1, -1, 0
         for j in range(count):
+            falling += target[j] < 0
             if target[j] < 0 and self.hull.mixture[j] <= step * (self.hull.mixture[j] - target[j]):
                 step, leaving = self.hull.mixture[j] / (self.hull.mixture[j] - target[j]), j
         if leaving < 0:
@@ -102,7 +103,7 @@ cdef vectorised optimise_mixture(ActiveSet* self, bint boldly) noexcept nogil:
             return
         for j in range(count):
             self.hull.mixture[j] = max(0.0, self.hull.mixture[j] + step * (target[j] - self.hull.mixture[j]))
-        if boldly:
+        if boldly and falling <= SEVERAL:
             drop_negative(self)
         else:
             remove(self, leaving, False)
@@ -132,7 +133,7 @@ cdef inline bint is_stalling(const ActiveSet* self) noexcept nogil:
 
 cdef inline int next_burst(const ActiveSet* self, int last, int growth) noexcept nogil:
     """How many candidates to look for at once: more while they add to the hull, and one near the end."""
-    if self.hull.length or self.hull.factor.size < LONG_RUN or self.base.iterations < SEVERAL:
+    if not bursts_pay(self) or self.base.iterations < SEVERAL:
         return 1
     # Only single steps are sure to end.
     if self.base.gap <= ROUNDING or is_stalling(self):
@@ -186,7 +187,7 @@ cdef int start(ActiveSet* self) except -1 nogil:
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef ActiveSet* self = <ActiveSet*>base
     cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
-    cdef int j, admitted, status = STOPPED, idle = 0, burst = 1, last_size = 0
+    cdef int j, admitted, status = STOPPED, idle = 0, burst = 1, last_size = 0, record = 0, since_record = 0
     cdef double smallest_gap = INFINITY
     self.scores, self.centre_bound, base.iterations = scores, INFINITY, 0
     if self.hull.factor.size == 0:
@@ -197,7 +198,10 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             score_vertex(self, j)
         rebase(self, 0)
     while True:
-        optimise_mixture(self, burst > 1 and self.hull.factor.size > LARGE_FACE)
+        # Bold drops can cycle, so they end when the hull stops growing.
+        since_record = 0 if self.hull.factor.size > record else since_record + 1
+        record = max(record, self.hull.factor.size)
+        optimise_mixture(self, burst > 1 and record > LARGE_FACE and since_record < 3)
         update_marginals(self)
         if base.tolerance == INFINITY:
             base.gap, status = 0, SOLVED

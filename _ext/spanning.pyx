@@ -6,7 +6,7 @@ the directions known so far yields a new direction, if any exists.
 
 from libc.math cimport fabs
 
-from sparsemap._ext.bursts cimport LONG_RUN, insert_several
+from sparsemap._ext.bursts cimport bursts_pay, insert_several
 from sparsemap._ext.face cimport (
     FREE,
     add_variable,
@@ -110,10 +110,10 @@ cdef int span_by_vertices(ActiveSet* self, double tie, bint may_switch) except -
     cdef double* random = doubles(arena, size + 1) + 1
     cdef double* along = doubles(arena, size + 1) + 1
     cdef double cost, other_cost, spent = 0
-    cdef bint plentiful = self.hull.length == 0
+    cdef bint plentiful = True
     while self.hull.factor.size < MAX_VERTICES:
         count = self.hull.factor.size
-        if plentiful and count >= max(first + 2, <int>LONG_RUN):
+        if plentiful and count >= first + 2 and bursts_pay(self):
             plentiful = add_random_vertices(self, tie, random, along)
         elif not add_orthogonal_vertex(self, tie, random, along):
             break

@@ -4,8 +4,9 @@
 from sparsemap._ext.vertices cimport ActiveSet
 
 
-cdef enum:
-    LONG_RUN = 24  # vertices from which that pays
+cdef inline bint bursts_pay(const ActiveSet* self) noexcept nogil:
+    """Some of their oracle calls go to waste, and wide vertices come from costly ones."""
+    return self.hull.length == 0 and self.hull.factor.size >= min(max(2 * self.hull.width, 24), 80)
 
 
 # Insert up to `count` candidates, which follow the active vertices, at probability zero. Stops at the first that is
