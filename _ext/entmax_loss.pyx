@@ -50,6 +50,7 @@ cdef vectorised class_terms(
 ) noexcept nogil:
     """Leaves out the regulariser of the smoothed target."""
     cdef Pack gaps, counts, hidden = all_of(scores, -INFINITY), one = all_of(scores, 1)
+    cdef Pack share = all_of(scores, 1.0 / n)  # the plain sum of the gaps to several fills would overflow
     cdef Py_ssize_t run, i, size = n // width(scores)
     cdef double gap = 0, count = 0, top = output.top, gold_gap = top - get(scores, gold)
     terms.loss = max(output.conjugate + gold_gap, 0.0)
@@ -58,16 +59,16 @@ cdef vectorised class_terms(
     for run in range(n_runs(size)):
         gaps = counts = all_of(scores, 0)
         for i in range(run * RUN, run_end(run, size)):
-            gaps += if_above(scores[i], hidden, all_of(scores, top) - scores[i])
+            gaps += if_above(scores[i], hidden, (all_of(scores, top) - scores[i]) * share)
             counts += if_above(scores[i], hidden, one)
         gap, count = gap + sum_of(gaps), count + sum_of(counts)
     for i in range(size * width(scores), n):
         if get(scores, i) > -INFINITY:
-            gap, count = gap + (top - get(scores, i)), count + 1
+            gap, count = gap + (top - get(scores, i)) / n, count + 1
     if count < n:
         mark_hidden(scores, n, <Pack*>output.p)
     if terms.loss < INFINITY:
-        terms.loss, terms.count = terms.loss + smoothing * (gap / count - gold_gap), count
+        terms.loss, terms.count = terms.loss + smoothing * (gap * (n / count) - gold_gap), count
 
 
 cdef inline Pack tsallis_log(Pack q, double order) noexcept nogil:
@@ -109,7 +110,7 @@ cdef vectorised probability_terms(
         total = zero
         for i in range(run * RUN, run_end(run, n_packs)):
             costs = (top - scores[i]) + weight * tsallis_log(target[i] * scale, output.order)
-            total += if_above(scores[i], hidden, target[i] * costs)
+            total += if_above(scores[i], hidden, if_above(target[i], zero, target[i] * costs))
         terms.loss += sum_of(total)
     terms.loss += terms.count * output.conjugate + (INFINITY if above(forbidden, zero) else 0)
     if terms.loss < 0:

@@ -1,5 +1,6 @@
 """Fusedmax and oscarmax: sparsemax of pooled scores. Scores that cannot reach the support are dropped first."""
 
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memset
 
@@ -35,6 +36,10 @@ cdef vectorised widen(Pack* scores, Row* row) noexcept nogil:
     for i in range(row.n):
         row.scores[i] = get(scores, i) - top
     row.top, row.spread = top, top - min_of(worst)
+    if top - DBL_MAX > -DBL_MAX:  # a gap may have overflowed, which must not make its score absent
+        for i in range(row.n):
+            if get(scores, i) > -INFINITY:
+                row.scores[i] = max(row.scores[i], -DBL_MAX)
 
 
 cdef vectorised list_for_fusedmax(Row row, double penalty, double threshold, int* count) noexcept nogil:

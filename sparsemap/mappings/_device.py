@@ -88,9 +88,9 @@ def _keep_best(scores: Tensor, k: int) -> Tensor:
 
 
 def _loss_results(
-    p: Tensor, gaps: Tensor, order: Any, gold: Tensor, empty: Tensor, smoothing: float, ignored: float
+    p: Tensor, gaps: Tensor, order: Any, gold: Tensor, hidden: Tensor, empty: Tensor, smoothing: float, ignored: float
 ) -> tuple[Tensor, ...]:
-    n, hidden = p.shape[-1], gaps == -math.inf
+    n = p.shape[-1]
     gold_gaps = gaps.gather(-1, gold.clamp(0, n - 1).expand(*p.shape[:-1], 1))
     losses = (row_sum(torch.where(p == 0, 0, p * gaps)) - regulariser(p, order) - gold_gaps).clamp(min=0)
     losses = losses.masked_fill((gold < 0) | (gold >= n), math.nan)
@@ -98,22 +98,32 @@ def _loss_results(
     if smoothing:
         live = (losses < math.inf) & ~idle
         counts = torch.where(live, n - row_sum(hidden), counts)
-        losses = losses + torch.where(live, smoothing * (gold_gaps - row_sum(gaps.masked_fill(hidden, 0)) / counts), 0)
+        mean_gaps = row_sum(gaps.masked_fill(hidden, 0) / counts)  # the plain sum of several fills would overflow
+        losses = losses + torch.where(live, smoothing * (gold_gaps - mean_gaps), 0)
     return p.masked_fill(hidden | idle, -1), losses.masked_fill(idle, 0), counts
 
 
-def _hinge_results(gaps: Tensor, margin: Any, wanted: Tensor, top: Tensor) -> tuple[Tensor, ...]:
-    """As in hinge.pyx. Each step between neighbours in order counts once for each pair that spans it."""
-    n, gold = gaps.shape[-1], wanted & (gaps > -math.inf)
-    n_gold = row_sum(gold).clamp(min=1).to(gaps.dtype)
-    values = (gaps - gold * (margin / n_gold)).contiguous()
-    ranked, order = values.sort(-1)
-    gold_before = torch.nn.functional.pad(gold.gather(-1, order).cumsum(-1), (1, 0))
-    pairs = gold_before[..., 1:-1] * torch.arange(n - 1, 0, -1, device=gaps.device)
-    losses = row_sum(torch.where(pairs == 0, 0, pairs * ranked.diff()))
-    losses = losses.masked_fill(row_sum(wanted & ~gold) > 0, math.inf)
-    above = n - torch.searchsorted(ranked, values, right=True)
-    gradient = (gold_before.gather(-1, torch.searchsorted(ranked, values)) - gold * above).to(gaps.dtype)
+def _count_below(ranked: Tensor, scores: Tensor, leads: Tensor) -> Tensor:
+    """How many of the ranked are below score + lead. The rounding error of that sum decides where they equal it."""
+    sums = (scores + leads).contiguous()
+    rounded_down = torch.where(scores.abs() >= leads, sums - scores < leads, sums - leads < scores)
+    return torch.where(rounded_down, torch.searchsorted(ranked, sums, right=True), torch.searchsorted(ranked, sums))
+
+
+def _hinge_results(scores: Tensor, margin: Any, wanted: Tensor, top: Tensor) -> tuple[Tensor, ...]:
+    """As `compare_by_rank` in hinge.pyx."""
+    n, gold = scores.shape[-1], wanted & (scores > -math.inf)
+    n_gold = row_sum(gold).clamp(min=1).to(scores.dtype)
+    leads = torch.where(gold, 0, margin / n_gold)
+    ranked = torch.where(gold, scores, math.inf).contiguous().sort(-1).values
+    below = _count_below(ranked, scores, leads).minimum(row_sum(gold))
+    steps = ranked.diff() * torch.arange(1, n, device=scores.device)
+    distances, nearest = torch.nn.functional.pad(steps.cumsum(-1), (1, 0)), (below - 1).clamp(min=0)
+    excesses = distances.gather(-1, nearest) + below * ((scores - ranked.gather(-1, nearest)) + leads)
+    losses = row_sum(torch.where(below > 0, excesses, 0)).masked_fill(row_sum(wanted & ~gold) > 0, math.inf)
+    tallies = below.new_zeros((*below.shape[:-1], n + 1)).scatter_add(-1, below, torch.ones_like(below))
+    above = n - tallies.cumsum(-1).gather(-1, below)
+    gradient = (below - gold * above).to(scores.dtype)
     otherwise = torch.zeros_like(top).masked_fill(top != -math.inf, math.nan)
     results = gradient, losses, -row_sum(gold * gradient) / n_gold
     return tuple(torch.where(top.isfinite(), result, otherwise) for result in results)
@@ -133,9 +143,8 @@ def forward(
     top = scores.amax(-1, keepdim=True)
     gaps, empty = scores - top, top == -math.inf
     if kind == "hinge":
-        return _hinge_results(
-            gaps, parameter, ((second > 0) if mask is None else (second > 0) & mask).expand_as(gaps), top
-        )
+        wanted = (second > 0) if mask is None else (second > 0) & mask
+        return _hinge_results(scores, parameter, wanted.expand_as(scores), top)
     if kind == "tempered":
         gaps, parameter = gaps / parameter, 2.0
     invalid, order = ~(top < math.inf), parameter - 1
@@ -147,5 +156,5 @@ def forward(
         p = _steep(scores, order) if order > 1 else _gentle(gaps, order) if order else gaps.exp()
     p = p / row_sum(p).masked_fill(invalid, math.nan)
     if kind == "loss":
-        return _loss_results(p, gaps, order, second, empty, settings[1], settings[2])
+        return _loss_results(p, gaps, order, second, scores == -math.inf, empty, settings[1], settings[2])
     return (p.masked_fill(empty, 0),)
