@@ -1,5 +1,9 @@
 """Exact, fast SparseMAP and LP-SparseMAP for NumPy and PyTorch."""
 
+import importlib
+import sys
+from typing import TYPE_CHECKING
+
 from sparsemap import mappings
 from sparsemap._threads import set_num_threads
 from sparsemap.distribution import Distribution
@@ -59,3 +63,19 @@ __all__ = [
     "set_num_threads",
 ]
 __all__ += mappings.__all__
+
+if TYPE_CHECKING:
+    from sparsemap import decoding as decoding
+    from sparsemap import nn as nn
+    from sparsemap import plot as plot
+else:
+
+    def __getattr__(name: str) -> object:
+        """The subpackages that need torch or matplotlib are imported when they are first used."""
+        if name in ("decoding", "nn", "plot"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if sys.modules.get("torch") is not None:
+    importlib.import_module("sparsemap.mappings._torch")  # torch.export.load looks its operators up by name

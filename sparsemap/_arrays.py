@@ -20,6 +20,15 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def refuse_proxy(value: object) -> None:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.fx.Proxy):
+        raise RuntimeError(
+            "torch.fx.symbolic_trace cannot trace into sparsemap, which needs shapes and dtypes. "
+            "Mark the calling function with torch.fx.wrap, or make the layer a leaf module"
+        )
+
+
 def library(array: Array) -> Any:
     return sys.modules["torch"] if is_tensor(array) else np
 
@@ -34,11 +43,13 @@ def like(model: Array, array: Array) -> Array:
 
 def as_scores(value: Any, name: str) -> Array:
     """The value as a floating-point array or tensor."""
+    refuse_proxy(value)
     if is_tensor(value):
         if value.is_floating_point():
             return value
         if not value.is_complex():
-            return value.to(library(value).get_default_dtype())
+            torch = library(value)  # a default of half precision would round whole numbers past 256
+            return value.to(torch.promote_types(torch.get_default_dtype(), torch.float32))
     else:
         value = np.asarray(value)
         if value.dtype.kind in "fiub":
@@ -67,7 +78,7 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 
 def check_shape(array: Array, target: Shape, name: str) -> None:
-    if array.shape != target and not broadcasts_to(tuple(array.shape), target):
+    if not broadcasts_to(tuple(array.shape), target):
         raise ValueError(f"{name} has shape {tuple(array.shape)}, which does not broadcast to {target}")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from sparsemap import _core
 from sparsemap._arrays import Array, Numbers, expand, is_tensor
 from sparsemap._core import Task
+from sparsemap._precision import wide_type
 from sparsemap._threads import thread_count
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -32,14 +33,21 @@ def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
     outputs = _core.forward(task, inputs, thread_count())
     if task.decoder is None:
         first: Array = arrays[0] if arrays[0] is not None else next(array for array in arrays if array is not None)
-        for i, array in enumerate([*arrays, first]):
+        for i, array in enumerate(arrays):
             outputs[i] = outputs[i].astype((first if array is None else array).dtype, copy=False)
+        outputs[-3] = outputs[-3].astype(wide_type(first), copy=False)
     return outputs
 
 
 def to_numpy(array: Array) -> Numbers:
     numbers: Numbers = _bridge().to_numpy(array) if is_tensor(array) else np.asarray(array)
     return numbers
+
+
+def refuse_tracers(scores: Array) -> None:
+    """Before a tracer's symbolic sizes can fail in some obscure way."""
+    if is_tensor(scores):
+        _bridge().refuse_tracers()
 
 
 @cache

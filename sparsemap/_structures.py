@@ -16,6 +16,7 @@ from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
+from sparsemap._precision import widened, widest_type
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
 
@@ -43,6 +44,12 @@ def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
         return choices, xp.where(missing, -math.inf, terms.sum(-1).clip(xp.finfo(terms.dtype).min))
 
 
+def _model_array(factor: Factor) -> Array:
+    """The scores whose library, device and precision the results take."""
+    arrays = factor._alone()[1]
+    return next(filter(is_tensor, arrays), arrays[0])
+
+
 def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
     """The choices, the scores of each structure's parts, and whether it is missing."""
     if factor._valued or not factor._has_map:
@@ -55,7 +62,7 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
     task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k, model.layout.total))
     choices, positions, missing = _dispatch.run(task, arrays)
     # The scores are read from the caller's arrays, which makes them differentiable.
-    model_array = next(filter(is_tensor, arrays), arrays[0])
+    model_array = widened(_model_array(factor))
     xp, pieces = library(model_array), []
     for array, shape in zip([*arrays, None], (*model.layout.shapes, (1,)), strict=True):
         array = like(model_array, np.zeros(()) if array is None else array)
@@ -67,12 +74,12 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
 def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution:
     choices, given, missing = _list_terms(factor, k)
     count, xp = math.prod(factor._batch), library(given)
-    terms = cast(given, xp.float32 if getattr(given, "is_mps", False) else xp.float64).clip(-1e35)
+    terms = cast(given, widest_type(given)).clip(-1e35)
     # Only differences matter. The coarse parts of the terms sum exactly, so fills that structures share cancel.
     coarse = xp.round(detached(terms) / COARSE) * COARSE
     totals = coarse.sum(-1)
     scores = xp.where(missing, -math.inf, (totals - totals[..., :1]) + (terms - coarse).sum(-1))
-    probabilities = cast(sparsemax(scores / temperature), given.dtype).reshape(count, k)
+    probabilities = cast(sparsemax(scores / temperature), _model_array(factor).dtype).reshape(count, k)
     items, ranks = xp.where(probabilities > 0)
     choices = choices.reshape((count, *choices.shape[len(factor._batch) :]))
     return Distribution(factor, factor._batch, choices[items, ranks], probabilities[items, ranks], items)

@@ -13,25 +13,25 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.autograd.forward_ad import unpack_dual
 
 from sparsemap import _core
 from sparsemap._arrays import Array, Numbers
 from sparsemap._compiling import hide_from_compiler
 from sparsemap._core import Task
 from sparsemap._layout import Layout
+from sparsemap._precision import wide_type, widened
 from sparsemap._threads import thread_count
+from sparsemap._torch_modes import Function, forward_mode, is_transformed, is_unwrapped, refuse_tracers
 
 Tensors = tuple[Tensor | None, ...]
 HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 
-_transforming = torch._C._are_functorch_transforms_active
-_tracing = torch.compiler.is_dynamo_compiling
-
 
 def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
-    if _tracing():
+    if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(_run_untraced)(task, arrays, first)  # type: ignore[no-any-return]
+    refuse_tracers()
     inputs = list(arrays)
     for i, shape in enumerate(task.model.layout.shapes):
         array = inputs[i]
@@ -46,11 +46,9 @@ def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[A
     for setting in task.settings:
         inputs.append(setting.array)
     if task.decoder is not None:
-        return (Decode.apply if _transforming() else Decode.forward)(task, *inputs)
-    if _transforming():
-        return TransformedSolve.apply(task, *inputs)  # type: ignore[no-any-return]
-    outputs = _apply_solve(task, *inputs)
-    return (*outputs[:-1], *outputs[-1])
+        return Decode.apply(task, *inputs)  # type: ignore[no-any-return]
+    *outputs, report, faces = Solve.apply(task, *inputs)
+    return (*outputs, report.numpy(), faces.numpy()) if is_unwrapped(report) else (*outputs, report, faces)
 
 
 def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
@@ -64,21 +62,35 @@ def torch_threads() -> int:
 
 def to_numpy(tensor: Any) -> Numbers:
     if isinstance(tensor, Tensor):
+        refuse_tracers()
+    return _read(tensor)
+
+
+def _read(tensor: Any) -> Numbers:
+    if isinstance(tensor, Tensor):
         tensor = (tensor.float() if tensor.dtype in HALF_PRECISIONS else tensor).numpy(force=True)
     return tensor  # type: ignore[no-any-return]
 
 
 def _forward(task: Task, inputs: Sequence[Any]) -> list[Any]:
-    return _core.forward(task, list(map(to_numpy, inputs)), torch_threads())
+    return _core.forward(task, list(map(_read, inputs)), torch_threads())
 
 
-def _to_tensors(arrays: list[Any], like: Sequence[Tensor | None]) -> list[Any]:
-    """Make the first arrays tensors like their counterparts, or where those are None, like the first."""
-    first: Any = like[0] if like[0] is not None else next(filter(torch.is_tensor, like))
-    for i, model in enumerate(like):
-        tensor, model = torch.from_numpy(arrays[i]), first if model is None else model
-        arrays[i] = tensor if tensor.dtype == model.dtype and model.is_cpu else tensor.to(model.device, model.dtype)
-    return arrays
+def _first_tensor(values: Sequence[Any]) -> Tensor:
+    return values[0] if isinstance(values[0], Tensor) else next(filter(torch.is_tensor, values))
+
+
+def _to_tensor(array: Numbers, model: Tensor, dtype: torch.dtype) -> Tensor:
+    """It is cast on the host, because the model's device may lack float64."""
+    tensor = torch.from_numpy(array)
+    tensor = tensor if tensor.dtype == dtype else tensor.to(dtype)
+    return tensor if model.is_cpu else tensor.to(model.device)
+
+
+def _to_tensors(arrays: Sequence[Numbers], like: Sequence[Tensor | None]) -> list[Tensor]:
+    """Tensors like their counterparts, or where those are None, like the first."""
+    models = [_first_tensor(like) if model is None else model for model in like]
+    return [_to_tensor(array, model, model.dtype) for array, model in zip(arrays, models, strict=True)]
 
 
 def _mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int) -> list[Any]:
@@ -99,48 +111,50 @@ def _mapped_task(size: int, dims: Sequence[int | None], args: Sequence[Any]) -> 
     return [task, *_mapped_first(args[1:n], dims[1:n], size), *settings]
 
 
-def _face_tensors(report: Numbers, faces: bytearray) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(report), torch.from_numpy(np.frombuffer(faces))
-
-
-def _product(layout: Layout, face: tuple[Any, Any], vectors: Sequence[Tensor | None]) -> list[Tensor]:
-    try:
-        arrays = list(map(to_numpy, vectors))
-    except RuntimeError as error:
+def _product(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Tensor | None]) -> list[Tensor]:
+    if not all(vector is None or is_unwrapped(vector) for vector in vectors):
         raise RuntimeError(
             "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
-        ) from error
-    return _to_tensors(_core.backward(layout, face[0], face[1], arrays, torch_threads()), vectors)
+        )
+    arrays = list(map(_read, vectors))
+    products = _core.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, torch_threads())
+    return _to_tensors(products, vectors)
 
 
 def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> list[Any]:
-    for vector in vectors:
-        if vector is not None:
-            if ctx.face and not (torch.is_grad_enabled() or _transforming() or forward_ad._current_level >= 0):
-                return _product(ctx.layout, ctx.face, vectors)
-            face = _face_tensors(*ctx.face) if ctx.face else ctx.saved_tensors[-2:]
-            return list(Jacobian.apply(ctx.layout, *face, *vectors))
-    return list(vectors)
+    given = [vector for vector in vectors if vector is not None]
+    if not given:
+        return list(vectors)
+    refuse_tracers()
+    if torch.is_grad_enabled() or any(map(is_transformed, (ctx.face[0], *given))):
+        return list(Jacobian.apply(ctx.layout, *ctx.face, *vectors))
+    return _product(ctx.layout, ctx.face[0], ctx.face[1], vectors)
 
 
-def _save(ctx: Any, layout: Layout, face: tuple[Any, ...], tensors: Sequence[Tensor]) -> None:
-    """The face is the report and the flat faces. If it is empty, they are the last two tensors."""
+def _keep_face(ctx: Any, layout: Layout, face: Sequence[Tensor]) -> None:
+    """The face is not among the saved tensors, which cannot be read once the caller has changed the marginals."""
     ctx.layout, ctx.face = layout, face
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
 
 
-class Solve(torch.autograd.Function):
-    """Returns the marginals of each array, the value, and the face, which nothing changes."""
+class Solve(Function):
+    """Returns the marginals of each array, the value and the face: a report with a row for each item, and flat data."""
 
     @staticmethod
-    def forward(ctx: Any, task: Task, *inputs: Any) -> tuple[Any, ...]:
-        *outputs, report, faces = _forward(task, inputs)
-        _to_tensors(outputs, (*inputs[: len(outputs) - 1], None))
-        _save(ctx, task.model.layout, (report, faces), outputs[:-1])
+    def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
+        *arrays, value, report, faces = _forward(task, inputs)
+        marginals = _to_tensors(arrays, inputs[: len(arrays)])
+        value = _to_tensor(value, marginals[0], wide_type(marginals[0]))
+        return (*marginals, value, torch.from_numpy(report), torch.from_numpy(np.frombuffer(faces)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
+        task, marginals, face = inputs[0], output[:-3], output[-2:]
         ctx.n_summed, ctx.weight = task.n_summed, task.weight
-        return (*outputs, ctx.face)
+        ctx.mark_non_differentiable(*face)
+        _keep_face(ctx, task.model.layout, face)
+        ctx.save_for_backward(*marginals)
+        ctx.save_for_forward(*marginals)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
@@ -149,7 +163,7 @@ class Solve(torch.autograd.Function):
         if value_grad is not None:
             # The value is a maximum, so its gradient is the maximiser.
             scale = value_grad if ctx.weight == 1 else value_grad * ctx.weight
-            for i, marginals in enumerate(ctx.saved_tensors[:count]):
+            for i, marginals in enumerate(ctx.saved_tensors):
                 if needed[i + 1]:
                     direct = marginals * (
                         scale[(..., *[None] * (marginals.ndim - scale.ndim))] if scale.ndim else scale
@@ -163,52 +177,35 @@ class Solve(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
         shapes = ctx.layout.shapes
-        marginals, tangents = ctx.saved_tensors[: len(shapes)], tangents[1 : len(shapes) + 1]
-        products = _multiply(ctx, tangents)
-        value: Any = sum(
-            torch.where(marginal == 0, 0, marginal * tangent)
-            .unsqueeze(-1)
-            .flatten(-1 - len(shape) - ctx.n_summed)
-            .sum(-1)
-            for marginal, tangent, shape in zip(marginals, tangents, shapes, strict=True)
-            if tangent is not None
-        )
-        cast = [p if p is None else p.to(m.dtype) for p, m in zip(products, marginals, strict=True)]
-        return (*cast, (value * ctx.weight).to(marginals[0].dtype), *[None] * (1 if ctx.face else 2))
-
-
-# Outside torch.func, Function.apply only adds overhead, of about the time that a short sentence takes.
-_apply_solve: Any = super(torch.autograd.Function, Solve).apply
-
-
-class TransformedSolve(Solve):
-    """For torch.func, which must see the face as tensors: the report has a row for each item."""
-
-    @staticmethod
-    def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
-        *outputs, report, faces = _forward(task, inputs)
-        return (*_to_tensors(outputs, (*inputs[: len(outputs) - 1], None)), *_face_tensors(report, faces))
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
-        ctx.mark_non_differentiable(*output[-2:])
-        _save(ctx, inputs[0].model.layout, (), output[:-3] + output[-2:])
-        ctx.n_summed, ctx.weight = inputs[0].n_summed, inputs[0].weight
+        tangents = tangents[1 : len(shapes) + 1]
+        with forward_mode():
+            marginals = [unpack_dual(saved).primal for saved in ctx.saved_tensors]
+            products = _multiply(ctx, tangents)
+            value: Any = sum(
+                torch.where(marginal == 0, 0, widened(marginal) * tangent)
+                .unsqueeze(-1)
+                .flatten(-1 - len(shape) - ctx.n_summed)
+                .sum(-1)
+                for marginal, tangent, shape in zip(marginals, tangents, shapes, strict=True)
+                if tangent is not None
+            )
+            cast = [p if p is None else p.to(m.dtype) for p, m in zip(products, marginals, strict=True)]
+            return (*cast, (value * ctx.weight).to(wide_type(marginals[0])), None, None)
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int | None, ...]]:
-        outputs = TransformedSolve.apply(*_mapped_task(info.batch_size, dims, args))
+        outputs = Solve.apply(*_mapped_task(info.batch_size, dims, args))
         return outputs, (*[0] * (len(outputs) - 1), None)
 
 
-class Jacobian(torch.autograd.Function):
+class Jacobian(Function):
     @staticmethod
     def forward(layout: Layout, report: Tensor, faces: Tensor, *vectors: Tensor | None) -> tuple[Tensor, ...]:
-        return tuple(_product(layout, (report.contiguous().numpy(), faces.numpy()), vectors))
+        return tuple(_product(layout, report, faces, vectors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
-        _save(ctx, inputs[0], (), inputs[1:3])
+        _keep_face(ctx, inputs[0], inputs[1:3])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
@@ -227,12 +224,12 @@ class Jacobian(torch.autograd.Function):
         return Jacobian.apply(args[0], report, args[2], *vectors), (0,) * len(vectors)
 
 
-class Decode(torch.autograd.Function):
+class Decode(Function):
     """A Function only so that torch.func unwraps its inputs."""
 
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
-        first = inputs[0] if isinstance(inputs[0], Tensor) else next(filter(torch.is_tensor, inputs))
+        first = _first_tensor(inputs)
         outputs = tuple(map(torch.from_numpy, _forward(task, inputs)))
         return outputs if first.is_cpu else tuple(output.to(first.device) for output in outputs)
 

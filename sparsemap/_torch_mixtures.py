@@ -14,9 +14,10 @@ from torch import Tensor
 from sparsemap._arrays import like
 from sparsemap._mixtures import Mixtures
 from sparsemap._torch import Tensors, to_numpy, torch_threads
+from sparsemap._torch_modes import Function, refuse_tracers
 
 
-class Decompose(torch.autograd.Function):
+class Decompose(Function):
     """`find` takes the other arguments as NumPy arrays. The first `n_scores` of them are the marginals."""
 
     @staticmethod
@@ -41,10 +42,12 @@ class Decompose(torch.autograd.Function):
         raise RuntimeError("items have different numbers of structures, so distribution() takes a batch, not vmap")
 
 
-decompose: Any = Decompose.apply
+def decompose(*arguments: Any) -> Any:
+    refuse_tracers()  # torch.jit.trace does not show within a Function
+    return Decompose.apply(*arguments)
 
 
-class Weigh(torch.autograd.Function):
+class Weigh(Function):
     """The linear part of that function, or its transpose. Each is the other's backward."""
 
     @staticmethod

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsemap._arrays import Array, Shape, as_scores, cast, is_tensor, library, like
 from sparsemap._dispatch import to_numpy
+from sparsemap._precision import widened, widest_type
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
@@ -54,23 +55,26 @@ class Distribution:
             raise ValueError("expectation() takes values, not a function: apply yours to `structures` or `parts` first")
         if isinstance(values, list | tuple) and any(map(is_tensor, values)):
             values = library(values[0]).stack(values)
+        if is_tensor(values):
+            values = self._adopt(values)
         values, weights, items = as_scores(values, "values"), self.probabilities, self.batch_index
         if values.ndim == 0 or len(values) != len(self):
             raise ValueError(
                 f"values needs an entry for each of {len(self)} structures, not shape {tuple(values.shape)}"
             )
-        if is_tensor(values) != is_tensor(weights):
-            model = values if is_tensor(values) else weights
-            values, weights, items = like(model, values), like(model, weights), like(model, items)
-        terms = weights.reshape((len(self), *[1] * (values.ndim - 1))) * values
+        if is_tensor(values) and not is_tensor(weights):
+            weights, items = like(widened(values[:0]), weights), like(values, items)
+        elif is_tensor(weights) and not is_tensor(values):
+            values = like(widened(weights[:0]), values)
+        # Hundreds of terms would stall a sum in half precision.
+        terms = widened(weights).reshape((len(self), *[1] * (values.ndim - 1))) * widened(values)
         count, shape = math.prod(self._batch), tuple(values.shape[1:])
         if is_tensor(terms):
-            # Hundreds of terms would stall a sum in half precision.
-            wide = terms.float() if terms.itemsize < 4 else terms
-            sums = wide.new_zeros((count, *shape)).index_add(0, items, wide).to(terms.dtype)
+            sums = terms.new_zeros((count, *shape)).index_add(0, items, terms)
         else:
             sums = np.add.reduceat(terms, np.searchsorted(items, np.arange(count)))
-        return sums.reshape(self._batch + shape)[()]
+        dtype = library(terms).promote_types(weights.dtype, values.dtype)
+        return cast(sums, dtype).reshape(self._batch + shape)[()]
 
     def entropy(self) -> Array:
         """For each item, in nats."""
@@ -86,7 +90,8 @@ class Distribution:
         count, xp = math.prod(self._batch), library(self.probabilities)
         if xp is not np and (seed is None or isinstance(seed, xp.Generator)):
             device = "cpu" if seed is None else seed.device
-            uniform = to_numpy(xp.rand((*draws, count), dtype=xp.float64, generator=seed, device=device))
+            dtype = widest_type(xp.empty(0, device=device))
+            uniform = to_numpy(xp.rand((*draws, count), dtype=dtype, generator=seed, device=device))
         else:
             uniform = np.random.default_rng(seed).random((*draws, count))
         probabilities = to_numpy(self.probabilities).astype(np.float64)
@@ -104,3 +109,13 @@ class Distribution:
     def __repr__(self) -> str:
         batch = f" over a batch of shape {self._batch}" if self._batch else ""
         return f"Distribution({len(self)} structures of {type(self._factor).__name__}{batch})"
+
+    def _adopt(self, values: Array) -> Array:
+        """A tensor of values, on the probabilities' device and in a precision that it has."""
+        model = self.probabilities if is_tensor(self.probabilities) else values
+        if not (values.is_floating_point() or values.is_complex()):
+            # torch's default dtype may be too narrow for whole numbers.
+            return values.to(
+                model.device, widest_type(model) if self.probabilities.itemsize > 4 else library(model).float32
+            )
+        return values.to(model.device, widest_type(model) if values.dtype == library(model).float64 else values.dtype)

@@ -54,6 +54,7 @@ class FactorGraph:
     def variable_from(self, scores: Any, mask: Any = None) -> Variables:
         """New variables with these scores. Where `mask` is False they are padding, and off for all factors."""
         scores = as_scores(scores, "scores")
+        _dispatch.refuse_tracers(scores)
         if scores.ndim < self.batch_dims:
             raise ValueError(f"scores of shape {tuple(scores.shape)} lack the graph's {self.batch_dims} batch axes")
         variables = self.variable(tuple(scores.shape[self.batch_dims :]), mask)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 class Solution:
     """Marginals and their objective value, in the library, precision and device of the scores.
 
-    With tensors, `marginals`, `extra_marginals` and `value` are differentiable.
+    With tensors, `marginals`, `extra_marginals` and `value` are differentiable. For scores in half precision,
+    `value` and `gap` are float32.
     """
 
     def __init__(self, task: Task, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
@@ -55,17 +56,17 @@ class Solution:
     @property
     def converged(self) -> Array:
         """For each item; false only where `max_iter` cut the solver short."""
-        return self._column(Column.STATUS) == int(Status.solved)
+        return self._per_item(self._report[..., Column.STATUS] == int(Status.solved))
 
     @property
     def iterations(self) -> Array:
         """For each item: vertices tried by the active set, or Newton steps."""
-        return cast(self._column(Column.ITERATIONS), library(self._value).int64)
+        return self._per_item(cast(self._report[..., Column.ITERATIONS], library(self._report).int64))
 
     @property
     def gap(self) -> Array:
         """For each item, the duality gap."""
-        return cast(self._column(Column.GAP), self._value.dtype)
+        return self._per_item(self._report[..., Column.GAP] + 0)  # a copy, since the backward pass needs the report
 
     @property
     def integral(self) -> Array:
@@ -149,11 +150,9 @@ class Solution:
             raise ValueError(f"{type(self._factors[0]).__name__} has fractional vertices, and so no distribution")
         return self._factors[0]
 
-    def _column(self, column: int) -> Array:
-        values = self._report[..., column]
-        if is_tensor(self._value):
-            return library(self._value).as_tensor(values).to(self._value.device, copy=True)
-        return values.copy()
+    def _per_item(self, values: Array) -> Array:
+        """From the host to the value's library and device, which may have no float64."""
+        return like(self._value, np.asarray(values) if is_tensor(self._value) and not is_tensor(values) else values)
 
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
         if self._lone is not None and self._lone._axis != -1:

@@ -29,11 +29,14 @@ class Remote(torch.Tensor):
 
 
 class Transfers(TorchDispatchMode):
-    """`log` has the direction and shape of each copy. Reading one number counts as a copy."""
+    """`log` has the direction and shape of each copy. Reading one number counts as a copy.
 
-    def __init__(self):
+    Without `float64`, the device refuses that dtype as Apple's do.
+    """
+
+    def __init__(self, float64=True):
         super().__init__()
-        self.log = []
+        self.log, self.float64 = [], float64
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -53,4 +56,6 @@ class Transfers(TorchDispatchMode):
             kwargs["device"] = torch.device("cpu")
         args, kwargs = tree_map_only(Remote, lambda tensor: tensor.local, (args, kwargs))
         result = operator(*args, **kwargs)
+        if is_remote and not self.float64 and torch.float64 in [getattr(x, "dtype", None) for x in tree_leaves(result)]:
+            raise TypeError(f"{operator} asked for float64, which this device lacks")
         return tree_map_only(torch.Tensor, Remote, result) if is_remote else result

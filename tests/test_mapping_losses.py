@@ -143,8 +143,8 @@ def test_the_margin_gives_zero_at_any_offset(alpha):
 def test_half_precision(rng, loss, dtype):
     scores, target = torch.tensor(rng.normal(size=(3, 9))).to(dtype), torch.eye(3, 9, dtype=dtype)
     expected = loss(scores.double(), target)
-    assert loss(scores, target).dtype == dtype
-    assert_allclose(loss(scores, target).double(), expected, rtol=torch.finfo(dtype).eps)
+    assert loss(scores, target).dtype == torch.float32
+    assert_allclose(loss(scores, target), expected, rtol=1e-5)
     with torch.autocast("cpu", dtype):
         assert_allclose(loss(scores, target), expected, rtol=1e-5)
 

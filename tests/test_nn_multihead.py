@@ -137,3 +137,19 @@ def test_loading_torchs_weights_keeps_the_alphas_and_the_source():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(EntmaxMultiheadAttention(4, 2), torch.zeros(3, 2, 4))
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+@pytest.mark.parametrize("additive", [True, False])
+@pytest.mark.parametrize("fill", [torch.nan, torch.inf])
+def test_padding_need_not_be_finite(batch_first, additive, fill):
+    layer, states = EntmaxMultiheadAttention(4, 2, batch_first=batch_first), torch.randn(3, 3, 4)
+    padding = torch.arange(3) >= torch.tensor([[3], [1], [2]])
+    mask = torch.zeros(3, 3).masked_fill(padding, -torch.inf) if additive else padding
+    real = ~padding if batch_first else ~padding.T
+
+    def both_passes(x):
+        total = layer(x, x, x, mask)[0][real].square().sum() + layer(states.cos(), x, 2 * x, mask)[0].square().sum()
+        return total, torch.autograd.grad(total, list(layer.parameters()))
+
+    assert_close(both_passes(torch.where(real[..., None], states, fill)), both_passes(states))

@@ -182,7 +182,14 @@ def test_tagger_stands_in_for_pytorch_crf(batch_first):
 
 @pytest.mark.parametrize(
     ("roles", "pattern"),
-    [("BI", "(O|BxIx*|ByIy*)*"), ("BIES", "(O|S.|BxIx*Ex|ByIy*Ey)*"), ("BILU", "(O|U.|BxIx*Lx|ByIy*Ly)*")],
+    [
+        ("BI", "(O|BxIx*|ByIy*)*"),
+        ("BIES", "(O|S.|BxIx*Ex|ByIy*Ey)*"),
+        ("BILU", "(O|U.|BxIx*Lx|ByIy*Ly)*"),
+        ("I", "(O|Ix|Iy)*"),
+        ("IE", "(O|Ix*Ex|Iy*Ey)*"),
+        ("BMES", "(O|S.|Bx(Mx)*Ex|By(My)*Ey)*"),
+    ],
 )
 def test_span_rules_accept_exactly_the_well_formed_sequences(roles, pattern):
     labels = ["O", *(f"{role}-{kind}" for role in roles for kind in "xy")]
@@ -191,3 +198,29 @@ def test_span_rules_accept_exactly_the_well_formed_sequences(roles, pattern):
     for tags in itertools.product(range(len(labels)), repeat=3):
         allowed = start[tags[0]] and end[tags[-1]] and all(transitions[pair] for pair in itertools.pairwise(tags))
         assert allowed == bool(well_formed.fullmatch("".join(labels[tag].replace("-", "") for tag in tags)))
+
+
+def test_span_rules_read_dicts():
+    labels = ["O", "B-x", "I-x", "I-y"]
+    pairs = list(enumerate(labels))[::-1]
+    for table in (dict(pairs), {str(tag): label for tag, label in pairs}, {label: tag for tag, label in pairs}):
+        assert span_rules(table).start.tolist() == [True, True, False, True]
+        assert_close(tuple(span_rules(table)), tuple(span_rules(labels)))
+    with pytest.raises(ValueError, match="each tag from 0 to 1 once"):
+        span_rules({0: "O", 2: "B"})
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        ([-100, 2, 3, 0], r"tag 2 \(I-x\) at position 1 may not come first"),
+        ([0, 0, -100, 3], r"tag 3 \(E-x\) at position 3 may not follow tag 0 \(O\) at position 1"),
+        ([0, 0, 1, -100], r"tag 1 \(B-x\) at position 2 may not come last"),
+        ([0, 7, 0, 0], "position 1 must have one tag"),
+    ],
+)
+def test_a_broken_rule_is_named(tags, message):
+    tagger, tags = SequenceTagger(4, rules=span_rules(["O", "B-x", "I-x", "E-x"])), torch.tensor([[1, 2, 3, 0], tags]).T
+    for loss in (tagger, torch.func.grad(tagger)):
+        with pytest.raises(ValueError, match=f"batch item 1: .*{message}"):
+            loss(torch.zeros(4, 2, 4), tags, tags >= 0)

@@ -42,4 +42,46 @@ def test_state_dicts(path):
     for name, state in torch.load(path, weights_only=True).items():
         module = MODULES[name]()
         module.load_state_dict(state)
-        torch.testing.assert_close(dict(module.state_dict()), dict(state))
+        loaded = module.state_dict()
+        assert list(loaded) == list(state)
+        for key, stored in state.items():
+            torch.testing.assert_close(loaded[key], stored.flatten() if key == "entmax.alpha_logit" else stored)
+
+
+@pytest.fixture
+def layers():
+    """Whole modules, and what each gave for the stored input `x`."""
+    return pickle.loads((STORED / "layers-1.pickle").read_bytes())
+
+
+def test_pickled_layers_give_what_they_gave(layers):
+    x, modules, outputs = layers["x"], layers["modules"], layers["outputs"]
+    for opened in (modules, pickle.loads(pickle.dumps(modules))):
+        assert opened["tagger"].decode(x) == outputs["tagger"]
+        torch.testing.assert_close(opened["multihead"](x, x, x)[0], outputs["multihead"])
+        for name in ("adaptive", "fixed"):
+            torch.testing.assert_close(opened[name](x), outputs[name])
+        with torch.no_grad():
+            torch.testing.assert_close(opened["encoder"].eval()(x), outputs["encoder"])
+
+
+def test_pickled_layers_can_be_emptied_and_reloaded(layers):
+    x, modules, outputs = layers["x"], layers["modules"], layers["outputs"]
+    for module in modules.values():
+        state = {key: value.clone() for key, value in module.state_dict().items()}
+        module.to("meta").to_empty(device="cpu").load_state_dict(state)
+    assert modules["tagger"].decode(x) == outputs["tagger"]
+    for name in ("adaptive", "fixed"):
+        modules[name].reset_parameters()
+        torch.testing.assert_close(modules[name](x), outputs[name])
+
+
+def test_alphas_move_between_old_layers_and_new_ones(layers):
+    x, old = layers["x"], layers["modules"]
+    attention, adaptive = nn.EntmaxMultiheadAttention(4, 2), nn.AdaptiveEntmax(torch.full((3, 1, 1), 1.5))
+    for name, new in (("multihead", attention), ("adaptive", adaptive)):
+        new.load_state_dict(old[name].state_dict())
+        old[name].load_state_dict(new.state_dict())
+        torch.testing.assert_close(new.alpha, old[name].alpha)
+    torch.testing.assert_close(attention(x, x, x)[0], layers["outputs"]["multihead"])
+    torch.testing.assert_close(adaptive(x), layers["outputs"]["adaptive"])

@@ -157,3 +157,19 @@ def test_a_solved_graph_can_be_copied():
     graph.add(sm.Xor(u))
     graph.solve()
     assert copy.deepcopy(u).value.tolist() == [0.75, 0.25]
+
+
+@pytest.mark.parametrize("inner", [torch.func.jacrev, torch.func.jacfwd])
+@pytest.mark.parametrize("outer", [torch.func.jacrev, torch.func.jacfwd])
+def test_every_order_of_modes_gives_the_hessian_of_the_value(scores, inner, outer):
+    hessian = outer(inner(lambda x: sm.DepTree(x).solve().value))(scores)
+    assert_close(hessian, differences(lambda x: sm.DepTree(x).solve().marginals, scores), atol=1e-6, rtol=0)
+
+
+def test_constant_scores_inside_a_transform(scores):
+    def constants():
+        return sm.sparsemax_loss(scores, torch.arange(4)) + sm.sparsehourglass(scores)[0, 0] + tree(scores).sum()
+
+    ones = torch.ones(2, dtype=torch.float64)
+    for transform in (torch.vmap, torch.func.jacrev, torch.func.jacfwd):
+        assert_close(transform(lambda x: x * constants())(ones).sum(), 2 * constants())

@@ -124,7 +124,7 @@ def test_half_precision(layer, scores, dtype, autocast):
             return layer(x @ torch.eye(4))
 
     output, gradient = both_passes(projected, scores.float()) if autocast else both_passes(layer, scores.to(dtype))
-    assert output.dtype == dtype
+    assert output.dtype == (torch.float32 if layer in (matching, loss, k_best) else dtype)
     eps = torch.finfo(dtype).eps
     assert_close((output.double(), gradient.double()), both_passes(layer, scores), atol=4 * eps, rtol=2 * eps)
 

@@ -8,8 +8,8 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
+from sparsemap._precision import widened
 from sparsemap.decoding._vocabulary import check_probabilities
-from sparsemap.nn._inputs import widened
 
 
 class SparseMetrics:
@@ -29,6 +29,7 @@ class SparseMetrics:
         """Add ``(..., tokens)`` probabilities and their ``(...)`` gold tokens."""
         if probabilities.shape[:-1] != targets.shape or targets.is_floating_point():
             raise ValueError(f"targets must be integers of shape {tuple(probabilities.shape[:-1])}")
+        targets = targets.to(probabilities.device)
         scored = targets != self.ignore_index
         if not scored.all():
             probabilities, targets = probabilities[scored], targets[scored]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from sparsemap import entmax
+from sparsemap._precision import wide_type, widened, widest_type
 from sparsemap.decoding._steps import Prefixes, Step
 from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
-from sparsemap.nn._inputs import wide_type, widened
 
 
 @torch.no_grad()
@@ -31,11 +31,12 @@ def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -
 
 def _draw(probabilities: Tensor, generator: torch.Generator | None) -> Tensor:
     # With their totals blanked, impossible tokens stay out of reach however the running sum is rounded.
-    totals = probabilities.cumsum(-1, dtype=torch.float64).masked_fill_(probabilities == 0, 0)
+    totals: Tensor = probabilities.cumsum(-1, dtype=widest_type(probabilities)).masked_fill_(probabilities == 0, 0)
     mass = totals.amax(-1, keepdim=True)
     if not mass.all():
         raise ValueError("a row has no token of positive probability")
-    levels = mass * (1 - torch.rand(mass.shape, generator=generator, dtype=mass.dtype, device=mass.device))
+    device = mass.device if generator is None else generator.device
+    levels = mass * (1 - torch.rand(mass.shape, generator=generator, dtype=mass.dtype, device=device)).to(mass.device)
     return (totals >= levels).max(-1).indices  # the first of equal maxima
 
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from sparsemap._torch_modes import refuse_tracers
+
 BLOCK = 128
 
 
 def check_probabilities(probabilities: Tensor) -> None:
+    refuse_tracers()
     if probabilities.ndim == 0 or probabilities.shape[-1] == 0:
         raise ValueError(f"probabilities must have shape (..., tokens), not {tuple(probabilities.shape)}")
     if probabilities.numel():

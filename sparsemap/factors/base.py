@@ -157,6 +157,7 @@ class Factor(Settings):
         in_graph = isinstance(scope, Variables)
         if not in_graph:
             scope = self._scores = as_scores(scope, "scores")
+            _dispatch.refuse_tracers(scope)
         shape = tuple(scope.shape)
         if len(shape) < rank:
             raise ValueError(f"{type(self).__name__} needs scores with at least {rank} axes, not of shape {shape}")

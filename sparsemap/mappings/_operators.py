@@ -1,4 +1,4 @@
-"""The kernels as torch operators, for tracers. This loads torch's compiler, which is slow, so eager calls avoid it."""
+"""The kernels as torch operators, for tracers."""
 
 from __future__ import annotations
 
@@ -8,17 +8,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap.mappings import _kernels, _torch
+from sparsemap._torch import torch_threads
+from sparsemap.mappings import _kernels
 from sparsemap.mappings._kernels import BOUNDED, LOSSES, POOLED
 
+FORWARD_SCHEMA = "(str kind, float[] settings, Tensor scores, Tensor? mask, Tensor? first, Tensor? second) -> Tensor[]"
 
-@torch.library.custom_op(
-    "sparsemap::map_rows",
-    mutates_args=(),
-    schema="(str kind, float[] settings, Tensor scores, Tensor? mask, Tensor? first, Tensor? second) -> Tensor[]",
-)
+
+def as_arrays(tensors: Sequence[Any]) -> list[Any]:
+    return [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
+
+
+def call_kernel(kernel: Any, arguments: tuple[Any, ...], tensors: Sequence[Any]) -> list[Tensor]:
+    results = list(map(torch.from_numpy, kernel(*arguments, *as_arrays(tensors), torch_threads())))
+    return results if tensors[0].is_cpu else [result.to(tensors[0].device) for result in results]
+
+
+@torch.library.custom_op("sparsemap::map_rows", mutates_args=(), schema=FORWARD_SCHEMA)
 def forward(kind: str, settings: Sequence[float], *tensors: Any) -> list[Tensor]:
-    return _torch.call_kernel(_kernels.forward, (kind, settings), tensors)
+    return call_kernel(_kernels.forward, (kind, settings), tensors)
 
 
 def _one_per_row(rows: Tensor) -> Tensor:
@@ -40,18 +48,10 @@ def _forward_shapes(kind: str, settings: Sequence[float], scores: Tensor, *other
     " -> Tensor[]",
 )
 def backward(kind: str, settings: Sequence[float], wanted: Sequence[bool], *tensors: Any) -> list[Tensor]:
-    return _torch.call_kernel(_kernels.backward, (kind, settings, wanted), tensors)
+    return call_kernel(_kernels.backward, (kind, settings, wanted), tensors)
 
 
 @backward.register_fake
 def _backward_shapes(kind: str, settings: Any, wanted: Sequence[bool], p: Tensor, *others: Any) -> list[Tensor]:
     parameters = [p.new_empty(p.shape) if kind in BOUNDED else _one_per_row(p) for flag in wanted if flag]
     return [p.new_empty(p.shape), *parameters]
-
-
-def traced(kind: str, settings: Sequence[float], *tensors: Any) -> tuple[Tensor, ...]:
-    return _torch.apply(kind, tuple(map(float, settings)), *tensors)
-
-
-# Dynamo cannot trace a Function that has a jvp, but the stages after it can.
-torch.compiler.allow_in_graph(traced)  # type: ignore[no-untyped-call]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, cast
-from sparsemap._dispatch import check_reduction
+from sparsemap._arrays import Array, cast, detached
+from sparsemap._dispatch import check_reduction, to_numpy
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._rows import Rows, torch_bridge
@@ -18,9 +19,27 @@ class LossRows(Rows):
         check_reduction(reduction)
         Rows.__init__(self, x, dim, mask)
         self.reduction = reduction
+        self.bad_rows: Array = None
+
+    def check_target(self, target: Array, least: float, rule: str) -> None:
+        """Wherever the mask lets it count, the aligned target must be at least `least`, and so not NaN.
+
+        Where the host cannot wait for the answer, a bad row's loss and gradient become NaN.
+        """
+        at_hand = self.at_hand(target)
+        if at_hand and (0 in target.shape or to_numpy(target).min() >= least):
+            return
+        bad = ~(target >= least) if self.mask is None else ~(target >= least) & self.mask
+        if not at_hand:
+            self.bad_rows = bad.any(-1)[..., None]
+        elif bad.any():
+            index = np.argwhere(to_numpy(self.arrange(bad)))[0].tolist()
+            raise ValueError(f"target{index} is {float(self.arrange(detached(target))[tuple(index)]):g}, but {rule}")
 
     def reduce(self, losses: Array, counted: Array = None) -> Array:
         """The losses have a last axis of length 1. The mean is over the counted rows, and 0 if there are none."""
+        if self.bad_rows is not None:
+            losses = losses * self.xp.where(self.bad_rows, math.nan, self.xp.ones_like(losses))
         if self.reduction == "none":
             return self._typed(losses.sum(-1))
         if self.reduction == "sum" or 0 in losses.shape:
@@ -32,10 +51,8 @@ class LossRows(Rows):
         arguments = alpha, ignored, self.reduction == "mean", self.scores, self.mask, gold
         if self.xp is np:
             return self._typed(_kernels.total_loss(*arguments, thread_count())[1][()])
-        return self._typed(torch_bridge().total_loss(*arguments)[1])
+        return self._typed(torch_bridge().total_loss(*arguments))
 
     def _typed(self, losses: Array) -> Array:
-        """Like the caller's scores, except that autocast keeps losses wide."""
-        if losses.dtype == self.dtype or (self.xp is not np and self.xp._C._is_any_autocast_enabled()):
-            return losses
-        return cast(losses, self.dtype)
+        """Like the caller's scores, except that a loss of half-precision scores stays in float32."""
+        return losses if self.dtype.itemsize < 4 else cast(losses, self.dtype)

@@ -10,7 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, as_scores, cast, check_shape, detached, expand, is_tensor, library, move_axis
+from sparsemap._arrays import (
+    Array,
+    as_scores,
+    as_setting,
+    cast,
+    check_shape,
+    detached,
+    expand,
+    is_tensor,
+    library,
+    move_axis,
+)
+from sparsemap._precision import widest_type
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._numbers import integer
@@ -54,26 +66,26 @@ class Rows:
     def adopt(self, value: Any, name: str) -> Array:
         """The value in the scores' library, and on their device."""
         if not is_tensor(value):
-            value = np.asarray(value)
+            value = as_setting(value)
             if value.dtype.kind not in "fiub":
                 raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
             if self.xp is np:
                 return value
             value = self.xp.from_numpy(value.copy())
-            if value.is_floating_point() and not self.scores.is_cpu:
-                value = value.to(self.scores.dtype)  # some devices have no doubles
         elif self.xp is np:
             raise ValueError(f"{name} is a tensor, so the scores must be one too")
-        return value if value.device == self.scores.device else value.to(self.scores.device)
+        if value.device == self.scores.device:
+            return value
+        return value.to(self.scores.device, widest_type(self.scores) if value.dtype == self.xp.float64 else value.dtype)
 
     def companion(self, value: Any, name: str) -> Array:
         array = self.adopt(value, name)
         check_shape(array, self.shape, name)
         return self.align(array)
 
-    def at_hand(self) -> bool:
+    def at_hand(self, *others: Array) -> bool:
         """Whether values may choose a shortcut: not on a device, nor under a tracer or a transform."""
-        return self.xp is np or torch_bridge().at_hand(self.scores)
+        return self.xp is np or torch_bridge().at_hand(self.scores, self.mask, *others)
 
     def visible(self) -> Array:
         """False where a score is masked or -inf. It broadcasts, and may be None if none is: selecting is slow."""
@@ -102,11 +114,13 @@ class Rows:
         """See `_kernels.forward` for the arguments."""
         if self.xp is np:
             return _kernels.forward(kind, settings, self.scores, self.mask, first, second, thread_count())
-        if self.xp.compiler.is_compiling():
-            from sparsemap.mappings import _operators
+        if self.xp.compiler.is_dynamo_compiling():
+            from sparsemap.mappings import _compiled
 
-            return _operators.traced(kind, settings, self.scores, self.mask, first, second)
-        results: Sequence[Array] = torch_bridge().apply(kind, settings, self.scores, self.mask, first, second)
+            return _compiled.traced(kind, settings, self.scores, self.mask, first, second)
+        bridge = torch_bridge()
+        call = bridge.recorded if self.xp.compiler.is_compiling() or self.xp.jit.is_tracing() else bridge.apply
+        results: Sequence[Array] = call(kind, settings, self.scores, self.mask, first, second)
         return results
 
     def arrange(self, array: Array) -> Array:

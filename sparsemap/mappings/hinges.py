@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 from sparsemap._arrays import Array, as_scores, cast, detached
 from sparsemap.mappings._reduction import LossRows
-from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.scaled import hourglass_temperatures, temperature_of
 
 
-def _hinge_losses(rows: Rows, target: Array, margin: float, margins: Array = None) -> Array:
+def _hinge_losses(rows: LossRows, target: Array, margin: float, margins: Array = None) -> Array:
     """For each row, with the gold labels sharing this margin, or else the row's own."""
-    target = detached(as_scores(rows.adopt(target, "target"), "target"))
+    given = rows.adopt(target, "target")
+    target = detached(as_scores(given, "target"))
     if tuple(target.shape) != rows.shape:
         raise ValueError(f"target must have the shape of input, {rows.shape}, not {tuple(target.shape)}")
-    if target.dtype != rows.scores.dtype:
-        target = cast(target > 0, rows.scores.dtype)
-    return rows.solve("hinge", (margin,), margins, rows.align(target))[1]
+    labels = rows.align(target)
+    if target.dtype == given.dtype:  # whole numbers are never NaN
+        rows.check_target(labels, -math.inf, "labels must not be NaN")
+    if labels.dtype != rows.scores.dtype:
+        labels = cast(labels > 0, rows.scores.dtype)
+    return rows.solve("hinge", (margin,), margins, labels)[1]
 
 
 def sparsemax_hinge_loss(

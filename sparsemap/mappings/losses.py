@@ -14,6 +14,8 @@ from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.tsallis import split_alpha
 
+TARGET_ROUNDING = 1e-6  # a probability such as 1 - sum(others) may fall this far below zero in float32
+
 
 def _holds_classes(rows: Rows, target: Array) -> bool:
     dtype = target.dtype
@@ -42,7 +44,7 @@ def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, 
         visible = rows.visible()
         share = smoothing / rows.count(visible)
         target = (1 - smoothing) * target + (share if visible is None else visible * share)
-    if alphas is None and rows.at_hand() and not getattr(target, "requires_grad", False):
+    if alphas is None and rows.at_hand(target) and not getattr(target, "requires_grad", False):
         return rows.solve("loss", (alpha, 0.0, -1), None, target)[1]
     return _from_best_class(rows, target, alpha, alphas)
 
@@ -58,7 +60,8 @@ def _from_best_class(rows: Rows, target: Array, alpha: float, alphas: Array) -> 
     forbidden, target = ((target > 0) & ~visible).any(-1) & visible.any(-1), xp.where(visible, target, 0)
     mass = target.sum(-1)[..., None]
     losses = mass * regulariser(target / xp.where(mass == 0, 1, mass), _order(rows, alpha, alphas))
-    losses = _not_negative(losses + (target * xp.where(visible, terms, 0)).sum(-1)[..., None])
+    counted = visible & ((terms != math.inf) | (target > 0))  # the gap between two finite scores can overflow
+    losses = _not_negative(losses + (target * xp.where(counted, terms, 0)).sum(-1)[..., None])
     return xp.where(forbidden[..., None], losses + math.inf, losses)
 
 
@@ -100,10 +103,11 @@ def entmax_loss(
         raise ValueError(f"a target of {held} must have shape {tuple(expected)}, not {tuple(target.shape)}")
     if not classes:
         target = rows.align(cast(as_scores(target, "target"), rows.scores.dtype))
+        rows.check_target(target, -TARGET_ROUNDING, "probabilities must be neither negative nor NaN")
         with rows.quietly():
             return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing))
     gold, ignored = cast(target, rows.xp.int64), integer(ignore_index, "ignore_index")
-    if not smoothing and alphas is None and reduction != "none" and rows.at_hand():
+    if not smoothing and alphas is None and reduction != "none" and rows.at_hand(gold):
         return rows.total_loss(alpha, ignored, gold)
     with rows.quietly():
         losses = _class_losses(rows, gold[..., None], alpha, alphas, smoothing, ignored)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from sparsemap._arrays import Array, as_scores, cast, is_tensor
+from sparsemap._precision import widest_type
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
 
@@ -22,7 +23,11 @@ def hourglass_temperatures(rows: Rows, q: float) -> Array:
     visible = rows.visible()
     share = 1 / rows.count(visible)
     with rows.quietly():
-        mean = (rows.zero_unless(visible, rows.scores) * share).sum(-1)[..., None]  # the plain sum could overflow
+        # A bonus and a fill may cancel, so the sum is in the widest type, and is kept from overflow by exact scaling.
+        terms, widest = rows.zero_unless(visible, rows.scores), widest_type(rows.scores)
+        shrink = 2.0**-32 if terms.dtype == widest else 1.0
+        total = (terms if shrink == 1 else terms * shrink).sum(-1, dtype=widest)[..., None]
+        mean = cast(total * share / shrink, terms.dtype)
         return ((abs(mean) + float(q)) / (share + float(q))).clip(max=rows.xp.finfo(mean.dtype).max)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap.nn._bases import DENSITIES, Bases, padded_solutions, ridge_solution
+from sparsemap.nn._densities import in_float64
 from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
 from sparsemap.nn._values import largest, through_numpy
 
@@ -48,6 +49,9 @@ class ContinuousAttention(nn.Module):
         self.bases = Bases(grid, tuple(float(positive(width, "each width")) for width in widths))
         self.density, self.ridge = density, positive(ridge, "ridge")
 
+    def reset_parameters(self) -> None:
+        """There is nothing to reset."""
+
     def forward(
         self, states: Tensor, mean: Tensor, covariance: Tensor, lengths: Any = None, *, mask: Any = None
     ) -> tuple[Tensor, Tensor]:
@@ -62,12 +66,13 @@ class ContinuousAttention(nn.Module):
         if states.ndim <= rank:
             raise ValueError(f"states need {rank} axes of positions and one of features, not {tuple(states.shape)}")
         batch, extent = states.shape[: -rank - 1], states.shape[-rank - 1 : -1]
-        responses = self.bases.expectations(self.density, mean.double(), covariance)
+        responses = self.bases.expectations(self.density, *in_float64(mean, covariance))
         queries = responses.shape[len(batch) : -1]
         if responses.shape[:-1] != batch + queries or len(queries) > 1:
             raise ValueError(f"mean has shape {tuple(mean.shape)}, but the states' batch axes are {tuple(batch)}")
         real, regression = self._regression(states, lengths, mask)
-        weights = (responses.reshape(*batch, queries.numel(), responses.shape[-1]) @ regression.mT).to(states.dtype)
+        weights = responses.reshape(*batch, queries.numel(), responses.shape[-1]) @ regression.to(responses.device).mT
+        weights = weights.to(states.dtype).to(states.device)
         values = states.flatten(len(batch), -2)
         if real is not None:
             weights = torch.where(real[..., None, :], weights, 0)  # keeps the padding out of the gradients
@@ -81,11 +86,11 @@ class ContinuousAttention(nn.Module):
         return f"centres={self.bases.grid}, widths={self.bases.widths}, density={self.density!r}, ridge={self.ridge}"
 
     def _regression(self, states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor | None, Tensor]:
-        """The real positions, flattened, and each position's share in each basis's coefficient."""
+        """The real positions, flattened, and on the host each position's share in each basis's coefficient."""
         rank = len(self.bases.grid)
         batch, extent = tuple(states.shape[: -rank - 1]), tuple(states.shape[-rank - 1 : -1])
         if lengths is None and mask is None:
-            return None, torch.as_tensor(ridge_solution(self.bases, self.ridge, extent), device=states.device)
+            return None, torch.from_numpy(ridge_solution(self.bases, self.ridge, extent))
         marks = [(lengths, mask)] if rank == 1 else zip(pair(lengths, "lengths"), pair(mask, "mask"), strict=True)
         sides = []
         for size, (side_lengths, side_mask) in zip(extent, marks, strict=True):
@@ -93,4 +98,4 @@ class ContinuousAttention(nn.Module):
             sides.append(states.new_ones((*batch, size), dtype=torch.bool) if side is None else side)
         real = sides[0] if rank == 1 else sides[0][..., None] & sides[1][..., None, :]
         shares = through_numpy(partial(padded_solutions, self.bases, self.ridge), real)
-        return real.flatten(-rank), shares.to(states.device)
+        return real.flatten(-rank), shares

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sparsemap._arrays import broadcasts_to
+from sparsemap._precision import widest_type
 from sparsemap.nn._parabolas import Point, Triangle, normal, parabola, paraboloid
 from sparsemap.nn._values import largest
 
@@ -18,15 +19,15 @@ def continuous_softmax(mean: Tensor, covariance: Tensor, centres: Any, basis_cov
 
     On the line, `mean` and `covariance` (the variance) are ``(...)``, and the bases' arguments are ``(n,)``. On the
     plane they are ``(..., 2)``, ``(..., 2, 2)``, ``(n, 2)`` and ``(n, 2, 2)``; basis covariances broadcast.
-    The work is done in float64, and the result is differentiable in all four arguments.
+    The work is done in float64, on the host if the device has none. The result is differentiable in all four.
     """
     on_line, offsets, spread, bases = _read(mean, covariance, centres, basis_covariances)
     if on_line:
         deviation = (spread + bases).sqrt()
-        return (normal(offsets / deviation) / deviation).to(_result_type(mean))
+        return _like_mean(normal(offsets / deviation) / deviation, mean)
     factor = _cholesky(spread + bases)
     x, y = _whiten(factor, *offsets.unbind(-1))
-    return (normal(x) * normal(y) / (factor[0] * factor[2])).to(_result_type(mean))
+    return _like_mean(normal(x) * normal(y) / (factor[0] * factor[2]), mean)
 
 
 def continuous_sparsemax(mean: Tensor, covariance: Tensor, centres: Any, basis_covariances: Any) -> Tensor:
@@ -38,15 +39,15 @@ def continuous_sparsemax(mean: Tensor, covariance: Tensor, centres: Any, basis_c
     on_line, offsets, spread, bases = _read(mean, covariance, centres, basis_covariances)
     if on_line:
         deviation, half_width = bases.sqrt(), (1.5 * spread) ** (1 / 3)
-        return (parabola(offsets / deviation, half_width / deviation) / deviation).to(_result_type(mean))
+        return _like_mean(parabola(offsets / deviation, half_width / deviation) / deviation, mean)
     basis, (top, cross, bottom) = _cholesky(bases), _support(spread)
     axes = *_whiten(basis, top, cross), bottom / basis[2]
-    return (paraboloid(_whiten(basis, *offsets.unbind(-1)), axes) / (basis[0] * basis[2])).to(_result_type(mean))
+    return _like_mean(paraboloid(_whiten(basis, *offsets.unbind(-1)), axes) / (basis[0] * basis[2]), mean)
 
 
 def sparsemax_on_grid(mean: Tensor, covariance: Any, rows: Any, columns: Any, widths: Any) -> Tensor:
     """`continuous_sparsemax` for round bases of each width at each row and column, which share most of the work."""
-    mean, covariance, rows, columns, widths = _in_float64(mean, covariance, rows, columns, widths)
+    mean, covariance, rows, columns, widths = in_float64(mean, covariance, rows, columns, widths)
     _check_density(mean, covariance, on_line=False)
     widths = widths[:, None, None]
     x, y = mean[..., None, None, None, :].unbind(-1)
@@ -59,7 +60,7 @@ def sparsemax_on_grid(mean: Tensor, covariance: Any, rows: Any, columns: Any, wi
 
 def _read(mean: Tensor, covariance: Tensor, centres: Any, bases: Any) -> tuple[bool, Tensor, Tensor, Tensor]:
     """Whether this is the line; then the mean less each centre and both covariances, with an axis for the bases."""
-    mean, covariance, centres, bases = _in_float64(mean, covariance, centres, bases)
+    mean, covariance, centres, bases = in_float64(mean, covariance, centres, bases)
     on_line = centres.ndim == 1
     if not on_line and centres.shape[1:] != (2,):
         raise ValueError(f"centres must have shape (n,) or (n, 2), not {tuple(centres.shape)}")
@@ -70,8 +71,15 @@ def _read(mean: Tensor, covariance: Tensor, centres: Any, bases: Any) -> tuple[b
     return on_line, mean[..., None, :] - centres, covariance[..., None, :, :], bases
 
 
-def _in_float64(mean: Tensor, *others: Any) -> list[Tensor]:
-    return [torch.as_tensor(value, dtype=torch.float64, device=mean.device) for value in (mean, *others)]
+def in_float64(mean: Tensor, *others: Any) -> list[Tensor]:
+    """On the mean's device, or on the host if that has no float64."""
+    device = mean.device if widest_type(mean) == torch.float64 else "cpu"
+    return [
+        value.to(device).double()
+        if isinstance(value, Tensor)
+        else torch.as_tensor(value, dtype=torch.float64, device=device)
+        for value in (mean, *others)
+    ]
 
 
 def _check_density(mean: Tensor, covariance: Tensor, on_line: bool) -> None:
@@ -88,8 +96,8 @@ def _check_covariance(value: Tensor, name: str, points: Tensor, on_line: bool) -
         raise ValueError(f"{name} must be positive{'' if on_line else ' definite'}")
 
 
-def _result_type(mean: Tensor) -> torch.dtype:
-    return mean.dtype if mean.is_floating_point() else torch.get_default_dtype()
+def _like_mean(responses: Tensor, mean: Tensor) -> Tensor:
+    return responses.to(mean.dtype if mean.is_floating_point() else torch.get_default_dtype()).to(mean.device)
 
 
 def _entries(matrix: Tensor) -> Triangle:

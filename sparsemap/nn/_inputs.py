@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers, Shape, check_shape
+from sparsemap._arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
 from sparsemap._model import as_mask
+from sparsemap._precision import widened
 from sparsemap.factors.settings import Settings
 from sparsemap.nn._values import through_numpy
 
@@ -20,23 +21,21 @@ def positive(value: float, name: str) -> float:
     return value
 
 
+def as_tensor(value: Any) -> Tensor:
+    """An input that has no gradient. Unlike in torch, neither the default dtype nor the default device applies."""
+    return value if isinstance(value, Tensor) else torch.from_numpy(as_setting(value).copy())
+
+
 def check_floating(tensor: Tensor, name: str) -> None:
+    refuse_proxy(tensor)
     if not tensor.is_floating_point():
         raise ValueError(f"{name} must be floating point, not {tensor.dtype}")
 
 
-def wide_type(tensor: Tensor) -> torch.dtype:
-    """Half precision becomes float32."""
-    return torch.promote_types(tensor.dtype, torch.float32)
-
-
-def widened(tensor: Tensor) -> Tensor:
-    return tensor.to(wide_type(tensor))
-
-
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
-    return widened(scores) if temperature == 1 else widened(scores) / temperature
+    wide: Tensor = widened(scores)
+    return wide if temperature == 1 else wide / temperature
 
 
 def pair(value: Any, name: str) -> Any:
@@ -51,11 +50,11 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
     """The mask of shape ``(..., n)`` that is False on padding; None if there is none."""
     real = None
     if mask is not None:
-        mask = torch.as_tensor(mask)
+        mask = as_tensor(mask)
         check_shape(mask, shape, "mask")
         real = (mask if mask.dtype == torch.bool else through_numpy(as_mask, mask)).to(device)
     if lengths is not None:
-        lengths = torch.as_tensor(lengths)
+        lengths = as_tensor(lengths)
         check_shape(lengths, shape[:-1], "lengths")
         within = through_numpy(lambda values: _within(values, shape[-1]), lengths).to(device)
         real = within if real is None else real & within

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparsemap import mappings
+from sparsemap._arrays import Array, refuse_proxy
+from sparsemap._precision import widened
+from sparsemap._torch import to_numpy
 from sparsemap.nn._function import FunctionModule
-from sparsemap.nn._inputs import widened
+from sparsemap.nn._initial import Start, lost_start, surviving
 
 
 class _Mapping(FunctionModule):
@@ -41,24 +47,55 @@ class Entmax(_Mapping):
 class AdaptiveEntmax(_Mapping):
     """`sparsemap.entmax` with a learned alpha, which a sigmoid keeps between 1 (softmax) and 2 (sparsemax).
 
-    `alpha` is where it starts: a number, or a tensor that broadcasts to the scores, such as ``(heads, 1, 1)``.
+    `alpha` is where it starts: a number, or an array that broadcasts to the scores, such as ``(heads, 1, 1)``.
+    `device` and `dtype` are those of the parameter.
     """
 
-    def __init__(self, alpha: float | Tensor = 1.5, dim: int = -1) -> None:
+    def __init__(self, alpha: float | Array = 1.5, dim: int = -1, *, device: Any = None, dtype: Any = None) -> None:
         super().__init__(mappings.entmax, dim=dim)
-        # A number is checked on the CPU, because the default device may be "meta", which holds no values.
-        start = alpha.detach() if isinstance(alpha, Tensor) else torch.tensor(alpha, device="cpu")
-        device = start.device if isinstance(alpha, Tensor) else torch.get_default_device()
-        if not ((start > 1) & (start < 2)).all():
-            raise ValueError(f"a learned alpha must start strictly between 1 and 2, not at {start.flatten().tolist()}")
-        self.alpha_logit = nn.Parameter((start - 1).logit().to(device))
+        if isinstance(alpha, Tensor):
+            dtype = dtype or alpha.dtype
+            if device is None and torch.get_default_device().type != "meta":
+                device = alpha.device
+        self._alpha_shape: tuple[int, ...] = tuple(np.shape(alpha))
+        self._starts["alpha_logit"] = start = _logit_start(alpha)
+        # It has at most one axis, because nn.Transformer and others draw anew every parameter that has more.
+        logits = torch.empty(self._alpha_shape, device=device, dtype=dtype)
+        self.alpha_logit = surviving(nn.Parameter(logits.flatten() if logits.ndim else logits), start)
+        self.register_load_state_dict_pre_hook(_reshape_stored_logits)  # type: ignore[no-untyped-call]
+        self.reset_parameters()
 
     @property
     def alpha(self) -> Tensor:
-        return 1 + widened(self.alpha_logit).sigmoid()
+        alpha: Tensor = 1 + widened(self.alpha_logit).sigmoid()
+        return alpha.reshape(self._alpha_shape)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        refuse_proxy(x)
         return self._apply_function(x, self.alpha, mask=mask)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_alpha_shape" not in state:  # an older pickle, whose logits keep the shape of alpha
+            self._alpha_shape = tuple(self.alpha_logit.shape)
+            self.register_load_state_dict_pre_hook(_reshape_stored_logits)  # type: ignore[no-untyped-call]
+
+
+def _logit_start(alpha: Any) -> Start:
+    if isinstance(alpha, Tensor) and alpha.is_meta:
+        return lost_start("alpha", 0.0, "1.5")
+    start = np.asarray(to_numpy(alpha), np.float64)
+    if not ((start > 1) & (start < 2)).all():
+        raise ValueError(f"a learned alpha must start strictly between 1 and 2, not at {start.flatten().tolist()}")
+    return Start(np.asarray(np.log((start - 1) / (2 - start))))
+
+
+def _reshape_stored_logits(module: AdaptiveEntmax, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Older state dicts hold the logits in the shape of alpha."""
+    stored, shape = state.get(f"{prefix}alpha_logit"), module._alpha_shape
+    if stored is not None and len(shape) > 1 and stored.shape in (shape, (math.prod(shape),)):
+        logits = module.alpha_logit
+        state[f"{prefix}alpha_logit"] = stored if stored.ndim == logits.ndim else stored.reshape(logits.shape)
 
 
 class Fusedmax(_Mapping):

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sparsemap._arrays import refuse_proxy
 from sparsemap.nn._mappings import AdaptiveEntmax, Entmax
 
 
@@ -46,16 +48,24 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         )
         self.entmax: AdaptiveEntmax | Entmax
         if learn_alpha:
-            per_head = torch.full((num_heads, 1, 1), alpha, dtype=torch.float64, device="cpu")
-            self.entmax = AdaptiveEntmax(per_head).to(self.out_proj.weight)
+            self.entmax = AdaptiveEntmax(np.full((num_heads, 1, 1), float(alpha)), device=device, dtype=dtype)
         else:
             self.entmax = Entmax(alpha)
+        self._add_hooks()
 
-    def _reset_parameters(self) -> None:
-        self._qkv_same_embed_dim = self.in_proj_weight is not None
-        super()._reset_parameters()
-        # While this is true, TransformerEncoderLayer in eval mode skips forward() and runs its own fused softmax.
-        self._qkv_same_embed_dim = False
+    def reset_parameters(self) -> None:
+        """Draw the weights as torch's attention does, and put the alphas back at their start."""
+        self.out_proj.reset_parameters()
+        for weights in (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight):
+            if weights is not None:
+                nn.init.xavier_uniform_(weights)
+        for bias in (self.in_proj_bias, self.out_proj.bias):
+            if bias is not None:
+                nn.init.zeros_(bias)
+        for position in (self.bias_k, self.bias_v):
+            if position is not None:
+                nn.init.xavier_normal_(position)
+        self.entmax.reset_parameters()
 
     @property
     def alpha(self) -> Tensor:
@@ -74,12 +84,13 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """As in torch, and unlike the rest of sparsemap, these masks are True where attention is *not* allowed."""
+        refuse_proxy(query)
         if query.is_nested:
             if not (query is key is value and self.batch_first and key_padding_mask is None):
                 raise ValueError("a nested tensor needs self-attention, batch_first=True and no key_padding_mask")
             return self._forward_nested(query, need_weights, attn_mask, average_attn_weights, is_causal)
         batched = query.ndim == 3
-        queries, keys, values = self._project(query, key, value)
+        queries, keys, values = self._project(query, key, value, key_padding_mask)
         blocked = self._masks(key_padding_mask, attn_mask, is_causal, batched, queries, keys)
         keys, values = self._extended(keys, self.bias_k), self._extended(values, self.bias_v)
         scores = _scores(self._heads(queries * self.head_dim**-0.5), self._heads(keys), blocked)
@@ -100,21 +111,33 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         items = [item[:length] for item, length in zip(output, lengths, strict=True)]
         return torch.nested.as_nested_tensor(items, layout=states.layout), weights
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+    def _project(self, query: Tensor, key: Tensor, value: Tensor, padding: Tensor | None) -> list[Tensor]:
         """The three projections, each as (batch, positions, embed_dim)."""
         inputs, widths = (query, key, value), (self.embed_dim, self.kdim, self.vdim)
-        shapes = ", ".join(str(tuple(states.shape)) for states in inputs)
         if query.ndim not in (2, 3) or any(
             states.ndim != query.ndim or states.shape[-1] != width for states, width in zip(inputs, widths, strict=True)
         ):
-            raise ValueError(f"query, key and value need 2 or 3 axes and {widths} features, but are {shapes}")
+            raise ValueError(f"query, key and value need 2 or 3 axes and {widths} features, but are {_shapes(inputs)}")
+        if padding is not None:
+            query, key, value = self._without_padding(query, key, value, padding)
         projections = [
             states[None] if query.ndim == 2 else states if self.batch_first else states.transpose(0, 1)
             for states in self._linear(query, key, value)
         ]
-        if len(projections[0]) != len(projections[1]) or projections[1].shape != projections[2].shape:
-            raise ValueError(f"query, key and value need one batch size, and the last two one length, but are {shapes}")
+        if projections[0].shape[0] != projections[1].shape[0] or projections[1].shape != projections[2].shape:
+            raise ValueError(
+                f"query, key and value need one batch size, and the last two one length, but are {_shapes(inputs)}"
+            )
         return projections
+
+    def _without_padding(self, query: Tensor, key: Tensor, value: Tensor, padding: Tensor) -> tuple[Tensor, ...]:
+        """A weight of zero would not cancel a NaN. Padding that is also a query keeps its finite numbers."""
+        hidden = padding if padding.dtype == torch.bool else padding == -math.inf
+        hidden = hidden if self.batch_first or hidden.ndim != 2 else hidden.T
+        if not (hidden.ndim == key.ndim - 1 and hidden.shape == key.shape[:-1] == value.shape[:-1]):
+            return query, key, value  # the later checks say what is wrong
+        kept = torch.where(hidden[..., None], key.nan_to_num(0, 0, 0) if key is query else 0, key)
+        return kept if key is query else query, kept, kept if value is key else torch.where(hidden[..., None], 0, value)
 
     def _linear(self, query: Tensor, key: Tensor, value: Tensor) -> Iterable[Tensor]:
         if self.in_proj_weight is None:
@@ -136,7 +159,7 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         keys: Tensor,
     ) -> Tensor | None:
         """What the masks add to the (batch, heads, n, m) scores."""
-        batch, n, m = len(queries), queries.shape[1], keys.shape[1]
+        batch, n, m = queries.shape[0], queries.shape[1], keys.shape[1]
         if is_causal and pairs is None:
             pairs = torch.ones(n, m, dtype=torch.bool, device=queries.device).triu(1)
         if pairs is not None:
@@ -150,16 +173,40 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
     def _extended(self, states: Tensor, learned: Tensor | None) -> Tensor:
         """With the positions that `add_bias_kv` and `add_zero_attn` ask for."""
         if learned is not None:
-            states = torch.cat([states, learned.to(states.dtype).expand(len(states), 1, -1)], 1)
+            states = torch.cat([states, learned.to(states.dtype).expand(states.shape[0], 1, -1)], 1)
         return functional.pad(states, (0, 0, 0, 1)) if self.add_zero_attn else states
 
     def _heads(self, states: Tensor) -> Tensor:
         return states.reshape(*states.shape[:2], self.num_heads, self.head_dim).transpose(1, 2)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **options: Any) -> None:
-        for name, alphas in self.entmax.state_dict(prefix=f"{prefix}entmax.").items():
-            state_dict.setdefault(name, alphas)
-        super()._load_from_state_dict(state_dict, prefix, *args, **options)
+    def _add_hooks(self) -> None:
+        self.register_forward_pre_hook(_prevent_fusing)
+        self.register_load_state_dict_pre_hook(_keep_missing_alphas)  # type: ignore[no-untyped-call]
+        self._hooked = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "_hooked" not in state:
+            # Older pickles prevented fusing by claiming to have separate projections, which PEFT refuses.
+            self._qkv_same_embed_dim = self.kdim == self.vdim == self.embed_dim
+            self._add_hooks()
+
+
+def _prevent_fusing(*_: Any) -> None:
+    """In eval mode, TransformerEncoderLayer runs its own fused softmax, unless one of its modules has a hook."""
+
+
+def _keep_missing_alphas(layer: EntmaxMultiheadAttention, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """The state dict of torch's attention has none."""
+    weights = state.get(f"{prefix}out_proj.weight")
+    for name, alphas in layer.entmax.state_dict(keep_vars=True).items():
+        if alphas.is_meta and weights is not None:
+            alphas = torch.empty_like(alphas, device=weights.device)  # a placeholder gives its initial values
+        state.setdefault(f"{prefix}entmax.{name}", alphas.detach())
+
+
+def _shapes(tensors: Iterable[Tensor]) -> str:
+    return ", ".join(str(tuple(tensor.shape)) for tensor in tensors)
 
 
 def _scores(queries: Tensor, keys: Tensor, blocked: Tensor | None) -> Tensor:
@@ -173,7 +220,8 @@ def _scores(queries: Tensor, keys: Tensor, blocked: Tensor | None) -> Tensor:
 
 
 def _additive(mask: Tensor, name: str, shapes: list[tuple[int, ...]], dtype: torch.dtype) -> Tensor:
-    if tuple(mask.shape) not in shapes:
+    # Only shapes of its rank are compared, since a comparison ties a tracer's dynamic sizes.
+    if not any(tuple(mask.shape) == shape for shape in shapes if len(shape) == mask.ndim):
         raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {tuple(mask.shape)}")
     if mask.dtype == torch.bool:
         return torch.zeros_like(mask, dtype=dtype).masked_fill(mask, -math.inf)

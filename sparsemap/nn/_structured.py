@@ -26,6 +26,11 @@ class _StructuredAttention(nn.Module):
         elif score_dim is not None:
             raise ValueError("score_dim needs embed_dim: without it the layer learns no scores")
 
+    def reset_parameters(self) -> None:
+        for projection in self.modules():
+            if isinstance(projection, nn.Linear):
+                projection.reset_parameters()
+
     def _learned_scores(self, rows: Tensor, columns: Tensor) -> Tensor:
         scores: Tensor = self.query(rows) * self.query.out_features**-0.5 @ self.key(columns).mT
         return scores

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+
+from sparsemap._arrays import Numbers, as_setting, item_name
+from sparsemap._dispatch import to_numpy
+
+# Each scheme's letters, as those of BIOES.
+ROLES = {"B": "B", "I": "I", "M": "I", "O": "O", "E": "E", "L": "E", "S": "S", "U": "S"}
 
 
 class TagRules(NamedTuple):
@@ -16,25 +23,89 @@ class TagRules(NamedTuple):
     end: Any = None  # (k,)
 
 
-def span_rules(labels: Iterable[str]) -> TagRules:
-    """The rules for labels such as "O", "B-PER" and "I-PER", in tag order: only B-X or I-X may precede I-X.
+class _LabelledRules(TagRules):
+    """It also carries the labels, for messages."""
 
-    If any label ends a span (BIOES or BILOU), every span that B opens must also be closed by E or L.
+    labels: tuple[str, ...] | None = None
+
+
+def span_rules(labels: Iterable[str] | Mapping[Any, str]) -> TagRules:
+    """The rules for labels such as "O", "B-PER" and "I-PER": a list in tag order, or a dict such as `id2label`.
+
+    Only B-X or I-X may precede I-X, and M is another name for I. A type that has no B label starts with I, as in the
+    IO scheme. If any label ends a span (BIOES, BILOU, BMES), every span that B opens must be closed by E or L.
     """
-    tags = []
-    for label in labels:
-        role, _, kind = label.partition("-")
-        if role not in set("BIOESLU") or (role == "O" and kind):
-            raise ValueError(f"a label must be O, or one of B, I, E, S, L and U with an optional -TYPE, not {label!r}")
-        tags.append((role, kind))
-    must_close = any(role in "EL" for role, _ in tags)
-    start = [role not in "IEL" for role, _ in tags]
+    labels = tuple(_in_tag_order(labels) if isinstance(labels, Mapping) else labels)
+    tags = list(map(_role_and_kind, labels))
+    must_close = any(role == "E" for role, _ in tags)
+    start = [role not in "IE" or ("B", kind) not in tags for role, kind in tags]
     end = [not (must_close and role in "BI") for role, _ in tags]
     transitions = [
         [
-            may_end if opens else role in "BI" and kind == next_kind
-            for (_, next_kind), opens in zip(tags, start, strict=True)
+            (may_end and opens) or (role in "BI" and next_role in "IE" and kind == next_kind)
+            for (next_role, next_kind), opens in zip(tags, start, strict=True)
         ]
         for (role, kind), may_end in zip(tags, end, strict=True)
     ]
-    return TagRules(torch.tensor(transitions), torch.tensor(start), torch.tensor(end))
+    # The default device may be "meta", which holds no values.
+    rules = _LabelledRules(*(torch.tensor(table, device="cpu") for table in (transitions, start, end)))
+    rules.labels = labels
+    return rules
+
+
+def _in_tag_order(labels: Mapping[Any, Any]) -> list[str]:
+    """JSON turns the keys of `id2label` into strings. `label2id` is read too."""
+    pairs = [(tag, label) if isinstance(label, str) else (label, tag) for tag, label in labels.items()]
+    by_tag = {str(tag): label for tag, label in pairs}
+    if by_tag.keys() != set(map(str, range(len(labels)))):
+        raise ValueError(f"a dict of labels must have each tag from 0 to {len(labels) - 1} once, not {list(by_tag)}")
+    return [by_tag[str(tag)] for tag in range(len(labels))]
+
+
+def _role_and_kind(label: str) -> tuple[str, str]:
+    role, _, kind = str(label).partition("-")
+    if role not in ROLES or (role == "O" and kind):
+        raise ValueError(f"a label must be O, or one of B, I, M, E, S, L and U with an optional -TYPE, not {label!r}")
+    return ROLES[role], kind
+
+
+def read_rules(rules: TagRules, num_tags: int) -> TagRules:
+    """A checked copy, as NumPy arrays."""
+    tables = []
+    for name, allowed in rules._asdict().items():
+        if getattr(allowed, "is_meta", False):
+            raise ValueError(
+                f"rules.{name} is on the meta device, which holds no values, and no checkpoint has them: "
+                "make it with device='cpu', or as a list or a NumPy array"
+            )
+        table = None if allowed is None else to_numpy(as_setting(allowed)).copy()
+        shape = (num_tags,) * (2 if name == "transitions" else 1)
+        if table is not None and (table.dtype != bool or table.shape != shape):
+            raise ValueError(f"rules.{name} must be booleans of shape {shape}, True where allowed")
+        tables.append(table)
+    return TagRules(*tables)
+
+
+def check_tags(rules: TagRules, labels: Sequence[str] | None, num_tags: int, marked: Numbers) -> Numbers:
+    """Raises for the first rule that is broken. `marked` is ``(..., n, 2)``: each tag, and whether it is real."""
+    batch = marked.shape[:-2]
+    for number, item in enumerate(np.ndindex(batch)):
+        positions = np.flatnonzero(marked[item][:, 1])
+        tags = marked[item][positions, 0]
+        if len(tags) and np.isin(tags, np.arange(num_tags)).all():
+            names = [f"tag {tag:.0f}{f' ({labels[int(tag)]})' if labels else ''}" for tag in tags]
+            places = [f"{name} at position {position}" for name, position in zip(names, positions, strict=True)]
+            if fault := _fault(rules, tags.astype(int), places):
+                raise ValueError(f"{item_name(number, batch)}the rules forbid the gold tags: {fault}") from None
+    return marked
+
+
+def _fault(rules: TagRules, tags: Numbers, places: Sequence[str]) -> str | None:
+    if rules.start is not None and not rules.start[tags[0]]:
+        return f"{places[0]} may not come first"
+    for i in range(1, len(tags)):
+        if rules.transitions is not None and not rules.transitions[tags[i - 1], tags[i]]:
+            return f"{places[i]} may not follow {places[i - 1]}"
+    if rules.end is not None and not rules.end[tags[-1]]:
+        return f"{places[-1]} may not come last"
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -10,11 +11,18 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap import _dispatch
+from sparsemap._arrays import Numbers
 from sparsemap.factors.sequence import Sequence
-from sparsemap.nn._inputs import check_floating, positive, real_positions, tempered
-from sparsemap.nn._tag_rules import TagRules
+from sparsemap.nn._initial import surviving
+from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered
+from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
+from sparsemap.nn._values import through_numpy
 
 REDUCTIONS = (*_dispatch.REDUCTIONS, "token_mean")
+
+
+def _initialise(scores: Tensor) -> None:
+    nn.init.uniform_(scores, -0.1, 0.1)
 
 
 class SequenceTagger(nn.Module):
@@ -32,10 +40,6 @@ class SequenceTagger(nn.Module):
     Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps.
     """
 
-    allowed_transitions: Tensor | None
-    allowed_start: Tensor | None
-    allowed_end: Tensor | None
-
     def __init__(
         self,
         num_tags: int,
@@ -49,21 +53,17 @@ class SequenceTagger(nn.Module):
         positive(num_tags, "num_tags")
         self.num_tags, self.batch_first = num_tags, batch_first
         self.temperature, self.margin = positive(temperature, "temperature"), margin
-        self.start_transitions = nn.Parameter(torch.empty(num_tags))
-        self.end_transitions = nn.Parameter(torch.empty(num_tags))
-        self.transitions = nn.Parameter(torch.empty(num_tags, num_tags))
-        for name, allowed in (rules or TagRules())._asdict().items():
-            if allowed is not None:
-                allowed = torch.as_tensor(allowed).clone()
-                shape = (num_tags,) * (2 if name == "transitions" else 1)
-                if allowed.dtype != torch.bool or allowed.shape != shape:
-                    raise ValueError(f"rules.{name} must be booleans of shape {shape}, True where allowed")
-            self.register_buffer(f"allowed_{name}", allowed, persistent=False)
+        self.start_transitions = surviving(nn.Parameter(torch.empty(num_tags)), _initialise)
+        self.end_transitions = surviving(nn.Parameter(torch.empty(num_tags)), _initialise)
+        self.transitions = surviving(nn.Parameter(torch.empty(num_tags, num_tags)), _initialise)
+        # Not buffers, since loaders leave those that are not in the state dict as uninitialised memory.
+        self.allowed_transitions, self.allowed_start, self.allowed_end = read_rules(rules or TagRules(), num_tags)
+        self._tag_names: tuple[str, ...] | None = getattr(rules, "labels", None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for scores in self.parameters():
-            nn.init.uniform_(scores, -0.1, 0.1)
+        for scores in (self.start_transitions, self.end_transitions, self.transitions):
+            _initialise(scores)
 
     def forward(
         self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
@@ -79,7 +79,11 @@ class SequenceTagger(nn.Module):
         sequence, real = self._prepare(emissions, mask, lengths)
         gold = self._per_position(tags, emissions, "tags")
         over_items = "sum" if reduction == "token_mean" else reduction
-        loss: Tensor = sequence.loss(gold, margin=self.margin / self.temperature, reduction=over_items)
+        try:
+            loss: Tensor = sequence.loss(gold, margin=self.margin / self.temperature, reduction=over_items)
+        except ValueError:
+            self._name_broken_rule(gold, real)
+            raise
         if self.temperature != 1:
             loss = self.temperature * loss
         if reduction == "token_mean":
@@ -104,6 +108,19 @@ class SequenceTagger(nn.Module):
     def extra_repr(self) -> str:
         return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, margin={self.margin}"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_tag_names": None, **state})  # type: ignore[no-untyped-call]
+        for name, allowed in list(self.named_buffers(recurse=False)):
+            if name.startswith("allowed_"):  # older pickles hold the rules as buffers
+                delattr(self, name)
+                setattr(self, name, allowed.numpy(force=True))
+
+    def _name_broken_rule(self, gold: Tensor, real: Tensor | None) -> None:
+        """The factor sees only a score of -inf."""
+        rules = TagRules(self.allowed_transitions, self.allowed_start, self.allowed_end)
+        real = torch.ones_like(gold, dtype=torch.bool) if real is None else real.to(gold.device)
+        through_numpy(partial(check_tags, rules, self._tag_names, self.num_tags), torch.stack([gold, real], -1))
+
     def _prepare(self, emissions: Tensor, mask: Any, lengths: Any) -> tuple[Sequence, Tensor | None]:
         check_floating(emissions, "emissions")
         if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
@@ -122,12 +139,12 @@ class SequenceTagger(nn.Module):
         )
         return sequence, real
 
-    def _scores(self, scores: Tensor, allowed: Tensor | None) -> Tensor:
+    def _scores(self, scores: Tensor, allowed: Numbers | None) -> Tensor:
         scores = tempered(scores, self.temperature)
-        return scores if allowed is None else torch.where(allowed, scores, -math.inf)
+        return scores if allowed is None else torch.where(as_tensor(allowed).to(scores.device), scores, -math.inf)
 
     def _per_position(self, values: Any, emissions: Tensor, name: str) -> Tensor:
-        values = torch.as_tensor(values)
+        values = as_tensor(values)
         if values.shape != emissions.shape[:2]:
             raise ValueError(f"{name} must have shape {tuple(emissions.shape[:2])}, not {tuple(values.shape)}")
         return self._swap_if_time_first(values)

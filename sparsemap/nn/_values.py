@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparsemap._arrays import Numbers
 from sparsemap._dispatch import to_numpy
+from sparsemap._torch_modes import Function, is_unwrapped, refuse_tracers
 
 
 def largest(values: Tensor) -> float:
@@ -30,14 +31,15 @@ def through_numpy(function: Callable[[Numbers], Numbers], values: Tensor) -> Ten
 
 
 def _call(function: Callable[[Tensor], Any], values: Tensor, items_axis: int | None) -> Any:
-    if torch._C._are_functorch_transforms_active():  # otherwise a Function would cost more than most of these calls
-        return _Unwrapped.apply(function, values.detach(), items_axis)  # type: ignore[no-untyped-call]
-    if torch.compiler.is_compiling():
-        function = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
-    return function(values.detach())
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(_call)(function, values, items_axis)  # type: ignore[no-untyped-call]
+    refuse_tracers()
+    if is_unwrapped(values):  # a Function would cost more than most of these calls
+        return function(values.detach())
+    return _Unwrapped.apply(function, values.detach(), items_axis)  # type: ignore[no-untyped-call]
 
 
-class _Unwrapped(torch.autograd.Function):
+class _Unwrapped(Function):
     """Under any transform, `forward` gets a plain tensor."""
 
     @staticmethod
