@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from arff import without_comment
+from arff_data import without_comment
 from files import InputError, numbered_lines, run
 from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
 from torch import Tensor, nn

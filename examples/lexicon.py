@@ -1,5 +1,9 @@
-"""Pronunciation lexicons: on each line a word, a tab, and its phones with spaces between them."""
+"""Pronunciation lexicons: on each line a word, a tab, and its phones with spaces between them.
 
+A field may be quoted, as spreadsheets and pandas write it.
+"""
+
+import csv
 import random
 import re
 import unicodedata
@@ -21,10 +25,14 @@ def read_lexicon(path: Path) -> list[Entry]:
     entries = []
     for number, line in numbered_lines(path):
         # Some editors save an accented letter as two characters.
-        columns = [column.strip() for column in unicodedata.normalize("NFC", line).rstrip().split("\t")]
+        text = unicodedata.normalize("NFC", line).rstrip()
+        try:
+            columns = [" ".join(column.split()) for column in next(csv.reader([text], csv.excel_tab, strict=True))]
+        except csv.Error:
+            raise InputError(path, f'a field that starts with " must be quoted whole, in {line!r}', number) from None
         if not any(columns):
             continue
-        if len(columns) != 2 or not columns[0]:
+        if len(columns) != 2 or not all(columns):
             raise InputError(path, f"expected a word, one tab and its phones, found {line!r}", number)
         entries.append(Entry(columns[0], tuple(columns[1].split())))
     if not entries:

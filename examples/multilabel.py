@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Sequence
 
 import torch
-from arff import Dataset
+from arff_data import Dataset
 from files import run
 from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
 from torch import Tensor, nn

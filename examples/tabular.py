@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 import torch
-from arff import Dataset, read_arff
+from arff_data import Dataset, read_arff
 from files import InputError
 from torch import Tensor
 from training import parse_with_files, positive
@@ -13,8 +13,11 @@ DEV_EVERY = 5
 
 
 def parse_with_tables(options: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
-    options.add_argument("--labels", type=positive, help="how many of the last attributes are labels")
-    return parse_with_files(options, argv, ("train", "test"), "labels")
+    options.add_argument("--labels", type=positive, help="how many labels come last, unless the files say -C n")
+    args = parse_with_files(options, argv, ("train", "test"))
+    if args.labels and not args.train:
+        options.error("--labels needs --train and --test")
+    return args
 
 
 def read_tables(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
@@ -23,6 +26,8 @@ def read_tables(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
         raise InputError(args.train, f"at least {DEV_EVERY} rows are needed, so that some can be held out")
     if (found := test.features.shape[1]) != (expected := train.features.shape[1]):
         raise InputError(args.test, f"it has {found} features, but {args.train} has {expected}")
+    if (found := test.labels.shape[1]) != (expected := train.labels.shape[1]):
+        raise InputError(args.test, f"it has {found} labels, but {args.train} has {expected}")
     return train, test
 
 

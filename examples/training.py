@@ -39,14 +39,14 @@ def command_line(description: str | None, *, epochs: int) -> argparse.ArgumentPa
 
 
 def parse_with_files(
-    options: argparse.ArgumentParser, argv: Sequence[str] | None, files: Sequence[str], *also: str
+    options: argparse.ArgumentParser, argv: Sequence[str] | None, files: Sequence[str]
 ) -> argparse.Namespace:
-    """Adds an option for each file. Those and the options named in `also` must be given all together, or not at all."""
+    """Adds an option for each file. They must be given all together, or not at all."""
     for name in files:
         options.add_argument(f"--{name}", type=Path, metavar="FILE")
-    args, names = options.parse_args(argv), [*files, *also]
-    if len({getattr(args, name) is None for name in names}) > 1:
-        options.error(f"give all of --{', --'.join(names[:-1])} and --{names[-1]}, or none")
+    args = options.parse_args(argv)
+    if len({getattr(args, name) is None for name in files}) > 1:
+        options.error(f"give all of --{', --'.join(files[:-1])} and --{files[-1]}, or none")
     return args
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import parse
 import pytest
 import torch
-from arff import read_arff
+from arff_data import read_arff
 from files import InputError
 from layers import BiLSTM
 from matrix_tree import crf_loss, log_partition
