@@ -14,6 +14,7 @@ from torch import Tensor
 from workloads import Batch, Workloads
 
 import sparsemap as sm
+from sparsemap import lpsmap
 
 N_ITEMS = 32  # of each batch; Clarabel needs minutes for all 128
 VALENCY, PER_TAG = 2, 4
@@ -22,11 +23,9 @@ LEFT, RIGHT = np.triu_indices(N_LABELS, 1)
 
 
 def tree_script(library: Any, scores: Tensor, budget: int | None = None, projective: bool = False) -> Tensor:
-    # The peer's root rule follows from `projective`.
-    root_rule = {"single_root": projective} if library is sm else {}
     graph = library.TorchFactorGraph()
     u = graph.variable_from(scores)
-    graph.add(library.DepTree(u, packed=True, projective=projective, **root_rule))
+    graph.add(library.DepTree(u, packed=True, projective=projective))
     for head in range(len(scores) if budget else 0):
         graph.add(library.Budget(u[:, head], budget=budget))
     graph.solve()
@@ -152,7 +151,7 @@ def single(workloads: Workloads) -> None:
             # The first n words of the shortest sentences that have them.
             sentences = sorted((scores for scores in batch.items() if len(scores) >= n), key=len)[:8]
             items = [scores[:n, :n].copy() for scores in sentences]
-            ours = over_items([both_passes(layer or partial(script, sm), scores, budget=0.1) for scores in items])
+            ours = over_items([both_passes(layer or partial(script, lpsmap), scores, budget=0.1) for scores in items])
             peer = peers.lpsmap_graph(script, [[scores] for scores in items])
             ours, peer = (timed and timed._replace(seconds=timed.seconds / len(items)) for timed in (ours, peer))
-            print_row(work, batch.stage, ours, "lp-sparsemap", peer, [script(sm, scores) for scores in items])
+            print_row(work, batch.stage, ours, "lp-sparsemap", peer, [script(lpsmap, scores) for scores in items])

@@ -32,6 +32,27 @@ def like(model: Array, array: Array) -> Array:
     return tensor.to(model.device, model.dtype if tensor.is_floating_point() else tensor.dtype)
 
 
+def as_numpy(value: Any, name: str) -> Numbers:
+    """As `np.asarray`, which would drop the mask of a masked array."""
+    if type(value) is np.ndarray:
+        return value
+    if _holds_mask(value):
+        raise ValueError(
+            f"{name} must not be a numpy.ma masked array: pass .filled(...), and mark padding with a mask "
+            "that is True for real positions, or forbid parts with a score of -inf"
+        )
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular: pad or broadcast its pieces to one shape") from error
+
+
+def _holds_mask(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(_holds_mask(piece) for piece in value if not isinstance(piece, (int, float)))
+    return isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray)
+
+
 def as_scores(value: Any, name: str) -> Array:
     """The value as a floating-point array or tensor."""
     if is_tensor(value):
@@ -40,7 +61,7 @@ def as_scores(value: Any, name: str) -> Array:
         if not value.is_complex():
             return value.to(library(value).get_default_dtype())
     else:
-        value = np.asarray(value)
+        value = as_numpy(value, name)
         if value.dtype.kind in "fiub":
             return value if value.dtype.kind == "f" else value.astype(np.float64)
     raise ValueError(f"{name} must be real numbers, not {value.dtype}")
@@ -53,12 +74,35 @@ def in_one_library(values: Sequence[Any], name: str) -> tuple[Any, list[Array]]:
     return library(arrays[0]), arrays
 
 
-def as_setting(value: Any) -> Array:
-    """An input that has no gradient, as an array or tensor."""
-    try:
-        return value.detach() if is_tensor(value) else np.asarray(value)
-    except ValueError as error:
-        raise ValueError("gold, masks and lengths must be rectangular: pad the items to one length") from error
+def as_setting(value: Any, name: str = "gold, a mask or lengths") -> Array:
+    """A discrete input, which has no gradient, as an array or tensor."""
+    return value.detach() if is_tensor(value) else as_numpy(value, name)
+
+
+def as_constant(value: Any, name: str) -> Array:
+    """An input on which the result depends smoothly, but for which no derivative is computed."""
+    _check_constant(value, name)
+    return as_setting(value, name)
+
+
+def _check_constant(value: Any, name: str) -> None:
+    if isinstance(value, (list, tuple)):
+        for piece in value:
+            _check_constant(piece, name)
+    elif is_tensor(value) and value.is_floating_point():
+        from sparsemap._constants import check_constant  # which imports torch
+
+        check_constant(value, name)
+
+
+def check_not_boolean(value: Any, name: str) -> None:
+    """A flag or a mask in the wrong place would count as 0 or 1."""
+    if is_tensor(value):
+        boolean = value.dtype == library(value).bool
+    else:
+        boolean = isinstance(value, (bool, np.bool_)) or (isinstance(value, np.ndarray) and value.dtype.kind == "b")
+    if boolean:
+        raise ValueError(f"{name} must be numeric, not boolean; pass flags and masks by name")
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

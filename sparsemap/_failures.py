@@ -7,7 +7,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, item_name, positions_of
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
-from sparsemap._gold import as_codes
+from sparsemap._gold import INVALID, as_codes
 from sparsemap._layout import Halves
 from sparsemap._model import Model
 from sparsemap.errors import InfeasibleError
@@ -34,6 +34,7 @@ def explain(
     assert gold is not None
     if status == Status.forbidden_gold:
         return ValueError(f"{where}gold uses a part that is forbidden by a score of -inf")
+    blamed = _with_bad_choice(model, problem, item, gold[item]) or blamed
     if not blamed:
         return ValueError(f"{where}gold must hold only 0 and 1")
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
@@ -42,6 +43,17 @@ def explain(
     codes = np.append(as_codes(gold[item]), 1).take(positions_of(literals), mode="clip") ^ (literals < 0)
     fault = factor._gold_fault(codes, list(rows))
     return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
+
+
+def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -> list[int]:
+    """A head, label or tag that is out of range is the fault of its own factor, whichever factor met it first."""
+    spoiled = np.flatnonzero((gold == INVALID) & (gold.dtype == np.int8))  # in real-valued gold, it is a number
+    for number, factor in enumerate(each for each in model.factors for _ in each._literals):
+        if factor._labels is not None:
+            literals = np.array(list(problem.literals_of(item, number).values()), np.int64)
+            if np.isin(positions_of(literals), spoiled).any():
+                return [number]
+    return []
 
 
 def _conflict(model: Model, blamed: list[int]) -> str:

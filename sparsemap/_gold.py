@@ -42,7 +42,8 @@ def labelled_gold(gold: Array, slices: Shape, heads: Numbers, n_labels: int) -> 
         labels = _gold_rows(values, batch, (*slices, len(heads), 2))[:, 1::2, None, None]
         chosen = labels == np.arange(n_labels)
         codes = encode_heads(values[..., 0], batch).reshape(*labels.shape[:2], heads.shape[1], 1)
-        codes = np.where(chosen.any(-1, keepdims=True) & (codes != INVALID), codes & chosen, np.int8(INVALID))
+        # A bad head leaves its word without an arc, and a bad label spoils the arc, so the error can tell them apart.
+        codes = np.where(codes == 1, np.where(chosen.any(-1, keepdims=True), chosen, np.int8(INVALID)), np.int8(0))
         return codes.reshape(len(codes), labels.shape[1] * heads.shape[1] * n_labels)
 
     return Gold(Setting(gold, len(slices) + 2), None, encode)

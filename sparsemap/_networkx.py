@@ -136,7 +136,7 @@ def tree_graph(item: Item, words: Labels, relations: Labels = None) -> Graph:
     if relations is not None and not labelled:
         raise ValueError("only the solution of a labelled DepTree has relations to name")
     names = item.labels(2, relations, "relations") if labelled else {}
-    heads = DepTree(np.empty((n, columns)), packed=getattr(item.factor, "packed", True))._labels
+    heads = (item.factor if isinstance(item.factor, DepTree) else DepTree(np.empty((n, columns))))._heads
     graph = nx.DiGraph()
     graph.add_node(0, label="root")
     for row, word in item.labels(0, words, "words").items():
@@ -165,7 +165,23 @@ def matching_graph(item: Item, rows: Labels, columns: Labels) -> Graph:
 
 def solution_graph(solution: Solution, words: Labels, columns: Labels, item: Index) -> Graph:
     chosen = read_item(solution, item, DepTree | Matching)
-    return (matching_graph if isinstance(chosen.factor, Matching) else tree_graph)(chosen, words, columns)
+    return portable((matching_graph if isinstance(chosen.factor, Matching) else tree_graph)(chosen, words, columns))
+
+
+def portable(graph: Graph) -> Graph:
+    """Leave only strings and numbers in the graph's attributes, as GraphML and the other file formats require."""
+    for node in graph.nodes.values():
+        node["label"] = _plain(node["label"])
+    for edge in graph.edges.values():
+        if shares := edge.pop("relations", None):
+            edge["relation"] = _plain(max(shares, key=shares.get))
+            edge.update({f"weight:{_plain(name)}": share for name, share in shares.items()})
+    return graph
+
+
+def _plain(label: Any) -> Any:
+    label = label.tolist() if hasattr(label, "tolist") else label
+    return label if type(label) in (str, int, float, bool) else str(label)
 
 
 def factor_graph(source: FactorGraph, names: Labels, item: Index) -> Graph:

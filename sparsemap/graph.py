@@ -12,8 +12,10 @@ from sparsemap import _dispatch
 from sparsemap._arrays import (
     Array,
     Shape,
+    as_constant,
     as_scores,
     as_setting,
+    check_not_boolean,
     check_shape,
     detached,
     is_tensor,
@@ -28,8 +30,6 @@ from sparsemap.factors.base import Factor
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
-MAP_KEYWORDS = {"max_iter", "max_inner_iter", "tol", "step_size", "adapt", "verbose", "autodetect_acyclic"}
-
 AnyFactor = TypeVar("AnyFactor", bound=Factor)
 
 
@@ -41,6 +41,7 @@ class FactorGraph:
     """
 
     def __init__(self, batch_dims: int = 0) -> None:
+        check_not_boolean(batch_dims, "batch_dims")
         if not isinstance(batch_dims, (int, np.integer)) or batch_dims < 0:
             raise ValueError(f"batch_dims must be a whole number, not {batch_dims}")
         self.batch_dims = batch_dims
@@ -63,19 +64,23 @@ class FactorGraph:
     def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
         """New variables with scores of zero. The shape leaves out the batch axes."""
         shape = tuple(shape) if isinstance(shape, (tuple, Sequence)) else (shape,)
+        for size in shape:
+            check_not_boolean(size, "shape")
         end = self._size + math.prod(shape)
         if min(shape, default=0) < 0 or end > MAX_SCORES:
             raise ValueError(f"cannot add variables of shape {shape}; a graph holds at most {MAX_SCORES}")
         variables = Variables(self, np.arange(self._size, end, dtype=np.int32).reshape(shape), len(self._variables))
         self._variables.append(variables)
         self._scores.append(None)
-        self._masks.append(None if mask is None else Setting(as_setting(mask), len(shape)))
+        self._masks.append(None if mask is None else Setting(as_setting(mask, "mask"), len(shape)))
         self._size = end
         return variables
 
     def add(self, factor: AnyFactor) -> AnyFactor:
         """Add a factor that was built on this graph's variables, and return it."""
-        if not isinstance(factor, Factor) or factor._graph is not self:
+        if not isinstance(factor, Factor):
+            raise TypeError(f"add() takes a sparsemap.Factor, not a {type(factor)}")
+        if factor._graph is not self:
             raise ValueError("add() takes a factor that was built on this graph's variables")
         self._factors.append(factor)
         return factor
@@ -99,37 +104,24 @@ class FactorGraph:
             )
         self._scores[target._index] = scores
         if mask is not None:
-            self._masks[target._index] = Setting(as_setting(mask), target.ndim)
+            self._masks[target._index] = Setting(as_setting(mask, "mask"), target.ndim)
 
     def solve(
-        self,
-        max_iter: int | None = None,
-        max_inner_iter: int | None = None,
-        tol: float | None = None,
-        step_size: float | None = None,
-        adapt: bool | None = None,
-        verbose: bool = False,
-        *,
-        temperature: float = 1.0,
-        method: str = "auto",
+        self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
     ) -> Solution:
         """Find the optimum, and set the `value` of all variables.
 
         `max_iter` limits the Newton steps that bring factors to agree, so a graph with one factor ignores it.
-        `max_inner_iter`, `step_size`, `adapt` and `verbose` have no effect; lp-sparsemap's scripts pass them.
         """
         options = checked_options(temperature, method, tol, max_iter, 0.0)
         return self._solve(options if len(self._factors) > 1 or max_iter is None else options._replace(max_iter=None))
 
-    def solve_map(self, *, exact: bool = False, **ignored: Any) -> Solution:
+    def solve_map(self, *, exact: bool = False) -> Solution:
         """Maximise the score without a penalty, and set the `value` of all variables.
 
         This solves the LP relaxation, and the result's `integral` says whether that gave a 0/1 assignment, which
         is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
-        The keywords of lp-sparsemap's method are accepted, and have no effect.
         """
-        if ignored and (unknown := set(ignored) - MAP_KEYWORDS):
-            raise TypeError(f"solve_map() got an unexpected keyword argument {min(unknown)!r}")
         return self._solve(LINEAR._replace(integral=True) if exact else LINEAR)
 
     def loss(
@@ -165,9 +157,9 @@ class FactorGraph:
 
         `names` has, for each variable array, a name or labels in the array's shape.
         """
-        from sparsemap._networkx import factor_graph  # networkx is optional
+        from sparsemap._networkx import factor_graph, portable  # networkx is optional
 
-        return factor_graph(self, names, item)
+        return portable(factor_graph(self, names, item))
 
     def __getstate__(self) -> dict[str, Any]:
         # torch cannot copy a tensor that is the result of a differentiable operation.
@@ -219,12 +211,13 @@ class FactorGraph:
 
     def _gold_for(self, variables: Variables, values: Array) -> Gold:
         paired = isinstance(values, tuple) and variables.ndim >= 3  # a labelled tree's heads and labels
-        if paired or as_setting(values).ndim == self.batch_dims + variables.ndim - 1:
+        if paired or as_setting(values, "gold").ndim == self.batch_dims + variables.ndim - 1:
             for factor in self._factors:
                 if factor._labels is not None and np.array_equal(factor._given, variables._literals):
                     return factor._gold(values)._replace(literals=variables._literals.ravel())
         real = any(factor._valued for factor in self._factors)
-        return dense_gold(as_setting(values), variables.shape, real)._replace(literals=variables._literals.ravel())
+        values = (as_constant if real else as_setting)(values, "gold")
+        return dense_gold(values, variables.shape, real)._replace(literals=variables._literals.ravel())
 
     def _value_of(self, variables: Variables) -> Array:
         if len(self._values) != len(self._variables):

@@ -84,11 +84,24 @@ def graph_of(pieces: Sequence[Any]) -> FactorGraph:
 
 
 def concatenate(scope: Variables | Sequence[Variables], dim: int | None) -> Variables:
-    """Join a list along `dim`, which is added to the pieces that lack it; or flat, without a `dim`."""
+    """Join a list along `dim`, which is added to the pieces that lack it; the other axes broadcast.
+
+    Without a `dim`, the pieces are joined flat.
+    """
     if isinstance(scope, Variables):
         return scope
     graph, pieces = graph_of(scope), [piece._literals for piece in scope]
-    if dim is not None:
-        rank = max(max(piece.ndim for piece in pieces), dim + 1, 1)
-        pieces = [piece if piece.ndim == rank else np.expand_dims(piece, dim) for piece in pieces]
-    return Variables(graph, np.concatenate(pieces, axis=dim))
+    return Variables(graph, np.concatenate(pieces if dim is None else _aligned(pieces, dim), axis=dim))
+
+
+def _aligned(pieces: list[Numbers], dim: int) -> list[Numbers]:
+    shapes = [piece.shape for piece in pieces]
+    rank = max(*map(len, shapes), dim + 1, 1)
+    if dim < -rank or rank > max(map(len, shapes)) + 1:
+        raise ValueError(f"dim {dim} is out of range for variables of shapes {shapes}")
+    pieces = [np.moveaxis(piece, dim, -1) if piece.ndim == rank else piece[..., None] for piece in pieces]
+    try:
+        slices = np.broadcast_shapes(*(piece.shape[:-1] for piece in pieces))
+    except ValueError:
+        raise ValueError(f"variables of shapes {shapes} do not broadcast along the axes other than dim {dim}") from None
+    return [np.moveaxis(np.broadcast_to(piece, slices + piece.shape[-1:]), -1, dim) for piece in pieces]

@@ -49,7 +49,7 @@ def case(name, build, compact, *encoders):
 
 def tree(n, projective, single_root, layout="square"):
     name = f"tree{'-projective' * projective}{'-single' * single_root}-{layout}"
-    build = partial(sm.DepTree, projective=projective, single_root=single_root, packed=layout != "unpacked")
+    build = partial(sm.DepTree, projective=projective, single_root=single_root)
     return case(name, build, trees(n, projective, single_root), partial(arcs_of, layout=layout))
 
 
@@ -189,7 +189,6 @@ CASES = [
     *(tree(4, projective, single_root) for projective in (False, True) for single_root in (False, True)),
     tree(4, False, True, "root column"),
     tree(3, True, False, "root column"),
-    tree(3, False, False, "unpacked"),
     *(matching(n, m, is_partial) for n, m in ((3, 3), (2, 4), (4, 3)) for is_partial in (False, True)),
     sequence(3, 4, shared=True),
     sequence(4, 3, shared=False),

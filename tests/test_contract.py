@@ -239,5 +239,5 @@ def test_one_factor_graph_equals_the_factor(case, rng, method):
     graph = sm.FactorGraph(batch_dims=1)
     u = graph.variable_from(arrays[0])
     graph.add(case.build(u, *arrays[1:]))
-    graph.solve(max_iter=1, step_size=0, method=method)
+    graph.solve(max_iter=1, method=method)
     assert_array_equal(u.value, case.build(*arrays).solve(method=method).marginals)

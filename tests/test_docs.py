@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sparsemap as sm
+from sparsemap import lpsmap
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -55,8 +56,8 @@ def test_the_benchmarks_give_clarabel_the_same_problems(rng):
     tags[:, 0] += 1
     for program, expected in (
         (programs.matching(tags), sm.Matching(tags).solve().marginals),
-        (programs.tree_with_budget(arcs, 2), graphs.tree_script(sm, arcs, 2)),
-        (programs.all_pairs(labels, weights), graphs.pairs_script(sm, labels, weights)),
+        (programs.tree_with_budget(arcs, 2), graphs.tree_script(lpsmap, arcs, 2)),
+        (programs.all_pairs(labels, weights), graphs.pairs_script(lpsmap, labels, weights)),
         (
             programs.sequence_with_budget(tags, transitions, graphs.PER_TAG),
             graphs.batched(lambda u: [sm.Sequence(u, transitions), sm.Budget(u, graphs.PER_TAG, dim=0)])(tags[None])[0],

@@ -16,7 +16,6 @@ SQUARE = np.zeros((2, 3, 3))
     [
         (lambda: sm.DepTree(np.zeros(3)), "at least 2 axes"),
         (lambda: sm.DepTree(np.zeros((3, 5))), r"\(\.\.\., 3, 5\)"),
-        (lambda: sm.DepTree(np.zeros((3, 4)), packed=False), "shape"),
         (lambda: sm.DepTree([["a"]]), "real numbers"),
         (lambda: sm.DepTree(torch.zeros(2, 2, dtype=torch.complex64)), "real numbers"),
         (lambda: sm.DepTree(np.broadcast_to(0.0, (5000, 5000))), "at most 4096"),

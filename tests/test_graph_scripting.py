@@ -1,4 +1,4 @@
-"""Building graphs: indexing, slices, padding, updates, errors, and lp-sparsemap's spellings."""
+"""Building graphs: indexing, slices, padding, updates and errors."""
 
 import numpy as np
 import pytest
@@ -232,17 +232,3 @@ def test_max_iter_on_a_graph_warns(rng):
     graph.add(sm.Xor(u, dim=1))
     with pytest.warns(sm.ConvergenceWarning):
         assert not graph.solve(max_iter=1).converged
-
-
-def test_spellings_of_lp_sparsemap(rng):
-    scores, additionals = torch.tensor(rng.normal(size=(4, 3))), torch.tensor(rng.normal(size=(3, 3, 3)))
-    expected = sm.Sequence(scores, additionals).solve().marginals
-    for given in (additionals, additionals.ravel()):
-        fg = sm.TorchFactorGraph()
-        u = fg.variable_from(scores)
-        fg.add(sm.Sequence(u, additionals=given))
-        fg.add(sm.Pair(vars_i=u[:-1], vars_j=u[1:], additionals=torch.zeros(9)))
-        fg.solve(max_iter=1000, max_inner_iter=10, tol=1e-6, step_size=0.1, adapt=True, verbose=False)
-        assert_allclose(u.value, expected, atol=1e-6)
-        fg.solve_map(max_iter=1000, autodetect_acyclic=True)
-        assert_array_equal(u.value.argmax(1), sm.Sequence(scores, additionals).argmax())

@@ -1,5 +1,7 @@
 """Trees, matchings and factor graphs as networkx graphs."""
 
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -17,12 +19,12 @@ def labels_of(graph):
     return dict(graph.nodes(data="label"))
 
 
-@pytest.mark.parametrize("layout", ["square", "root column", "unpacked"])
+@pytest.mark.parametrize("layout", ["square", "root column"])
 @pytest.mark.parametrize("library", [np.asarray, lambda scores: torch.tensor(scores, requires_grad=True)])
 def test_arcs_lead_from_head_to_dependent(layout, library):
     # The scores are a mixture of two trees, which is then its own projection.
     scores = 0.75 * np.array(arcs_of((2, 0, 2), layout=layout)) + 0.25 * np.array(arcs_of((2, 0, 1), layout=layout))
-    tree = sm.DepTree(library(scores), packed=layout != "unpacked")
+    tree = sm.DepTree(library(scores))
     graph = tree.solve().to_networkx(["a", "b", "a"])
     assert weights_of(graph) == pytest.approx({(2, 1): 1, (0, 2): 1, (2, 3): 0.75, (1, 3): 0.25})
     assert labels_of(graph) == {0: "root", 1: "a", 2: "b", 3: "a"}
@@ -67,8 +69,29 @@ def test_a_labelled_arc_lists_its_relations():
     scores[0, 0, 0], scores[1, 0, 1:] = 1, (0.75, 0.25)
     tree, relations = sm.DepTree(scores, labelled=True), ["top", "obj", "obl"]
     arc = tree.solve().to_networkx(None, relations).edges[1, 2]
-    assert arc == {"weight": pytest.approx(1), "relations": pytest.approx({"obj": 0.75, "obl": 0.25})}
-    assert tree.to_networkx(None, relations).edges[1, 2] == {"weight": 1, "relations": {"obj": 1}}
+    assert arc == pytest.approx({"weight": 1, "relation": "obj", "weight:obj": 0.75, "weight:obl": 0.25})
+    assert tree.to_networkx(None, relations).edges[1, 2] == {"weight": 1, "relation": "obj", "weight:obj": 1}
+
+
+@pytest.mark.parametrize(
+    "labels", [None, ["a", "b"], list(np.array(["a", "b"])), list(torch.arange(2)), [None, Path("b")]]
+)
+def test_every_graph_survives_graphml(rng, tmp_path, labels):
+    scores, graph = rng.normal(0, 0.1, (2, 2, 2)).astype(np.float32), sm.FactorGraph()
+    u = graph.variable_from(scores[0, 0])
+    graph.add(sm.Imply([u[0], ~u[1]]))
+    graph.solve()
+    for exported in (
+        sm.DepTree(scores, labelled=True).solve().to_networkx(labels, labels),
+        sm.DepTree(scores, labelled=True).to_networkx(labels, labels),
+        sm.DepTree(scores[0]).solve().to_networkx(labels),
+        sm.Matching(scores[0]).solve().to_networkx(labels, labels),
+        graph.to_networkx(labels and [labels]),
+    ):
+        nx.write_graphml(exported, tmp_path / "graph.xml")
+        read, expected = nx.read_graphml(tmp_path / "graph.xml"), nx.relabel_nodes(exported, str)
+        assert dict(read.nodes) == dict(expected.nodes)
+        assert read.adj == expected.adj
 
 
 def test_the_tree_of_a_graph_is_read_through_its_variables():

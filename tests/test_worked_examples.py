@@ -94,7 +94,7 @@ def test_fractional_knapsack():
 def test_reprs():
     tree = sm.DepTree([[5.0, 0], [0, 5]], lengths=2)
     assert repr(tree) == (
-        "DepTree(scores of shape (2, 2), labelled=False, projective=False, single_root=True, packed=True, lengths=...)"
+        "DepTree(scores of shape (2, 2), labelled=False, projective=False, single_root=True, lengths=...)"
     )
     assert repr(tree.solve()) == "Solution(marginals of shape (2, 2), 4 non-zero, converged)"
     assert repr(tree.solve().distribution()) == "Distribution(2 structures of DepTree)"

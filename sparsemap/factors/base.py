@@ -14,8 +14,10 @@ from sparsemap._arrays import (
     Array,
     Numbers,
     Shape,
+    as_constant,
     as_scores,
     as_setting,
+    check_not_boolean,
     check_shape,
     detached,
     library,
@@ -91,6 +93,7 @@ class Factor(Settings):
 
         The scores are differentiable. Where an item has fewer structures, the rest hold -1 and score ``-inf``.
         """
+        check_not_boolean(k, "k")
         choices, scores = _structures.k_best(self, k)
         structures = self._compact(choices.clip(self._no_choice))
         missing = (scores == -math.inf).reshape(tuple(scores.shape) + (1,) * (structures.ndim - scores.ndim))
@@ -102,6 +105,7 @@ class Factor(Settings):
         The penalty is on the probabilities, where `solve` has it on the marginals. An item that gets fewer than
         `k` structures has the sparsemax over all of them.
         """
+        check_not_boolean(k, "k")
         if not 0 < temperature < math.inf:
             raise ValueError(f"temperature must be positive and finite, not {temperature}")
         return _structures.k_best_sparsemax(self, k, temperature)
@@ -210,17 +214,11 @@ class Factor(Settings):
         return move_axis(array, *((-1, self._axis) if back else (self._axis, -1)))
 
     def _gold(self, gold: Any) -> Gold:
-        gold, labels = as_setting(gold), self._labels
+        gold, labels = (as_constant if self._valued else as_setting)(gold, "gold"), self._labels
         if labels is None:
             gold = self._move_axis(gold) if gold.ndim >= -self._axis else gold
             return dense_gold(gold, self._given.shape, self._valued)
         return compact_gold(gold, self._slices, labels, self._no_choice < 0)
-
-
-def given_once(name: str, value: Any, alias: Any) -> Any:
-    if (value is None) == (alias is None):
-        raise TypeError(f"the argument `{name}` must be given, under one name")
-    return alias if value is None else value
 
 
 def cached_if_small(make: Callable[..., Result]) -> Callable[..., Result]:

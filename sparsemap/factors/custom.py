@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_scores
+from sparsemap._arrays import Array, Numbers, Shape, as_scores, check_not_boolean
 from sparsemap._callback import Callback
 from sparsemap._ext.callback import CallbackOracle
 from sparsemap._ext.oracle import Oracle
@@ -55,6 +55,7 @@ class Custom(Factor):
         self.oracle, self._valued = oracle, not isinstance(oracle, Oracle) or oracle.valued
         self._priority = -1 if self._valued else 0
         scores = scores if isinstance(scores, Variables) else as_scores(scores, "scores")
+        check_not_boolean(batch_dims, "batch_dims")
         if not 0 <= batch_dims < scores.ndim:
             raise ValueError(f"scores of shape {tuple(scores.shape)} have no axis left after {batch_dims} batch axes")
         self._item = self._attach(scores, scores.ndim - batch_dims)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_setting
+from sparsemap._arrays import Array, Numbers, Shape, as_constant
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.linear import KnapsackOracle, LinearOracle
 from sparsemap._ext.problem import Group, Trim
@@ -33,7 +33,7 @@ class Knapsack(_Rows):
     """``sum(costs * u) <= budget``, for u in [0, 1].
 
     `costs` has one entry for each variable of a factor, or broadcasts to the scores. `budget` is one number, or
-    one for each batch item or slice. Neither gets a gradient.
+    one for each batch item or slice. Neither may require a gradient.
     """
 
     _rule = "the total cost is within the budget"
@@ -42,10 +42,10 @@ class Knapsack(_Rows):
         self, scores: Any, costs: Any, budget: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None
     ) -> None:
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
-        costs = as_setting(costs)
+        costs = as_constant(costs, "costs")
         costs = costs if costs.shape == (self._length,) else self._arrange(costs, "costs")
         self._set("costs", costs, (self._length,), batch_first=False)
-        self._set("budget", as_setting(budget))
+        self._set("budget", as_constant(budget, "budget"))
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._length, settings)
@@ -60,7 +60,7 @@ class Linear(_Rows):
     """``lower <= matrix @ u <= upper``, for u in [0, 1].
 
     `matrix` is ``(constraints, variables)``, dense or ``scipy.sparse``, and the same for the whole batch. Each
-    bound broadcasts to ``(..., constraints)``, and may be infinite or left out. None of them gets a gradient.
+    bound broadcasts to ``(..., constraints)``, and may be infinite or left out. None may require a gradient.
     """
 
     _rule = "the linear constraints hold"
@@ -80,7 +80,7 @@ class Linear(_Rows):
 
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
         if not sparse.issparse(matrix):
-            matrix = np.atleast_2d(to_numpy(matrix)).astype(np.float64)
+            matrix = np.atleast_2d(to_numpy(as_constant(matrix, "matrix"))).astype(np.float64)
         if matrix.ndim != 2 or matrix.shape[1] != self._length:
             raise ValueError(f"matrix must have shape (constraints, {self._length}), not {matrix.shape}")
         self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)

@@ -83,7 +83,7 @@ class Budget(_Count):
         self._rule = f"the number of variables that are on {'equals' if exact else 'is within'} the budget"
         if exact:
             self._priority = 2
-        if isinstance(budget, int) and budget >= 0:
+        if type(budget) is int and budget >= 0:
             budget = min(budget, 2**31)
             self._bounds = (budget if exact else 0, budget)
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape, as_scores, in_one_library
 from sparsemap._ext.pairs import PairOracle
 from sparsemap._ext.problem import Group, Trim
-from sparsemap.factors.base import Factor, given_once
+from sparsemap.factors.base import Factor
 from sparsemap.variables import Variables, concatenate, graph_of, holds_variables
 
 
@@ -22,34 +21,22 @@ class Pair(Factor):
 
     On arrays of shape ``(..., n)`` the pairs are independent, `lengths` or `mask` marks the real ones, and
     marginals and the compact form are ``(..., n, 2)``.
-
-    `vars_i`, `vars_j` and `additionals` are lp-sparsemap's names for the first three arguments.
     """
 
     _rule = "each variable is on or off"
     _priority = 5
 
-    def __init__(
-        self,
-        left: Any = None,
-        right: Any = None,
-        weights: Any = None,
-        *,
-        lengths: Any = None,
-        mask: Any = None,
-        vars_i: Any = None,
-        vars_j: Any = None,
-        additionals: Any = None,
-    ) -> None:
-        left, right = given_once("left", left, vars_i), given_once("right", right, vars_j)
-        weights = as_scores(given_once("weights", weights, additionals), "weights")
+    def __init__(self, left: Any, right: Any, weights: Any, *, lengths: Any = None, mask: Any = None) -> None:
+        weights = as_scores(weights, "weights")
         if holds_variables(left) or holds_variables(right):
             sides = [concatenate(side, None) if holds_variables(side) else side for side in (left, right)]
-            graph, stacked = graph_of(sides), np.stack(np.broadcast_arrays(*(side._literals for side in sides)), -1)
+            graph = graph_of(sides)
+            try:
+                stacked = np.stack(np.broadcast_arrays(*(side._literals for side in sides)), -1)
+            except ValueError:
+                raise ValueError(f"left and right do not broadcast: {sides[0].shape} and {sides[1].shape}") from None
             self._attach(Variables(graph, stacked.reshape(-1, 2)), 2)
             shape = stacked.shape[:-1]
-            if tuple(weights.shape) == (math.prod(shape),):
-                shape = tuple(weights.shape)
         else:
             xp, sides = in_one_library([left, right], "left and right")
             if sides[0].shape != sides[1].shape:

@@ -9,7 +9,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, Shape, as_scores
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.sequence import SequenceOracle
-from sparsemap.factors.base import Factor, column_labels, given_once
+from sparsemap.factors.base import Factor, column_labels
 
 MAX_TAGS = 4096
 MAX_STEPS = 2**31  # positions times tags squared; one pass over them cannot be interrupted
@@ -26,7 +26,6 @@ class Sequence(Factor):
         end: ``(..., k)``, scores for the last tag.
         lengths: positions in each item.
         mask: ``(..., n)``, False for padding. Across a gap, the transition into the later position applies.
-        additionals: lp-sparsemap's name for `transitions`.
 
     The compact form is the tags. Padding gets 0.
     """
@@ -38,23 +37,20 @@ class Sequence(Factor):
     def __init__(
         self,
         scores: Any,
-        transitions: Any = None,
+        transitions: Any,
         *,
         start: Any = None,
         end: Any = None,
         lengths: Any = None,
         mask: Any = None,
-        additionals: Any = None,
     ) -> None:
         n, k = self._attach(scores, 2)
         if k > MAX_TAGS or (k == 0 and n > 0):
             raise ValueError(f"Sequence takes from 1 to {MAX_TAGS} tags, not {k}")
         if n * k * k > MAX_STEPS:
             raise ValueError(f"a Sequence with {k} tags has at most {MAX_STEPS // k**2} positions, not {n}")
-        transitions = as_scores(given_once("transitions", transitions, additionals), "transitions")
+        transitions = as_scores(transitions, "transitions")
         steps = max(n - 1, 0)
-        if tuple(transitions.shape) == (steps * k * k,):
-            transitions = transitions.reshape(steps, k, k)
         self._shared = transitions.ndim < 3 or (transitions.shape[-3] == 1 and steps != 1)
         self._add_extra("start", start, (k,))
         self._add_extra("end", end, (k,))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, as_setting, check_shape, expand, item_name
+from sparsemap._arrays import Numbers, Shape, as_constant, as_setting, check_not_boolean, check_shape, expand, item_name
 from sparsemap._ext.encoding import first_invalid_count, mask_lengths
 from sparsemap._model import Setting, as_mask
 
@@ -23,7 +23,10 @@ class Settings:
         """Keep a setting that broadcasts to (*batch, *slices, *trailing), or is (*batch, *trailing)."""
         if value is None:
             return
-        array, batch = as_setting(value), self._batch
+        batch, kind = self._batch, name.split()[-1]
+        array = as_setting(value, name) if kind in ("lengths", "mask") else as_constant(value, name)
+        if kind not in ("mask", "costs"):
+            check_not_boolean(array, name)
         # Decided by the number of axes, never by their sizes, which can be equal by chance.
         if batch_first and batch and self._slices and array.ndim == len(batch) + len(trailing):
             check_shape(array, batch + trailing, f"{name}, which is per item unless it has the slices' axes too,")
@@ -48,7 +51,7 @@ class Settings:
         return np.ascontiguousarray(array, dtype).reshape(*counts, math.prod(trailing))
 
     def _whole_numbers(self, array: Numbers, batch: Shape, name: str, most: float = math.inf) -> Numbers:
-        if array.dtype.kind not in "fiub":
+        if array.dtype.kind not in "fiu":
             raise ValueError(f"{name} must be whole numbers, not {array.dtype}")
         values = self._per_factor(array, batch, (), np.float64)
         invalid = first_invalid_count(values, most)

@@ -21,21 +21,15 @@ _oracle = cache(TreeOracle)
 
 
 @cached_if_small
-def _heads(shape: Shape, packed: bool) -> Numbers:
+def _heads(shape: Shape) -> Numbers:
     """The CoNLL-U head that each score stands for."""
     heads, words = column_labels(shape), np.arange(shape[0])[:, None]
-    if shape[0] != shape[1]:
-        return heads
-    labels: Numbers = np.where(heads == words, 0, heads + 1) if packed else heads + (heads > words)
-    return labels.astype(np.int32)
+    return np.where(heads == words, 0, heads + 1).astype(np.int32) if shape[0] == shape[1] else heads
 
 
-@cached_if_small
-def _heads_and_labels(shape: Shape, packed: bool) -> Numbers:
-    """For each score, its head times the number of labels, plus its label."""
-    n, cols, n_labels = shape
-    codes: Numbers = _heads((n, cols), packed)[..., None] * n_labels + np.arange(n_labels, dtype=np.int32)
-    return codes.reshape(n, cols * n_labels)
+def root_column_positions(n: int) -> Numbers:
+    """For each [dependent, head] of the square layout, its column in the layout that has the root in column 0."""
+    return np.where(np.eye(n, dtype=bool), 0, np.arange(1, n + 1))
 
 
 class DepTree(Factor):
@@ -48,7 +42,6 @@ class DepTree(Factor):
         mask: ``(..., n)``, False for padding words.
         projective: forbid crossing arcs. The root comes before the first word.
         single_root: exactly one word hangs from the root.
-        packed: False selects lp-sparsemap's default layout, where word m's row lists heads 0..n without m.
         labelled: the scores have one more, last, axis, and each arc takes one label from it.
 
     The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0. With labels it is
@@ -56,6 +49,7 @@ class DepTree(Factor):
     """
 
     _is_structure = True
+    _stored_heads: Numbers | None = None  # see __setstate__
 
     def __init__(
         self,
@@ -65,7 +59,6 @@ class DepTree(Factor):
         mask: Any = None,
         projective: bool = False,
         single_root: bool = True,
-        packed: bool = True,
         labelled: bool = False,
     ) -> None:
         self.labelled = bool(labelled)
@@ -73,18 +66,18 @@ class DepTree(Factor):
         n, cols, n_labels = (*self._item, 1)[:3]
         if n_labels == 0:
             raise ValueError("a labelled DepTree needs at least one label")
-        if cols != n and (cols != n + 1 or not packed):
+        if cols not in (n, n + 1):
             hint = "" if labelled else "; if the last axis holds labels, pass labelled=True"
             raise ValueError(
                 f"DepTree needs scores of shape (..., n, n) or (..., n, n + 1), not (..., {n}, {cols}){hint}"
             )
         if n > (most := MAX_CHART_WORDS if projective else MAX_WORDS):
             raise ValueError(f"a {'projective ' * bool(projective)}DepTree takes at most {most} words, not {n}")
-        self.projective, self.single_root, self.packed = bool(projective), bool(single_root), bool(packed)
+        self.projective, self.single_root = bool(projective), bool(single_root)
         self._priority = 0 if projective else 1
-        if cols != n or not packed or labelled:
+        if cols != n or labelled:
             given, words = self._literals.reshape(len(self._literals), n, cols, n_labels), np.arange(n)[:, None]
-            square = given[:, words, self._columns()] if cols != n or not packed else given
+            square = given[:, words, root_column_positions(n)] if cols != n else given
             self._literals = np.ascontiguousarray(square).reshape(len(given), n, n * n_labels)
             if cols != n:
                 self._ignore(given[:, words, words + 1])
@@ -96,21 +89,30 @@ class DepTree(Factor):
         """One item's best tree, as a networkx graph with arcs from head to dependent. Node 0 is the root."""
         return self.solve(temperature=0.0).to_networkx(words, relations, item=item)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Version 0.1.0 had a third layout, packed=False, in which a word's row lists heads 0 to n without itself.
+        if not vars(self).pop("packed", True):
+            columns = column_labels(self._item[:2])
+            self._stored_heads = columns + (columns > np.arange(len(columns))[:, None])
+
     @property
     def _rule(self) -> str:  # type: ignore[override]
         kind = f"{'projective ' if self.projective else ''}tree{' with a single root' if self.single_root else ''}"
         return f"the arcs form a {kind}"
 
-    def _columns(self) -> Numbers:
-        """For each [dependent, head] of the square layout, its column in the caller's layout."""
-        heads = np.arange(self._item[0])
-        columns: Numbers = heads + ((heads < heads[:, None]) | self.packed)
-        np.fill_diagonal(columns, 0)
-        return columns
+    @property
+    def _heads(self) -> Numbers:
+        return _heads(self._item[:2]) if self._stored_heads is None else self._stored_heads
 
     @property
     def _labels(self) -> Numbers:  # type: ignore[override]
-        return (_heads_and_labels if self.labelled else _heads)(self._item, self.packed)
+        """With labels: for each score, its head times the number of labels, plus its label."""
+        if not self.labelled:
+            return self._heads
+        n, cols, n_labels = self._item
+        codes: Numbers = self._heads[..., None] * n_labels + np.arange(n_labels, dtype=np.int32)
+        return codes.reshape(n, cols * n_labels)
 
     def _compact(self, choices: Array) -> Array:
         if not self.labelled:
@@ -122,8 +124,10 @@ class DepTree(Factor):
             return super()._gold(gold)
         if isinstance(gold, tuple) and len(gold) == 2:
             xp, pair = in_one_library(gold, "gold heads and labels")
+            if pair[0].shape != pair[1].shape:
+                raise ValueError(f"gold heads and labels differ in shape: {[tuple(each.shape) for each in pair]}")
             gold = xp.stack(pair, -1)
-        return labelled_gold(as_setting(gold), self._slices, _heads(self._item[:2], self.packed), self._item[2])
+        return labelled_gold(as_setting(gold, "gold"), self._slices, self._heads, self._item[2])
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings) if settings else None
@@ -134,9 +138,11 @@ class DepTree(Factor):
         words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)
         for word in words:
             chosen = np.flatnonzero(codes[word])
-            if len(chosen) != 1 or codes[word, chosen[0]] == INVALID:
-                label = f", and its label from 0 to {n_labels - 1}" if self.labelled else ""
-                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence{label}"
+            spoiled = codes[word, chosen] == INVALID
+            if self.labelled and len(chosen) == n_labels and spoiled.all():
+                return f"the label of word {rows[word] + 1} must be from 0 to {n_labels - 1}"
+            if len(chosen) != 1 or spoiled.any():
+                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence"
             heads[word] = chosen[0] // n_labels
         for word in words:
             for _ in words:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, as_scores, as_setting, check_shape, expand, move_axis
+from sparsemap._arrays import Array, as_scores, as_setting, check_not_boolean, check_shape, expand, move_axis
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
 
@@ -17,6 +17,8 @@ class VectorFactor(Factor):
     """
 
     def __init__(self, scores: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None) -> None:
+        if dim is not None:
+            check_not_boolean(dim, "dim")
         in_graph = holds_variables(scores)
         scope = concatenate(scores, dim) if in_graph else as_scores(scores, "scores")
         self._shape, self._flat = tuple(scope.shape), in_graph and dim is None
@@ -32,7 +34,7 @@ class VectorFactor(Factor):
         (self._length,) = self._attach(scope, 1)
         self._set("lengths", lengths)
         if mask is not None:
-            self._set("mask", self._arrange(as_setting(mask), "mask"), (self._length,), batch_first=False)
+            self._set("mask", self._arrange(as_setting(mask, "mask"), "mask"), (self._length,), batch_first=False)
 
     def _arrange(self, array: Array, name: str) -> Array:
         """Lay out an array that broadcasts to the caller's scores as the factor sees them."""

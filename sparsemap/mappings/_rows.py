@@ -10,7 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, as_scores, cast, check_shape, detached, expand, is_tensor, library, move_axis
+from sparsemap._arrays import (
+    Array,
+    as_numpy,
+    as_scores,
+    cast,
+    check_shape,
+    detached,
+    expand,
+    is_tensor,
+    library,
+    move_axis,
+)
 from sparsemap._threads import thread_count
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._numbers import integer
@@ -54,7 +65,7 @@ class Rows:
     def adopt(self, value: Any, name: str) -> Array:
         """The value in the scores' library, and on their device."""
         if not is_tensor(value):
-            value = np.asarray(value)
+            value = as_numpy(value, name)
             if value.dtype.kind not in "fiub":
                 raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
             if self.xp is np:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers, Shape, check_shape
+from sparsemap._arrays import Numbers, Shape, as_setting, check_shape
 from sparsemap._model import as_mask
 from sparsemap.factors.settings import Settings
 from sparsemap.nn._values import through_numpy
@@ -51,11 +51,11 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
     """The mask of shape ``(..., n)`` that is False on padding; None if there is none."""
     real = None
     if mask is not None:
-        mask = torch.as_tensor(mask)
+        mask = torch.as_tensor(as_setting(mask, "mask"))
         check_shape(mask, shape, "mask")
         real = (mask if mask.dtype == torch.bool else through_numpy(as_mask, mask)).to(device)
     if lengths is not None:
-        lengths = torch.as_tensor(lengths)
+        lengths = torch.as_tensor(as_setting(lengths, "lengths"))
         check_shape(lengths, shape[:-1], "lengths")
         within = through_numpy(lambda values: _within(values, shape[-1]), lengths).to(device)
         real = within if real is None else real & within
