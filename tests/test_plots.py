@@ -144,9 +144,15 @@ def test_a_lattice_shows_marginals_as_areas(ax):
     assert set(texts(ax)) & set(tags) == {"T3", "T7"}
 
 
-def test_a_lattice_joins_the_tags_that_occur_together(ax):
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_lattice_joins_the_tags_that_occur_together(ax, alone):
     # Both tags are even at both words, but the transitions make them alternate.
-    plot.lattice(sm.Sequence(np.zeros((2, 2, 2)), -np.eye(2)).solve(), ["a", "b"], ["X", "Y"], item=1, ax=ax)
+    graph = sm.FactorGraph(batch_dims=1)
+    u = graph.variable_from(np.zeros((2, 2, 2)))
+    graph.add(sm.Sequence(u, -np.eye(2)[None]))
+    graph.add(sm.Budget(u, 2))
+    solution = (sm.Sequence(np.zeros((2, 2, 2)), -np.eye(2)) if alone else graph).solve()
+    plot.lattice(solution, ["a", "b"], ["X", "Y"], item=1, ax=ax)
     lines = [patch.get_path().vertices for patch in ax.patches if isinstance(patch, PathPatch) and patch.zorder > 0]
     assert sorted("".join(nearest(ax, ["X", "Y"], 1, y) for y in line[:, 1]) for line in lines) == ["XY", "YX"]
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from sparsemap._arrays import Numbers
+from sparsemap._dispatch import to_numpy
 from sparsemap._networkx import Index, Item, Labels, read_item
 from sparsemap.factors.sequence import Sequence
 from sparsemap.plot._canvas import Canvas, centres, color_of, ink, tint
@@ -27,8 +28,8 @@ def lattice(
 ) -> Axes:
     """Draw a disc for each tag of each word, with its marginal as area. Those in doubt are orange, with their number.
 
-    Lines show the transitions, as thick as their marginals. From an array, or a graph with more factors, they are
-    drawn only where one of two neighbours has a certain tag.
+    Lines show the transitions, as thick as their marginals. An array does not hold them, nor does a graph with more
+    factors whose positions share their transitions. They are then drawn only beside a certain tag.
 
     Args:
         marginals: a `Solution` of a `Sequence` or of a graph with one, or an array ``(..., n, k)``.
@@ -70,5 +71,8 @@ def _steps(source: Any, item: Item, neighbours: list[tuple[int, int]]) -> list[N
         # Transitions that all positions share have only their total in `extra_marginals`.
         parts, probabilities = structures_of(source.distribution(), item.place)
         return [parts[:, before].T * probabilities @ parts[:, after] for before, after in neighbours]
+    if isinstance(item.factor, Sequence) and not item.factor._shared:
+        steps = to_numpy(source.extra_marginals[item.factor][item.place])
+        return [steps[after - 1] for _, after in neighbours]
     weights = item.marginals
     return [np.outer(weights[a], weights[b]) * is_certain(weights[[a, b]].max()) for a, b in neighbours]
