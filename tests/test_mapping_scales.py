@@ -143,3 +143,21 @@ def test_bad_targets(rng, case, monkeypatch):
 def test_a_target_that_was_rounded_below_zero(rng, loss):
     scores = torch.tensor(rng.normal(size=3))
     assert_allclose(loss(scores, [0.5, 0.5, -1e-8]), loss(scores, [0.5, 0.5, 0]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        sm.sparsemax,
+        lambda masked: sm.sparsemax(masked.data, mask=masked > 0),
+        lambda masked: sm.entmax(masked.data, 1 + masked[:, :1]),
+        lambda masked: sm.constrained_softmax(torch.eye(2), masked),
+        lambda masked: sm.sparsegen(masked.data, lambda _: masked),
+        lambda masked: sm.sparsemax_loss(masked.data, masked),
+        lambda masked: sm.sparsemax_hinge_loss(masked.data, masked),
+        lambda masked: sm.nn.SequenceTagger(2)(torch.zeros(2, 2, 2), masked),
+    ],
+)
+def test_masked_arrays_are_refused(call):
+    with pytest.raises(ValueError, match="masked array"):
+        call(np.ma.masked_equal(np.eye(2), 0))

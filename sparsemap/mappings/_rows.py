@@ -12,8 +12,8 @@ import numpy as np
 
 from sparsemap._arrays import (
     Array,
+    as_numpy,
     as_scores,
-    as_setting,
     cast,
     check_shape,
     detached,
@@ -66,7 +66,7 @@ class Rows:
     def adopt(self, value: Any, name: str) -> Array:
         """The value in the scores' library, and on their device."""
         if not is_tensor(value):
-            value = as_setting(value)
+            value = as_numpy(value, name)
             if value.dtype.kind not in "fiub":
                 raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
             if self.xp is np:

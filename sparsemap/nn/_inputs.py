@@ -21,9 +21,9 @@ def positive(value: float, name: str) -> float:
     return value
 
 
-def as_tensor(value: Any) -> Tensor:
+def as_tensor(value: Any, name: str) -> Tensor:
     """An input that has no gradient. Unlike in torch, neither the default dtype nor the default device applies."""
-    return value if isinstance(value, Tensor) else torch.from_numpy(as_setting(value).copy())
+    return value if isinstance(value, Tensor) else torch.from_numpy(as_setting(value, name).copy())
 
 
 def check_floating(tensor: Tensor, name: str) -> None:
@@ -50,11 +50,11 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
     """The mask of shape ``(..., n)`` that is False on padding; None if there is none."""
     real = None
     if mask is not None:
-        mask = as_tensor(mask)
+        mask = as_tensor(mask, "mask")
         check_shape(mask, shape, "mask")
         real = (mask if mask.dtype == torch.bool else through_numpy(as_mask, mask)).to(device)
     if lengths is not None:
-        lengths = as_tensor(lengths)
+        lengths = as_tensor(lengths, "lengths")
         check_shape(lengths, shape[:-1], "lengths")
         within = through_numpy(lambda values: _within(values, shape[-1]), lengths).to(device)
         real = within if real is None else real & within

@@ -78,7 +78,7 @@ def read_rules(rules: TagRules, num_tags: int) -> TagRules:
                 f"rules.{name} is on the meta device, which holds no values, and no checkpoint has them: "
                 "make it with device='cpu', or as a list or a NumPy array"
             )
-        table = None if allowed is None else to_numpy(as_setting(allowed)).copy()
+        table = None if allowed is None else to_numpy(as_setting(allowed, f"rules.{name}")).copy()
         shape = (num_tags,) * (2 if name == "transitions" else 1)
         if table is not None and (table.dtype != bool or table.shape != shape):
             raise ValueError(f"rules.{name} must be booleans of shape {shape}, True where allowed")

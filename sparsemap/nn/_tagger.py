@@ -141,10 +141,12 @@ class SequenceTagger(nn.Module):
 
     def _scores(self, scores: Tensor, allowed: Numbers | None) -> Tensor:
         scores = tempered(scores, self.temperature)
-        return scores if allowed is None else torch.where(as_tensor(allowed).to(scores.device), scores, -math.inf)
+        return (
+            scores if allowed is None else torch.where(as_tensor(allowed, "rules").to(scores.device), scores, -math.inf)
+        )
 
     def _per_position(self, values: Any, emissions: Tensor, name: str) -> Tensor:
-        values = as_tensor(values)
+        values = as_tensor(values, name)
         if values.shape != emissions.shape[:2]:
             raise ValueError(f"{name} must have shape {tuple(emissions.shape[:2])}, not {tuple(values.shape)}")
         return self._swap_if_time_first(values)
