@@ -6,8 +6,10 @@ from libc.string cimport memcpy, memset
 from sparsemap._ext.bursts cimport admit_burst, bursts_pay
 from sparsemap._ext.face cimport Face
 from sparsemap._ext.hull cimport add_hull
+from sparsemap._ext.minimal_face cimport span_minimal_face
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Projector
+from sparsemap._ext.proximal cimport approach
 from sparsemap._ext.spanning cimport span
 from sparsemap._ext.steadying cimport find_steady_candidate
 from sparsemap._ext.triangle cimport SEVERAL, solve_lower, solve_upper
@@ -33,6 +35,7 @@ cdef double ROUNDING = 1e-8  # a gap under this that no step can close is roundi
 cdef int PATIENCE = 20  # steps that may fail to
 cdef double STALE = 0.12  # the full oracle runs again once the shortlist's gains fall to this share of its last
 cdef int LARGE_FACE = 200  # vertices from which a solve with the factor costs more than an oracle call
+cdef int LONG_STALL = 6  # iterations for each vertex, after which the proximal point method takes over
 cdef int RANDOM_STARTS = 4
 cdef int LISTABLE = 4  # dimensions of the face for each place in a vertex, past which no shortlist holds it
 
@@ -184,12 +187,21 @@ cdef int start(ActiveSet* self) except -1 nogil:
     return 1
 
 
-cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
-    cdef ActiveSet* self = <ActiveSet*>base
-    cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
-    cdef int j, admitted, status = STOPPED, idle = 0, burst = 1, last_size = 0, record = 0, since_record = 0
-    cdef double smallest_gap = INFINITY
-    self.scores, self.centre_bound, base.iterations = scores, INFINITY, 0
+cdef double rounding_of(const ActiveSet* self) noexcept nogil:
+    """The error of a gap, from the sizes of the terms in a vertex's score."""
+    cdef double size = self.hull.width + fabs(self.high[0]) + self.hull.factor.size
+    cdef int part
+    for part in parts_of(self, 0)[:self.hull.width]:
+        size += fabs(self.scores[part]) if part >= 0 else 0
+    return 2e-15 * size
+
+
+cdef int iterate(ActiveSet* self, const double* scores, long long limit, bint may_pause) except -1 nogil:
+    """Until base.iterations reaches the limit. If it may pause, it also stops once it has stalled for long."""
+    cdef Projector* base = &self.base
+    cdef int j, admitted, status = STOPPED, burst = 1, last_size = 0, record = 0, since_record = 0
+    cdef double idle = 0, smallest_gap = INFINITY
+    self.scores, self.centre_bound = scores, INFINITY
     if self.hull.factor.size == 0:
         if not start(self):
             return INFEASIBLE
@@ -209,18 +221,36 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
         if not find_candidate(self, base.iterations < limit and idle < PATIENCE):
             return INFEASIBLE
         base.gap = max(0.0, candidate_gain(self))
-        idle = idle + 1 if smallest_gap <= base.gap <= ROUNDING else 0
+        if smallest_gap <= base.gap <= 100 * ROUNDING:
+            # A gap that the scores' rounding does not explain may just be closing slowly, so it gets longer.
+            idle += 1 if base.gap <= rounding_of(self) else (base.gap <= ROUNDING) * 5.0 / (self.hull.factor.size + 5)
+        else:
+            idle = 0
         smallest_gap = min(smallest_gap, base.gap)
         if base.gap <= base.tolerance or idle > PATIENCE:
             status = SOLVED
             break
         if base.iterations >= limit or self.hull.factor.size >= MAX_VERTICES:
             break
+        if may_pause and base.iterations > 200 + LONG_STALL * self.hull.factor.size:
+            break
         burst, last_size = next_burst(self, burst, self.hull.factor.size - last_size), self.hull.factor.size
         admitted = admit_burst(self, min(burst, limit - base.iterations)) if burst > 1 else 0
         if not admitted:
             admit_candidate(self)
         base.iterations += max(admitted, 1)
+    return status
+
+
+cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
+    cdef ActiveSet* self = <ActiveSet*>base
+    cdef long long limit = base.limit if base.limit >= 0 else 1000 + 200LL * size_of(self)
+    cdef bint may_pause = base.scope.shape.extra_width > 0 and base.limit < 0
+    base.iterations = 0
+    cdef int status = iterate(self, scores, limit, may_pause)
+    if status == STOPPED and may_pause and self.centre != NULL:
+        approach(self, scores, limit - base.iterations)
+        status = iterate(self, scores, limit, False)
     memcpy(marginals, self.scratch.marginals, size_of(self) * sizeof(double))
     return status
 
@@ -238,8 +268,11 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
                 base.scope.extra_marginals[part] += self.hull.mixture[j]
     if self.hull.length:
         mix_extra_values(self, 1)
-    if base.gap <= ROUNDING and base.tolerance < INFINITY and span(self, face, positions, tie):
-        return 0
+    if base.gap <= max(ROUNDING, rounding_of(self)) and base.tolerance < INFINITY:
+        if base.coupled:
+            span_minimal_face(self, tie)
+        elif span(self, face, positions, tie):
+            return 0
     return add_hull(self, face, positions, slots, True)
 
 
@@ -248,7 +281,7 @@ cdef ActiveSet* new_active_set(
 ) except NULL nogil:
     cdef ActiveSet* self = <ActiveSet*>memset(take(&space.item, sizeof(ActiveSet)), 0, sizeof(ActiveSet))
     cdef int size = scope.shape.rows * scope.shape.cols
-    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0)
+    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0, False)
     self.hull.width, self.hull.scale = scope.shape.width, 1
     self.hull.length = size if (<Oracle>scope.oracle).valued else 0
     if shared != NULL:

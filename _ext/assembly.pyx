@@ -3,25 +3,29 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.active_set cimport new_active_set
-from sparsemap._ext.fills cimport has_stand_in, soften_fills
+from sparsemap._ext.fills cimport Fills, soften_fills
 from sparsemap._ext.gold cimport accepts_gold, gold_is_binary, hull_holds_gold, rows_accept_gold
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport EMPTY_LINES, Group, Member
 from sparsemap._ext.program cimport (
     PADDING,
     Block,
+    Constraint,
     add_free,
     add_row,
     add_solver_block,
     blame,
+    gold_at,
     open_program,
     position_of_literal,
     share_with_copies,
 )
-from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, INFEASIBLE, SOLVED, Scope
-from sparsemap._ext.screening cimport load_extra, screen
+from sparsemap._ext.projector cimport BAD_GOLD, BAD_SCORE, INFEASIBLE, OUT_OF_RANGE, SOLVED, Scope
+from sparsemap._ext.screening cimport Extremes, load_extra, screen
 from sparsemap._ext.vectors cimport fill
 from sparsemap._ext.workspace cimport Arena, doubles
+
+cdef double TYPICAL_EXCHANGE = 32  # parts that change when a graph avoids a fill; if it takes more, the fill is in use
 
 
 cdef int bad_score(Program* program, int position) noexcept nogil:
@@ -63,6 +67,40 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle, int n_chose
     return rows_accept_gold(program, first_row)
 
 
+cdef inline bint has_stand_in(Oracle oracle) noexcept nogil:
+    """Whether the factor's structures differ by whole parts, so that a stand-in can be known to outweigh."""
+    return oracle.has_map and (oracle.ranks or not oracle.valued)
+
+
+cdef int soften(Program* program, bint alone) except -1 nogil:
+    cdef const Scope* scope = program.scopes
+    cdef Fills* fills = &program.fills
+    cdef Constraint* constraint
+    cdef double parts = TYPICAL_EXCHANGE / program.finest, margin = program.input.margin * program.input.coldness
+    cdef bint bounded = alone and has_stand_in(<Oracle>scope.oracle)
+    cdef int i
+    if bounded:
+        parts = program.n_valued or scope.shape.width + scope.shape.extra_width
+    soften_fills(
+        fills, program.scores, program.size, program.scopes, program.n_scopes, parts, program.input.penalised + margin,
+        &program.space.item,
+    )
+    # The weights of pairs have gone into rows and into other scores, and a margin on ranks has no bound.
+    fills.outweighs &= bounded and not (scope.extra_size and scope.projector == NULL or margin and program.n_valued)
+    for constraint in program.constraints[:program.rows.count]:
+        if -fills.stand_in < constraint.highest < INFINITY:
+            constraint.highest = -fills.stand_in
+    if fills.outweighs and margin:
+        for i in range(program.size):
+            if fills.marks[i]:
+                program.scores[i] += margin * (1 - gold_at(&program.input, program.positions[i]))
+    # Gold's extra parts will hide the solution's, so its use of a fill counts too.
+    for scope in program.scopes[:program.n_scopes]:
+        for i in range(scope.extra_size):
+            fills.in_use |= scope.extra_marginals[i] != 0 and scope.extra[i] == fills.stand_in
+    return 0
+
+
 cdef int assemble(
     Program* program, Problem problem, Py_ssize_t item, Numbers extra, bint oracles_only
 ) except -1 nogil:
@@ -71,7 +109,9 @@ cdef int assemble(
     cdef Scope* scope
     cdef int index, position, n_chosen, rejecting = -1
     cdef const char* real
-    program.n_positions, program.has_fills = problem.size, False
+    cdef bint unbounded
+    cdef Extremes extremes = Extremes(False, False)
+    program.n_positions, program.fills = problem.size, Fills(NULL, 0, False, False)
     problem.find_real(item, arena, &real)
     open_program(program, problem.n_parts + (0 if problem.alone else problem.size), problem.n_factors)
     for member in problem.members[:problem.n_members]:
@@ -81,10 +121,7 @@ cdef int assemble(
                 continue
             scope.shape.space = program.space
             if scope.extra_size:
-                position = load_extra(
-                    scope, extra, problem.size, program.input.softening, program.input.coldness, arena,
-                    &program.has_fills,
-                )
+                position = load_extra(scope, extra, problem.size, program.input.coldness, arena, &extremes)
                 if position >= 0:
                     return bad_score(program, position)
             # Where a row may stay empty, gold that points into the padding would otherwise pass for that.
@@ -98,7 +135,7 @@ cdef int assemble(
     for position in range(0 if problem.alone else problem.size):
         if real == NULL or real[position]:
             add_free(program, &position, 1)
-    index = screen(program.scores, program.size, &program.has_fills)
+    index = screen(program.scores, program.size, &extremes)
     if index >= 0:
         return bad_score(program, program.positions[index])
     if program.n_culprits:
@@ -106,7 +143,12 @@ cdef int assemble(
     if rejecting >= 0 or not gold_is_binary(program):
         blame(program, rejecting)
         return BAD_GOLD
-    if program.has_fills and problem.alone and has_stand_in(<Oracle>program.scopes.oracle):
-        soften_fills(program.scopes, program.scores, program.size)
+    if not program.input.reduced:
+        # A fill on a part that can be negative is a bonus.
+        unbounded = program.n_valued and not (problem.alone and (<Oracle>program.scopes.oracle).ranks)
+        if extremes.high or (extremes.low and unbounded):
+            return OUT_OF_RANGE
+        if extremes.low:
+            soften(program, problem.alone)
     share_with_copies(program)
     return SOLVED

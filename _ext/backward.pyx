@@ -1,5 +1,7 @@
 """Jacobian products from saved faces. The Jacobian is symmetric, so this is both the vjp and the jvp."""
 
+from libc.math cimport INFINITY
+
 from sparsemap._ext.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.face cimport Face, apply_cells, face_vector, largest_hull, unpack
 from sparsemap._ext.jobs cimport Job, Worker
@@ -58,7 +60,7 @@ cdef class BackwardJob(Job):
         for i in range(face.lifts.count if source.extra.data != NULL else 0):
             add_row_to(&face.lifts, i, get(&source, face.lifts.tags[i]), x)
         apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
-        if not enforce_rows(&face, &worker.space, x):
+        if enforce_rows(&face, &worker.space, x) == INFINITY:
             self.stopped = True
         for i in range(face.size):
             x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature

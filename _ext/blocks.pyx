@@ -4,7 +4,7 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from sparsemap._ext.counting cimport project_count
-from sparsemap._ext.face cimport FREE, GROUP, add_variable, clear_face, close_cell
+from sparsemap._ext.face cimport FREE, GROUP, clear_face, close_cell
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport BOX, COUNT, SOLVER, Constraint
 from sparsemap._ext.projector cimport SOLVED, Projector, Scope
@@ -34,19 +34,26 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
 
 cdef int add_block_face(Program* program, const Block* block, Face* face, int* slots, double tie) except -1 nogil:
     cdef const double* marginals = program.marginals
+    cdef const double* weights = program.weights
+    cdef const int* positions = program.positions
+    cdef double* softness = face.softness
+    cdef int* face_positions = face.positions
     cdef int* moving = face.positions + face.size
-    cdef int variable, count, start = face.size
-    cdef double total = 0
-    cdef bint fixed_sum = block.kind == COUNT
+    cdef int variable, count, start = face.size, end = face.size
+    cdef double marginal, total = 0
+    cdef bint fixed_sum = block.kind == COUNT, has_copies = program.n_copies > 0
     if block.kind == SOLVER:
         return block.projector.add_face(block.projector, face, program.positions + block.start, slots + block.start)
     if block.decided:
         return 0
     count = list_above(marginals, block.start, block.end, tie, moving)
     for variable in moving[:count]:
-        total += marginals[variable]
-        if marginals[variable] < 1 - tie:
-            slots[variable] = add_variable(face, program.weights[variable], program.positions[variable])
+        marginal = marginals[variable]
+        total += marginal
+        if marginal < 1 - tie:
+            softness[end] = 1 / weights[variable] if has_copies else 1
+            slots[variable], face_positions[end], end = end, positions[variable], end + 1
+    face.size = end
     if fixed_sum and block.lower < block.upper and block.threshold == block.origin:
         fixed_sum = min(total - block.lower, block.upper - total) <= tie
     if face.size == start:
@@ -73,25 +80,20 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
     return close_row(&face.rows, row)
 
 
-cdef double tie_for(const Program* program, double residual) noexcept nogil:
-    return min(1e-7, 1e-13 + 1e3 * residual) if program.rows.count else 0
-
-
-cdef int finish(Program* program, Face* face, double residual) except -1 nogil:
+cdef int finish(Program* program, Face* face, double tie) except -1 nogil:
     # The face is read from the marginals. Multipliers need not be unique, and can sit at a kink that the
     # solution does not have.
-    cdef double tie = tie_for(program, residual)
     cdef int* slots = ints(&program.space.temp, program.size)
     cdef const Constraint* constraint
     cdef const Block* block
     cdef Projector* projector
-    cdef Scope* scope
     cdef int row
     clear_face(face)
     memset(slots, -1, program.size * sizeof(int))
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
             projector = block.projector
+            projector.coupled = program.rows.count > 0
             projector.finish(projector, face, program.positions + block.start, slots + block.start, 1e-9 + tie)
         else:
             add_block_face(program, block, face, slots, tie)
@@ -103,6 +105,11 @@ cdef int finish(Program* program, Face* face, double residual) except -1 nogil:
         ):
             add_row_face(program, row, face, slots)
             face.rows.count -= face.rows.starts[face.rows.count - 1] == face.rows.size
+    return finish_extras(program, face, slots)
+
+
+cdef int finish_extras(Program* program, Face* face, const int* slots) except -1 nogil:
+    cdef Scope* scope
     for scope in program.scopes[:program.n_scopes]:
         if scope.extra_size and scope.projector == NULL:
             (<Oracle>scope.oracle).finish_extra(program, scope, face, slots)

@@ -15,8 +15,8 @@ from sparsemap._ext.chain_face cimport Lattice, describe_chain, transitions
 from sparsemap._ext.face cimport Face, face_vector, open_face
 from sparsemap._ext.normal cimport enforce_rows
 from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED
-from sparsemap._ext.vectors cimport best_other, fill, largest, position_of
-from sparsemap._ext.vertices cimport extras_of
+from sparsemap._ext.vectors cimport Bits, best_other, fill, largest, position_of
+from sparsemap._ext.vertices cimport extras_of, parts_of
 from sparsemap._ext.windows cimport Chain, Window, cut_into_windows, forget_messages, pass_backward, sweep
 from sparsemap._ext.workspace cimport Arena, doubles, ints, spend, take
 
@@ -168,12 +168,35 @@ cdef int add_face(Projector* base, Face* face, const int* positions, int* slots)
     return describe_chain(&self.lattice, face, positions, slots, 1e-10 + 2 * self.slack, False)
 
 
+cdef int mark_flows(Chain* self, double least) except -1 nogil:
+    """Note the transitions that the windows use, and forget the mass of the tags that they do not."""
+    cdef Lattice* lattice = &self.lattice
+    cdef Py_ssize_t j, t, before, after, k = lattice.k, span = (k + 63) // 64, size = lattice.n * k
+    cdef const Window* window
+    cdef const int* path
+    cdef double* masses = doubles(&self.base.space.item, size)
+    cdef size_t room = size * span * sizeof(Bits)
+    lattice.flows = <Bits*>memset(take(&self.base.space.item, room), 0, room)
+    fill(masses, size, 0)
+    for window in self.windows[:self.n_windows]:
+        for j in range(window.solver.hull.factor.size):
+            if window.solver.hull.mixture[j] > least:
+                path = parts_of(window.solver, j)
+                for t in range(window.last - window.first):
+                    before, after = window.first * k + path[t], window.first * k + path[t + 1]
+                    lattice.flows[after * span + before % k // 64] |= <Bits>1 << (before % k % 64)
+                    masses[before], masses[after] = lattice.marginals[before], lattice.marginals[after]
+    lattice.marginals = masses
+    return 0
+
+
 cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
     cdef Chain* self = <Chain*>base
     cdef double* extra = base.scope.extra_marginals
     cdef Py_ssize_t j, part, k = self.lattice.k
     cdef const Window* window
     if self.whole != NULL:
+        self.whole.coupled = base.coupled
         return self.whole.finish(self.whole, face, positions, slots, tie)
     for j in range(k):
         extra[j] += self.lattice.marginals[j]
@@ -182,13 +205,16 @@ cdef int finish(Projector* base, Face* face, const int* positions, int* slots, d
         for j in range(window.solver.hull.factor.size):
             for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
                 extra[2 * k + window.first * self.lattice.step + part] += window.solver.hull.mixture[j]
+    if base.coupled:
+        mark_flows(self, tie)
     return describe_chain(&self.lattice, face, positions, slots, tie + 2 * self.slack, True)
 
 
 cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t step) except NULL nogil:
     cdef Chain* self = <Chain*>memset(take(&space.item, sizeof(Chain)), 0, sizeof(Chain))
-    self.base, self.step = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0), step
-    self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL)
+    self.base = Projector(project, add_face, finish, scope, space, weights, False, 1e-12, -1, 0, 0, 0, False)
+    self.step = step
+    self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL, NULL)
     if scope.shape.rows <= SHORT:
         self.whole = &new_active_set(scope, space, weights, NULL).base
     else:

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from sparsemap._ext.face cimport GROUP, add_variable, close_cell
 from sparsemap._ext.rows cimport Rows, append, close_row, reserve
-from sparsemap._ext.vectors cimport Bits, bits_above, list_above, lowest_bit, vectorised
+from sparsemap._ext.vectors cimport bits_above, list_above, lowest_bit, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, ints, take
 
 cdef double NEGLIGIBLE = 1e-12
@@ -55,6 +55,46 @@ cdef vectorised find_neighbours(Walk* walk, double tie) noexcept nogil:
                 bits &= bits - 1
 
 
+cdef inline bint has(const Bits* tags, Py_ssize_t tag) noexcept nogil:
+    return (tags[tag // 64] >> (tag % 64)) & 1
+
+
+cdef inline void unite(Bits* tags, const Bits* others, Py_ssize_t span) noexcept nogil:
+    cdef Py_ssize_t block
+    for block in range(span):
+        tags[block] |= others[block]
+
+
+cdef void keep_usable(Walk* walk, Bits* reach) noexcept nogil:
+    """Drop the transitions that lie on best paths, but that no flow with these marginals can use.
+
+    One can take mass from i to j only if a tag that feeds j can pass the surplus on, and so on back to i.
+    """
+    cdef const Lattice* lattice = walk.lattice
+    cdef Py_ssize_t i, j, other, k = lattice.k, span = walk.span
+    cdef const Bits* feeders = lattice.flows + (walk.t + 1) * k * span
+    cdef int count = list_above(lattice.marginals + walk.t * k, 0, k, NEGLIGIBLE, walk.order)
+    cdef bint usable
+    for i in walk.order[:count]:
+        memset(reach + i * span, 0, span * sizeof(Bits))
+        for j in range(k):
+            if has(walk.neighbours + i * span, j):
+                unite(reach + i * span, feeders + j * span, span)
+    for other in walk.order[:count]:
+        for i in walk.order[:count]:
+            if has(reach + i * span, other):
+                unite(reach + i * span, reach + other * span, span)
+    for i in walk.order[:count]:
+        for j in range(k):
+            if has(walk.neighbours + i * span, j):
+                usable = False
+                for other in walk.order[:count]:
+                    usable |= has(feeders + j * span, other) and has(reach + other * span, i)
+                if not usable:
+                    walk.neighbours[i * span + j // 64] ^= <Bits>1 << (j % 64)
+                    walk.neighbours[(k + j) * span + i // 64] ^= <Bits>1 << (i % 64)
+
+
 cdef int add_balance(const Walk* walk, Rows* rows, int start, double sign, int tag) except -1 nogil:
     """A row for the mass before the step, less the mass after it, over the nodes visited since `start`."""
     cdef int node
@@ -102,6 +142,7 @@ cdef int describe_chain(
     cdef Walk walk = Walk(
         lattice, face, 0, NULL, span, sets + 2 * span, sets, doubles(arena, 2 * k), ints(arena, 2 * k), 0, with_lifts
     )
+    cdef Bits* reach = NULL if lattice.flows == NULL else <Bits*>take(arena, k * span * sizeof(Bits))
     cdef int start
     memset(slots, -1, lattice.n * k * sizeof(int))
     for t in range(lattice.n):
@@ -112,6 +153,8 @@ cdef int describe_chain(
     for t in range(lattice.n - 1):
         walk.t, walk.slots, walk.n_visited = t, slots + t * k, 0
         find_neighbours(&walk, tie)
+        if reach != NULL:
+            keep_usable(&walk, reach)
         for i in range(2 * span):
             while walk.unseen[i]:
                 start = walk.n_visited

@@ -59,7 +59,7 @@ cdef int check(Program* program, const double* direction, double cutoff) except 
         amount = unbounded_part(program.constraints + i, direction[i])
         if fabs(amount) > cutoff:
             add_row_to(&program.rows, i, -amount, gains)
-            margin -= amount * program.constraints[i].bound
+            margin -= amount * program.constraints[i].bound + fabs(amount) * program.constraints[i].leeway
             size += fabs(amount)
     for b in range(program.n_blocks):
         block, excess[b] = program.blocks + b, 0

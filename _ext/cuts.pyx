@@ -161,6 +161,7 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
     cdef Network network
     cdef int sink, _word
     cdef double missing, drawn
+    cdef bint cyclic = False
     for arc in range(0 if in_place else n * n):
         arcs[arc] = 0
         for part in range(arc * n_labels, (arc + 1) * n_labels):
@@ -177,6 +178,7 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
             sink = network.ready[network.n_ready]
         else:
             best_supplied(&network, &sink)
+            cyclic = True
         missing = 1 - network.supply[sink] if network.supply[sink] < network.enough else 0
         while missing > slack:
             drawn = draw(&network, sink, missing)
@@ -187,4 +189,4 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
             missing -= drawn
         join_source(&network, sink)
     arena[0] = mark
-    return 0
+    return cyclic

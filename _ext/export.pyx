@@ -1,60 +1,181 @@
-"""Writes out an item's rows, for solvers of integer programs."""
+"""A program as NumPy arrays."""
 
-from libc.math cimport INFINITY
+import numpy as np
 
-from sparsemap._ext.arrays cimport View, rows_of
-from sparsemap._ext.assembly cimport assemble
-from sparsemap._ext.jobs cimport Job, Worker
-from sparsemap._ext.problem cimport Problem
-from sparsemap._ext.program cimport COUNT, Block, Constraint, Input, Program, Softening, close_program
-from sparsemap._ext.rows cimport Entry
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.active_set cimport new_active_set
+from sparsemap._ext.blocks cimport finish_extras
+from sparsemap._ext.conflict cimport proves_conflict
+from sparsemap._ext.face cimport FREE, add_variable, clear_face, close_cell
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport COUNT, SOLVER, Block, blame
+from sparsemap._ext.projector cimport INFEASIBLE, Projector, Scope
+from sparsemap._ext.rows cimport add_row_to, append, close_row, reserve
+from sparsemap._ext.ties cimport add_violated
+from sparsemap._ext.vertices cimport ActiveSet, extras_of
+from sparsemap._ext.workspace cimport doubles, ints, take
+
+ENTRY = np.dtype([("index", np.intc), ("coefficient", float)], align=True)
+CONSTRAINT = np.dtype([(name, float) for name in ("bound", "lowest", "highest", "leeway", "multiplier", "warmer")])
 
 
-cdef class ExportJob(Job):
-    """For one item that has been solved before. `rows` stays None if some factor has no finite list of rows.
+cdef copy_out(const void* data, size_t count, dtype):
+    dtype = np.dtype(dtype)
+    return np.frombuffer(PyByteArray_FromStringAndSize(<const char*>data, count * dtype.itemsize), dtype)
 
-    A row is (variables, coefficients, lower, upper, penalty); the penalty of a hard constraint is infinite.
-    """
 
-    cdef Problem problem
-    cdef View inputs, extra
-    cdef readonly list scores, positions, rows
+cdef class Export:
+    """Valid only while the solver that it was given to runs. program.pxd explains the program."""
 
-    def __init__(self, Problem problem not None, count, inputs):
-        self.problem, self.inputs, self.extra = problem, rows_of(inputs[0], count), rows_of(inputs[1], count)
+    cdef Program* program
+    cdef Face* face
+    cdef Answer* answer
+    cdef Projector** pricers  # for each block that has been searched, an active set
 
-    cdef int write(self, const Program* program) except -1 with gil:
+    cdef double* copy_in(self, array, size_t count) except NULL:
+        cdef const double[::1] values = np.ascontiguousarray(array, float)
+        cdef double* copy = doubles(&self.program.space.item, count)
+        assert <size_t>values.shape[0] == count
+        return <double*>memcpy(copy, &values[0], count * sizeof(double)) if count else copy
+
+    @property
+    def penalised(self):
+        return self.program.input.penalised
+
+    @property
+    def unit(self):
+        return self.answer.unit
+
+    @property
+    def finest(self):
+        return self.program.finest
+
+    @property
+    def lazy(self):
+        return any([self.program.scopes[i].lazy for i in range(self.program.n_scopes)])
+
+    def variables(self):
+        """Their scores, weights and positions."""
+        cdef const Program* program = self.program
+        return (
+            copy_out(program.scores, program.size, float),
+            copy_out(program.weights, program.size, float),
+            copy_out(program.positions, program.size, np.intc),
+        )
+
+    def counts(self):
+        """The start, end, and least and greatest sum of each block that bounds its sum."""
         cdef const Block* block
-        cdef const Constraint* constraint
-        cdef const Entry* entries
-        cdef int i, row, length
-        for i in range(program.n_scopes):
-            if program.scopes[i].lazy or program.scopes[i].projector != NULL:
-                return 0
-        self.scores = [program.scores[i] for i in range(program.size)]
-        self.positions = [program.positions[i] for i in range(program.size)]
-        self.rows = []
-        for block in program.blocks[:program.n_blocks]:
+        found = []
+        for block in self.program.blocks[:self.program.n_blocks]:
             if block.kind == COUNT:
-                variables = list(range(block.start, block.end))
-                self.rows.append((variables, [1.0] * len(variables), block.lower, block.upper, INFINITY))
-        for row in range(program.rows.count):
-            constraint, entries = program.constraints + row, program.rows.entries + program.rows.starts[row]
-            length = program.rows.starts[row + 1] - program.rows.starts[row]
-            self.rows.append((
-                [entries[i].index for i in range(length)],
-                [entries[i].coefficient for i in range(length)],
-                constraint.bound if constraint.lowest < 0 else -INFINITY,
-                constraint.bound if constraint.highest > 0 else INFINITY,
-                max(constraint.highest, -constraint.lowest),
-            ))
-        return 0
+                found.append((block.start, block.end, block.lower, block.upper))
+        return found
 
-    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
-        cdef Program program
-        program.space, program.homes = &worker.space, worker.homes_for(self.problem.size)
-        program.input = Input(self.inputs.numbers(item), NULL, NULL, 0, 1, Softening(-INFINITY, 0), False)
-        assemble(&program, self.problem, item, self.extra.numbers(item), False)
-        self.write(&program)
-        close_program(&program)
-        return 0
+    def hulls(self):
+        """The number, start and end of each block that only an oracle describes."""
+        cdef const Block* blocks = self.program.blocks
+        return [(b, blocks[b].start, blocks[b].end) for b in range(self.program.n_blocks) if blocks[b].kind == SOLVER]
+
+    def rows(self):
+        """Where each starts, their entries, and their constraints."""
+        cdef const Program* program = self.program
+        return (
+            copy_out(program.rows.starts, program.rows.count + 1, np.intc),
+            copy_out(program.rows.entries, program.rows.size, ENTRY),
+            copy_out(program.constraints, program.rows.count, CONSTRAINT),
+        )
+
+    def tables(self, int block):
+        """See Oracle.as_tables."""
+        cdef const Scope* scope = self.program.blocks[block].projector.scope
+        extra = copy_out(scope.extra, scope.extra_size, float)
+        return (<Oracle>scope.oracle).as_tables(scope.shape.rows, scope.shape.cols, extra)
+
+    def search(self, int number, scores):
+        """Project the scores on a block. Returns the vertices of the mixture, as rows, and their extra scores."""
+        cdef const Block* block = self.program.blocks + number
+        cdef Scope* scope = block.projector.scope
+        cdef int part, j, size = block.end - block.start
+        if self.pricers[number] == NULL:
+            self.pricers[number] = &new_active_set(
+                scope, self.program.space, self.program.weights + block.start, NULL
+            ).base
+        cdef ActiveSet* solver = <ActiveSet*>self.pricers[number]
+        cdef double* marginals = self.program.marginals + block.start
+        if solver.base.project(&solver.base, self.copy_in(scores, size), marginals) == INFEASIBLE:
+            blame(self.program, block.factor)
+            return None
+        cdef int count = solver.hull.factor.size
+        gains = np.zeros(count)
+        for j in range(count):
+            if solver.hull.length:
+                for part in range(scope.extra_size):
+                    if solver.extra_values[j * scope.extra_size + part] != 0:
+                        gains[j] += solver.extra_values[j * scope.extra_size + part] * scope.extra[part]
+            gains[j] += sum([scope.extra[part] for part in extras_of(solver, j)[:scope.shape.extra_width] if part >= 0])
+        if solver.hull.length:
+            return copy_out(solver.hull.values, count * size, float).reshape(count, size), gains
+        vertices = np.zeros((count, size + 1))
+        parts = copy_out(solver.hull.vertices, count * solver.hull.width, np.intc).reshape(count, solver.hull.width)
+        np.put_along_axis(vertices, parts, 1, 1)
+        return vertices[:, :size], gains
+
+    def add_violated(self, marginals, double slack):
+        """Add lazy rows that the marginals violate, and return whether there are any."""
+        memcpy(self.program.marginals, self.copy_in(marginals, self.program.size), self.program.size * sizeof(double))
+        return add_violated(self.program, slack)
+
+    def proves_conflict(self, direction):
+        """Whether the rows conflict when they are combined in this way. If so, their factors are blamed."""
+        cdef Program* program = self.program
+        return program.n_culprits or proves_conflict(program, self.copy_in(direction, program.rows.count))
+
+    def blame_rows(self, rows):
+        for row in rows:
+            blame(self.program, self.program.rows.tags[<int>row])
+
+    def start_from(self, marginals, multipliers, bounds):
+        """Leave Newton's method to finish from here. The bounds replace those of the rows."""
+        cdef Program* program = self.program
+        cdef const double* y = self.copy_in(multipliers, program.rows.count)
+        cdef const double* b = self.copy_in(bounds, program.rows.count)
+        cdef int row
+        self.answer.start = self.copy_in(marginals, program.size)
+        for row in range(program.rows.count):
+            program.constraints[row].multiplier, program.constraints[row].bound = y[row], b[row]
+            add_row_to(&program.rows, row, -y[row], program.scores)
+
+    def complete(self, marginals, moving, const double[:, ::1] normals):
+        """Give the solution, the variables that move on its face, and rows over those that describe the face."""
+        cdef Program* program = self.program
+        cdef Face* face = self.face
+        cdef int* slots = <int*>memset(ints(&program.space.item, program.size), -1, program.size * sizeof(int))
+        cdef int i, row
+        memcpy(program.marginals, self.copy_in(marginals, program.size), program.size * sizeof(double))
+        clear_face(face)
+        for i in moving:
+            slots[i] = add_variable(face, 1, program.positions[i])
+        if face.size:
+            close_cell(face, FREE, 0)
+        for row in range(normals.shape[0]):
+            reserve(&face.rows, face.size)
+            for i in range(face.size):
+                append(&face.rows, i, normals[row, i])
+            close_row(&face.rows, -1)
+        finish_extras(program, face, slots)
+        self.answer.complete = True
+
+
+cdef int call(void* solver, Program* program, Face* face, Answer* answer) except -1 with gil:
+    cdef Export export = Export.__new__(Export)
+    cdef size_t size = program.n_blocks * sizeof(Projector*)
+    export.program, export.face, export.answer = program, face, answer
+    export.pricers = <Projector**>memset(take(&program.space.item, size), 0, size)
+    return (<object>solver)(export)
+
+
+cdef int consult(void* solver, Program* program, Face* face, Answer* answer) except -1 nogil:
+    return call(solver, program, face, answer)

@@ -1,11 +1,11 @@
 """Checks that the gold structure is one."""
 
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, fabs, isfinite, rint
 from libc.string cimport memcpy
 
 from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport CHOSEN, INVALID, PADDING, Constraint, gold_at, position_of_literal
+from sparsemap._ext.program cimport CHOSEN, INVALID, PADDING, gold_at, is_broken, position_of_literal
 from sparsemap._ext.projector cimport SOLVED, Projector
 from sparsemap._ext.rows cimport Entry
 from sparsemap._ext.valued cimport mix_extra_values
@@ -52,17 +52,15 @@ cdef int accepts_gold(Program* program, Scope* scope, int n_chosen) except -1 no
 
 
 cdef bint rows_accept_gold(const Program* program, int first_row) noexcept nogil:
-    cdef const Constraint* constraint
     cdef const Entry* entry
-    cdef double excess
+    cdef double total, size, term
     cdef int row
     for row in range(first_row, program.rows.count):
-        constraint = program.constraints + row
-        excess = -constraint.bound
+        total = size = 0
         for entry in program.rows.entries[program.rows.starts[row]:program.rows.starts[row + 1]]:
-            excess += entry.coefficient * gold_at(&program.input, program.positions[entry.index])
-        # Bounds and costs often come in single precision.
-        if (excess > 1e-6 and constraint.highest > 0) or (excess < -1e-6 and constraint.lowest < 0):
+            term = gold_at(&program.input, program.positions[entry.index])
+            total, size = total + entry.coefficient * term, size + fabs(entry.coefficient * term) * (term != rint(term))
+        if is_broken(program.constraints + row, total, 1e-6 * size):  # fractional gold may come in single precision
             return False
     return True
 

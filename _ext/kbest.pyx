@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from sparsemap._ext.argmax cimport OracleJob
 from sparsemap._ext.arrays cimport View, rows_of
+from sparsemap._ext.fills cimport Fills
 from sparsemap._ext.jobs cimport Worker
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.projector cimport Scope
@@ -173,12 +174,12 @@ cdef class KBestJob(OracleJob):
     cdef View positions, missing
     cdef Py_ssize_t k
 
-    def __init__(self, problem, count, inputs, labels, choices, positions, missing):
+    def __init__(self, problem, count, inputs, labels, choices, positions, missing, first=None):
         self.k = missing.shape[missing.ndim - 1]
-        OracleJob.__init__(self, problem, count, inputs, labels, choices, self.k)
+        OracleJob.__init__(self, problem, count, inputs, labels, choices, first, self.k)
         self.positions, self.missing = rows_of(positions, count * self.k), rows_of(missing, count)
 
-    cdef void write(self, const Search* search, Py_ssize_t item, Py_ssize_t rank) noexcept nogil:
+    cdef void write(self, const Search* search, Py_ssize_t item, Py_ssize_t rank, Fills* fills) noexcept nogil:
         cdef long long* positions = <long long*>self.positions.at(item * self.k + rank, 0)
         cdef const Scope* scope = search.scope
         cdef int i, part
@@ -186,10 +187,10 @@ cdef class KBestJob(OracleJob):
             part = search.vertex[i]
             if part >= 0:
                 positions[i] = scope.literals[part] if i < scope.shape.width else scope.extra_positions[part]
-        self.write_choices(scope, search.vertex, item * self.k + rank)
+        self.write_choices(scope, search.vertex, item * self.k + rank, fills)
         self.missing.at(item, 0)[rank] = False
 
-    cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores) except -1 nogil:
+    cdef int decode(self, Worker worker, Py_ssize_t item, Scope* scope, double* scores, Fills* fills) except -1 nogil:
         cdef Search search
         cdef Class top
         cdef Py_ssize_t rank = 0
@@ -204,7 +205,7 @@ cdef class KBestJob(OracleJob):
             if not top.solved and search.n_classes and score < search.heap.bound:
                 push(&search, Class(score, True, top.node, top.index))
                 continue
-            self.write(&search, item, rank)
+            self.write(&search, item, rank, fills)
             rank += 1
             if rank < self.k:
                 partition(&search, top, score)

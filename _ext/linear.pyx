@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 
 from sparsemap._ext.arrays cimport View, view_of
 from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport Program, add_free, add_row
+from sparsemap._ext.program cimport Program, Rounding, add_free, add_matrix_row
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.workspace cimport ints
 
@@ -12,12 +12,14 @@ from sparsemap._ext.workspace cimport ints
 cdef class KnapsackOracle(Oracle):
     """The settings are the budget and then the costs."""
 
-    def __init__(self):
-        self.has_map = False
+    cdef Rounding rounding
+
+    def __init__(self, tuple rounding):
+        self.has_map, self.rounding = False, Rounding(rounding[0], rounding[1])
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef const double* settings = scope.shape.settings
-        add_row(program, scope.literals, settings + 1, scope.shape.cols, -INFINITY, settings[0], INFINITY)
+        add_matrix_row(program, scope.literals, settings + 1, scope.shape.cols, -INFINITY, settings[0], self.rounding)
         return 1
 
 
@@ -25,9 +27,10 @@ cdef class LinearOracle(Oracle):
     """A matrix in CSR form, with int32 indices. The settings are the lower bounds and then the upper ones."""
 
     cdef View starts, columns, coefficients
+    cdef Rounding rounding
 
-    def __init__(self, starts, columns, coefficients):
-        self.has_map = False
+    def __init__(self, starts, columns, coefficients, tuple rounding):
+        self.has_map, self.rounding = False, Rounding(rounding[0], rounding[1])
         self.starts, self.columns, self.coefficients = view_of(starts), view_of(columns), view_of(coefficients)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
@@ -38,8 +41,8 @@ cdef class LinearOracle(Oracle):
         for i in range(self.columns.length):
             literals[i] = scope.literals[(<int*>self.columns.data)[i]]
         for i in range(n_rows):
-            add_row(
+            add_matrix_row(
                 program, literals + starts[i], <double*>self.coefficients.data + starts[i], starts[i + 1] - starts[i],
-                scope.shape.settings[i], scope.shape.settings[n_rows + i], INFINITY,
+                scope.shape.settings[i], scope.shape.settings[n_rows + i], self.rounding,
             )
         return 1

@@ -8,23 +8,23 @@ from libc.math cimport INFINITY, fabs
 
 from sparsemap._ext.annealing cimport Annealing, cool, heat
 from sparsemap._ext.ascent cimport State, project_all, take_step
-from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport SOLVER, Block, Constraint, input_score
-from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED, Scope
-from sparsemap._ext.rows cimport row_dot
+from sparsemap._ext.blocks cimport finish
+from sparsemap._ext.program cimport BOX, SOLVER, Block, Constraint, is_slack
+from sparsemap._ext.projector cimport INFEASIBLE, SOLVED, STOPPED
+from sparsemap._ext.rows cimport Entry, row_dot
 from sparsemap._ext.sweeps cimport list_pairs, sweep_pairs
-from sparsemap._ext.vectors cimport clip
+from sparsemap._ext.ties cimport add_tight_rows, add_violated
+from sparsemap._ext.vectors cimport clip, largest
 from sparsemap._ext.workspace cimport Arena, doubles, ints
 
 cdef double ROUNDING = 1e-7  # a residual under this that no step improves is rounding error
+cdef double MATRIX_ROUNDING = 1e-11  # the same for the caller's rows, where it may also be a conflict
+cdef double FARTHEST = 1e9  # a term of this size leaves an error of 1e-7 in a reduced score
 cdef double WARM_TOLERANCE = 1e-2  # enough for a solution that only starts a colder one
 cdef double ROUGHLY = 0.1  # of the first residual after new rows
+cdef double DENSE = 0.25
 cdef int MANY_STEPS = 16
 cdef double LONG_STEP = 40  # steps longer than this call for a higher temperature
-
-
-cdef inline bint held(const Constraint* constraint, double gradient) noexcept nogil:
-    return constraint.multiplier >= constraint.highest if gradient > 0 else constraint.multiplier <= constraint.lowest
 
 
 cdef double measure(State* state) noexcept nogil:
@@ -33,19 +33,36 @@ cdef double measure(State* state) noexcept nogil:
     cdef int i
     for i in range(program.rows.count):
         gradient = row_dot(&program.rows, i, program.marginals) - program.constraints[i].bound
-        state.gradient[i] = 0 if held(program.constraints + i, gradient) else gradient
+        state.gradient[i] = 0 if is_slack(program.constraints + i, gradient) else gradient
         residual = max(residual, fabs(state.gradient[i]))
     return residual
 
 
-cdef int add_violated(Program* program, double slack) except -1 nogil:
-    cdef int before = program.rows.count
-    cdef Scope* scope
-    for scope in program.scopes[:program.n_scopes]:
-        if scope.lazy:
-            program.factor = scope.factor
-            (<Oracle>scope.oracle).add_violated(program, scope, slack)
-    return program.rows.count > before or program.n_culprits > 0
+cdef double largest_multiplier(const Program* program) noexcept nogil:
+    cdef const Constraint* constraint
+    cdef double size = 0
+    for constraint in program.constraints[:program.rows.count]:
+        size = max(size, fabs(constraint.multiplier))
+    return size
+
+
+cdef double tie_for(const Program* program, double residual) noexcept nogil:
+    return min(1e-7, 1e-12 + 1e-14 * largest_multiplier(program) + 1e3 * residual) if program.rows.count else 0
+
+
+cdef bint has_lost_digits(const Program* program, double longest_step) noexcept nogil:
+    """Whether huge multipliers have blurred the reduced score of a variable that is not far beyond its bounds."""
+    cdef double term, size = max(longest_step, largest_multiplier(program))
+    cdef const Entry* entry
+    if size <= FARTHEST:
+        return False
+    for entry in program.rows.entries[:program.rows.size]:
+        term = size * fabs(entry.coefficient)
+        if term > FARTHEST and (
+            program.blocks[program.block_of[entry.index]].kind != BOX or fabs(program.scores[entry.index]) < 1e-6 * term
+        ):
+            return True
+    return False
 
 
 cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
@@ -57,25 +74,12 @@ cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
         constraint = program.constraints + i
         gradient = row_dot(&program.rows, i, program.marginals) - constraint.bound
         end = constraint.highest if gradient > 0 else constraint.lowest
-        if not held(constraint, gradient):
+        if not is_slack(constraint, gradient):
             outcome.overshoot += constraint.multiplier * gradient
         outcome.gap += fabs(gradient) * min(fabs(end - constraint.multiplier), 1 + fabs(constraint.multiplier))
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
             outcome.gap += block.projector.gap
-
-
-cdef double size_of_objective(const Program* program) noexcept nogil:
-    cdef const Scope* scope
-    cdef double score, size = program.rows.count + 1
-    cdef int i
-    for i in range(program.size):
-        if program.marginals[i] > 0 and program.positions[i] >= 0:
-            size += fabs(input_score(&program.input, program.positions[i]))
-    for scope in program.scopes[:program.n_scopes]:
-        for score in scope.extra[:scope.extra_size]:
-            size += fabs(score) if score > -INFINITY else 0
-    return size
 
 
 cdef double active_set_cost(const Program* program) noexcept nogil:
@@ -92,6 +96,18 @@ cdef double active_set_cost(const Program* program) noexcept nogil:
     return 1e5 + dimension * (30.0 * program.size + dimension * dimension / 2)
 
 
+cdef int finds_lazy_rows(State* state, double residual, double goal, bint with_face) except -1 nogil:
+    """For marginals that meet the known rows. With `with_face`, finding none leaves the finished face."""
+    cdef Program* program = state.program
+    # If the first word's marginals are spread thinly, a violation is unlikely, and one search along the face will do.
+    cdef bint at_risk = with_face and largest(program.marginals, program.blocks.end) < DENSE
+    if not at_risk and add_violated(program, 4 * max(goal, residual), &at_risk):
+        return 1
+    if with_face:
+        finish(program, state.face, tie_for(program, residual))
+    return with_face and at_risk and add_tight_rows(program, state.face, residual)
+
+
 cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
     cdef Program* program = state.program
     cdef Annealing annealing = Annealing(1, 0, NULL)
@@ -101,7 +117,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
     cdef long long stage_start = 0
     # A variable with a tiny coefficient is pinned down only by a residual that is tinier still.
     cdef double tolerance = limits.tolerance * clip(100 * program.finest, 1e-4, 1)
-    cdef double rounding = clip(1e-5 * program.finest, 1e-13, ROUNDING)
+    cdef double rounding = ROUNDING
     cdef Arena mark = program.space.temp
     while not program.n_culprits:
         program.space.temp = mark
@@ -110,11 +126,16 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
             project_all(state)
         state.gradient = doubles(&program.space.temp, program.rows.count)
         outcome.residual = measure(state)
+        # Only an active set's marginals lose accuracy as the multipliers grow.
+        if program.has_matrix and program.blocks.kind != SOLVER:
+            rounding = MATRIX_ROUNDING
+        elif program.has_matrix:
+            rounding = min(MATRIX_ROUNDING + 1e-14 * largest_multiplier(program), ROUNDING)
         idle = idle + 1 if 0.5 * best <= outcome.residual <= rounding else 0
         best, goal = min(best, outcome.residual), tolerance if annealing.temperature == 1 else WARM_TOLERANCE
         if outcome.residual <= goal or idle > 8:
             look_below, best = -1, INFINITY
-            if add_violated(program, 4 * max(goal, outcome.residual)):
+            if finds_lazy_rows(state, outcome.residual, goal, limits.with_face and annealing.temperature == 1):
                 continue
             if annealing.temperature == 1:
                 return STOPPED if state.blocks_stopped else SOLVED
@@ -134,7 +155,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
         if limits.may_give_up and annealing.temperature == 1 and outcome.iterations % 4 == 1:
             patience = active_set_cost(program)
         failures += state.blocks_stopped
-        if work > patience or failures > 3:
+        if work > patience or failures > 3 or state.step_size > FARTHEST / program.finest:
             return STOPPED
         if outcome.iterations >= limits.iterations:
             if annealing.temperature > 1:
@@ -144,6 +165,7 @@ cdef int iterate(State* state, Limits limits, Outcome* outcome) except -1 nogil:
         outcome.iterations += 1
         state.careful = outcome.iterations - stage_start > MANY_STEPS
         take_step(state, outcome.residual, state.radius > LONG_STEP or outcome.iterations % 16 == 0)
+        state.longest = max(state.longest, state.step_size)
         # Long steps, or many short ones that get nowhere, both mean that the multipliers have far to go.
         adrift = adrift + 1 if outcome.residual > WARM_TOLERANCE and program.rows.count == n_rows else 0
         n_rows = program.rows.count
@@ -158,6 +180,7 @@ cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome)
     cdef State state
     cdef int status
     state.program, state.face, state.radius, state.caution = program, face, 1, 0
+    state.step_size = state.longest = 0
     state.push, state.trial = doubles(arena, program.size), doubles(arena, program.size)
     state.previous, state.slots = doubles(arena, program.size), ints(arena, program.size)
     state.touched = ints(arena, program.n_blocks)
@@ -166,8 +189,4 @@ cdef int optimise(Program* program, Face* face, Limits limits, Outcome* outcome)
     status = iterate(&state, limits, outcome)
     if status != INFEASIBLE:
         measure_gap(program, outcome)
-    # Under huge multipliers even a small residual can hide a wrong answer.
-    if status == SOLVED and program.finest < 1 and program.input.penalised:
-        if outcome.gap > 1e3 * max(limits.tolerance, 1e-10) * size_of_objective(program):
-            return STOPPED
-    return status
+    return STOPPED if status == SOLVED and has_lost_digits(program, state.longest) else status

@@ -6,10 +6,11 @@ from libc.string cimport memcpy
 from sparsemap._ext.envelope cimport Envelope, measure, solve_directly
 from sparsemap._ext.face cimport HULL, Cell, apply_cells, face_vector, largest_hull
 from sparsemap._ext.rows cimport Rows, add_row_to, row_dot
-from sparsemap._ext.vectors cimport dot, fill
+from sparsemap._ext.vectors cimport dot, fill, largest_size, noise, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, spend, take
 
 cdef double SPREAD = 0.1  # iterations cannot tell which rows are dependent, so all get this share of their damping
+cdef double AMPLIFIED = 30  # rows that magnify a vector by more than this are solved for twice
 cdef double MAX_ENVELOPE = 6e7  # numbers, so under 500 MB
 
 
@@ -100,20 +101,47 @@ cdef int solve_normal(const System* system, Workspace* space, double* y) except 
     return 1
 
 
-cdef int enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
-    if face.rows.count == 0:
-        return 1
+cdef double subtract_normal_part(const Face* face, Workspace* space, double* x) except -1 nogil:
     cdef Arena mark = space.temp
     cdef double* y = doubles(&space.temp, face.rows.count)
     cdef double* correction = face_vector(face, &space.temp)
     cdef System system = System(face, NULL, doubles(&space.temp, face.rows.count), INFINITY, 0)
-    cdef int i, solved
+    cdef double size
+    cdef int i
     system.accuracy = 1e-13 * sqrt(dot(x, x, face.size))
     for i in range(face.rows.count):
         y[i], system.damping[i] = row_dot(&face.rows, i, x), 0
-    solved = solve_normal(&system, space, y)
+    size = largest_size(y, face.rows.count) if solve_normal(&system, space, y) else INFINITY
     multiply_normal(&system, y, correction, doubles(&space.temp, largest_hull(face)), NULL)
     for i in range(face.size):
         x[i] -= correction[i]
     space.temp = mark
-    return solved
+    return size
+
+
+cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
+    if face.rows.count == 0:
+        return 0
+    cdef double norm = sqrt(dot(x, x, face.size)), size = subtract_normal_part(face, space, x)
+    # Normal equations square the condition number. A step of iterative refinement wins the digits back.
+    if AMPLIFIED * norm < size < INFINITY:
+        subtract_normal_part(face, space, x)
+    return size
+
+
+cdef vectorised draw_noise(double* x, int n, unsigned int seed) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        x[i] = noise(i, seed)
+
+
+cdef void fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil:
+    draw_noise(x, n, seed)
+
+
+cdef double* random_direction(const Face* face, Workspace* space, unsigned int seed, double* size) except NULL nogil:
+    cdef double* direction = face_vector(face, &space.temp)
+    fill_with_noise(direction, face.size, seed)
+    apply_cells(face, direction, doubles(&space.temp, largest_hull(face)))
+    size[0] = enforce_rows(face, space, direction)
+    return direction

@@ -45,3 +45,9 @@ cdef class Oracle:
 
     cdef bint pads_extra(self, const Scope* scope, int part) noexcept nogil:
         return False
+
+    def as_tables(self, int rows, int cols, extra):
+        """None, or the same polytope as tables over runs of parts, for solvers that need explicit rows.
+
+        That is where each run starts, the parts of a run that each cell has on, and the cells' scores in each table.
+        """

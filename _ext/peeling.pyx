@@ -7,8 +7,8 @@ or a few, which keeps the derivative of the probabilities moderate.
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.face cimport PEELED, Hull, add_variable, apply_cells, close_cell, face_vector, open_face
-from sparsemap._ext.normal cimport enforce_rows
+from sparsemap._ext.face cimport PEELED, Hull, add_variable, close_cell, open_face
+from sparsemap._ext.normal cimport random_direction
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.remainder cimport (
     EMPTY,
@@ -148,17 +148,23 @@ cdef int write_face(Peeler* self, Face* face) except -1 nogil:
 cdef int take_steps(Peeler* self, Py_ssize_t calls) except -1 nogil:
     """Returns whether they use up the marginals, within that many oracle calls."""
     cdef void* scratch = take(self.arena, self.scope.shape.scratch)
+    cdef Py_ssize_t count
     while calls:
         calls -= 1
         if find_structure(self, scratch):
             if not take_step(self):
                 return 1
-        elif self.mass < SPENT or not step_back(self):
+        elif self.mass < 10 * ROUNDING or not step_back(self):
             return self.mass < SPENT
+        else:
+            # What is left may break rows from still earlier on, and all steps from there would be wasted.
+            count = self.count
+            while step_back(self) and self.count < count:
+                count = self.count
     return 0
 
 
-cdef int serves(Peeler* self, const Face* face, const double* direction) except -1 nogil:
+cdef int serves(Peeler* self, const Face* face, const double* direction, double nudge) except -1 nogil:
     """Whether the structures span the nudge's random direction, and gently. If so, the nudge is taken back."""
     cdef double* unexplained = <double*>memcpy(part_vector(self), direction, self.size * sizeof(double))
     cdef double* changes = doubles(self.arena, self.count)
@@ -172,23 +178,21 @@ cdef int serves(Peeler* self, const Face* face, const double* direction) except 
     for i in range(self.count):
         if fabs(changes[i]) > STEEPEST + 4 * self.count:
             return 0
-        mixture[i] -= NUDGE * changes[i]
+        mixture[i] -= nudge * changes[i]
         clipped, mixture[i] = clipped - min(mixture[i], 0.0), mixture[i] if mixture[i] > 0.01 * ROUNDING else 0
     return clipped <= 10 * SPENT
 
 
 cdef int peel(Program* program, Face* face, double tie, unsigned int seed) except -1 nogil:
     cdef Peeler self
-    cdef double* random = face_vector(face, &program.space.item)
+    cdef double* random
     cdef double* direction
+    cdef double amplification, nudge = NUDGE
     cdef Py_ssize_t i, calls = 100 + 6 * <Py_ssize_t>face.size
     if <double>face.size * program.scopes.shape.width > MAX_ENTRIES:
         with gil:
             raise MemoryError(f"the distribution's structures would have over {<long>MAX_ENTRIES} parts in all")
-    for i in range(face.size):
-        random[i] = noise(i, seed + 1)
-    apply_cells(face, random, NULL)
-    enforce_rows(face, program.space, random)
+    random = random_direction(face, program.space, seed + 1, &amplification)
     open_peeler(&self, program)
     direction = part_vector(&self)
     for i in range(face.size):
@@ -197,11 +201,12 @@ cdef int peel(Program* program, Face* face, double tie, unsigned int seed) excep
         if i:
             open_peeler(&self, program)
         self.seed, self.likeliest = ATTEMPTS * seed + i, seed == 1
-        start_on_face(&self, max(tie, ROUNDING), direction, NUDGE)
+        start_on_face(&self, max(tie, ROUNDING), direction, nudge)
         if take_steps(&self, calls):
             write_face(&self, face)
-            if serves(&self, face, direction):
+            if serves(&self, face, direction, nudge):
                 return 1
+        nudge *= 10  # under ties the last structures have only its mass, which may have been lost in rounding
     return 0
 
 

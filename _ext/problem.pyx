@@ -43,6 +43,20 @@ cdef class Problem:
             self.serial |= group.oracle.serial
             self.n_parts += <size_t>group.count * group.rows * group.cols
 
+    @property
+    def has_oracle(self):
+        """Whether it is one factor with a MAP oracle."""
+        return self.alone and (<Group>self.groups[0]).oracle.has_map
+
+    @property
+    def valued(self):
+        """Whether some factor's vertices hold other numbers than 0 and 1."""
+        return any([(<Group>group).oracle.valued for group in self.groups])
+
+    @property
+    def ranks(self):
+        return self.alone and (<Group>self.groups[0]).oracle.ranks
+
     def __dealloc__(self):
         PyMem_Free(self.members)
 
@@ -114,6 +128,33 @@ cdef class Problem:
         finally:
             close_arena(&arena)
 
+    def mark_real(self, Py_ssize_t item, marks):
+        """Set the booleans of the item's scores and extra scores that are not padding.
+
+        Returns the places in the factors' vertices, which for a lone 0/1 factor bound how many parts a structure has.
+        """
+        cdef Arena arena
+        cdef Scope scope
+        cdef const Member* member
+        cdef const char* real
+        cdef View view = view_of(marks)
+        cdef int index, position
+        cdef size_t places = 0
+        open_arena(&arena, 4096)
+        try:
+            self.find_real(item, &arena, &real)
+            if not self.alone:
+                for position in range(self.size):
+                    view.data[position] = real == NULL or real[position]
+            for member in self.members[:self.n_members]:
+                for index in range((<Group>member.group).count):
+                    if self.open_scope(&scope, member, item, index, real, &arena):
+                        mark_scope(&scope, view.data)
+                        places += scope.shape.width + scope.shape.extra_width
+            return places
+        finally:
+            close_arena(&arena)
+
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:
         if self.n_members == 0:
             return 1
@@ -121,6 +162,15 @@ cdef class Problem:
             count_real((<Group>self.members[0].group).row_mask, item),
             count_real((<Group>self.members[0].group).col_mask, item),
         )
+
+
+cdef void mark_scope(const Scope* scope, char* marks) noexcept nogil:
+    cdef int i, literal
+    for literal in scope.literals[:scope.shape.rows * scope.shape.cols]:
+        if literal != PADDING:
+            marks[position_of_literal(literal)] = True
+    for i in range(scope.extra_size):
+        marks[scope.extra_positions[i]] = not (<Oracle>scope.oracle).pads_extra(scope, i)
 
 
 cdef inline int per_row_size(Group group) noexcept nogil:

@@ -1,11 +1,13 @@
 """Builds one item's quadratic program from what its factors ask for."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, frexp, ldexp
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.rows cimport Entry, append, close_row, open_rows, reserve
 from sparsemap._ext.vectors cimport splat, store, vectorised
 from sparsemap._ext.workspace cimport Arena, doubles, enlarged, ints, take
+
+cdef double RESOLVED = 1e-12  # the engines cannot tell bounds apart that are closer than this
 
 
 cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil:
@@ -16,7 +18,7 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     program.marginals = doubles(arena, variables)
     program.positions, program.block_of = ints(arena, variables), ints(arena, variables)
     program.scopes = <Scope*>take(arena, scopes * sizeof(Scope))
-    program.finest = 1
+    program.has_matrix, program.finest = False, 1
     program.block_room = program.copy_room = program.constraint_room = 0
     return open_rows(&program.rows, arena)
 
@@ -159,25 +161,33 @@ cdef int add_count(Program* program, const int* literals, int n, int lower, int 
     return 0
 
 
-cdef int close_constraint(Program* program, double bound, double lowest, double highest) except -1 nogil:
+cdef int close_constraint(Program* program, double bound, double lowest, double highest, double leeway) except -1 nogil:
     program.constraints = <Constraint*>with_room(
         program, program.constraints, program.rows.count, &program.constraint_room, sizeof(Constraint)
     )
-    program.constraints[program.rows.count] = Constraint(bound, lowest, highest, 0, 0)
+    program.constraints[program.rows.count] = Constraint(bound, lowest, highest, leeway, 0, 0)
     return close_row(&program.rows, program.factor)
 
 
-cdef int add_row(
-    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper, double penalty
+# The open row, in terms of variables.
+cdef struct Draft:
+    double lower, upper
+    double least, most  # of its sum over 0 <= u <= 1
+    double leeway
+    bint real  # it is not all padding
+
+
+cdef inline int draft_row(
+    Program* program, const int* literals, const double* coefficients, int n, Draft* draft
 ) except -1 nogil:
-    cdef int i, variable, length, start = program.rows.size
-    cdef double coefficient, constant = 0, least = 0, most = 0, scale = 0
-    cdef bint real = n == 0, below, above
+    cdef int i, variable
+    cdef double coefficient, constant = 0, least = 0, most = 0
+    cdef bint real = n == 0
     cdef Entry* entry
     cdef const int* homes = program.homes
     cdef const double* scores = program.scores
     reserve(&program.rows, n)
-    entry = program.rows.entries + start
+    entry = program.rows.entries + program.rows.size
     for i in range(n):
         if literals[i] == PADDING:
             continue
@@ -193,34 +203,83 @@ cdef int add_row(
             entry += 1
             least += min(coefficient, 0.0)
             most += max(coefficient, 0.0)
-            scale = max(scale, fabs(coefficient))
             if variable < program.n_valued:
                 least, most = -INFINITY, INFINITY
     program.rows.size = entry - program.rows.entries
-    lower, upper, length = lower - constant, upper - constant, program.rows.size - start
-    if real and penalty == INFINITY and max(least - upper, lower - most) > 1e-11 * (scale if length else 1):
+    draft[0] = Draft(draft.lower - constant, draft.upper - constant, least, most, draft.leeway, real)
+    return 0
+
+
+cdef inline int close_draft(Program* program, const Draft* draft, double penalty) except -1 nogil:
+    cdef int start = program.rows.starts[program.rows.count], length = program.rows.size - start
+    cdef double lower = min(draft.lower, draft.most), upper = max(draft.upper, draft.least)
+    cdef bint below, above
+    if draft.real and penalty == INFINITY and max(draft.least - draft.upper, draft.lower - draft.most) > draft.leeway:
         blame(program, program.factor)
+    if penalty < INFINITY:
+        lower, upper = draft.lower, draft.upper
     # A side that 0 <= u <= 1 implies is left out.
-    below, above = real and length and lower > least, real and length and upper < most
+    below, above = draft.real and length and lower > draft.least, draft.real and length and upper < draft.most
     if not (below or above):
         program.rows.size = start
         return 0
-    if scale != 1:
-        lower, upper, penalty = lower / scale, upper / scale, penalty * scale
-        for entry in program.rows.entries[start:start + length]:
-            entry.coefficient /= scale
-    for entry in program.rows.entries[start:start if coefficients == NULL else start + length]:
-        program.finest = min(program.finest, fabs(entry.coefficient))
     if lower == upper:
-        return close_constraint(program, upper, -penalty, penalty)
+        return close_constraint(program, upper, -penalty, penalty, draft.leeway)
     if above:
-        close_constraint(program, upper, 0, penalty)
+        close_constraint(program, upper, 0, penalty, draft.leeway)
     if above and below:
         reserve(&program.rows, length)
         memcpy(program.rows.entries + program.rows.size, program.rows.entries + start, length * sizeof(Entry))
         program.rows.size += length
     if below:
-        close_constraint(program, lower, -penalty, 0)
+        close_constraint(program, lower, -penalty, 0, draft.leeway)
+    return 0
+
+
+cdef int add_row(
+    Program* program, const int* literals, const double* signs, int n, double lower, double upper, double penalty
+) except -1 nogil:
+    cdef Draft draft = Draft(lower, upper, 0, 0, 0, False)
+    draft_row(program, literals, signs, n, &draft)
+    return close_draft(program, &draft, penalty)
+
+
+cdef inline double inexact_size(double number) noexcept nogil:
+    cdef double size = min(fabs(number), 2.0 ** 52)  # all larger numbers are whole
+    return size if size != <double><long long>size else 0
+
+
+cdef int add_matrix_row(
+    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper,
+    Rounding rounding,
+) except -1 nogil:
+    cdef double size, terms, inexact = 0, largest = 0, smallest = INFINITY
+    cdef Draft draft = Draft(lower, upper, 0, 0, 0, False)
+    cdef int exponent, start = program.rows.size, count = program.rows.count
+    cdef Entry* entry
+    draft_row(program, literals, coefficients, n, &draft)
+    for entry in program.rows.entries[start:program.rows.size]:
+        size = fabs(entry.coefficient)
+        largest, smallest, inexact = max(largest, size), min(smallest, size), inexact + inexact_size(size)
+    # Where the row is tight, the sizes of its terms add up to at most this. A bound out of reach is never tight.
+    terms = max(upper if draft.upper <= draft.most else 0, -lower if draft.lower >= draft.least else 0, lower, -upper)
+    terms += 2 * min(draft.most, -draft.least)
+    size = min(max(inexact_size(lower), inexact_size(upper)), terms)
+    draft.leeway = rounding.bounds * size + rounding.coefficients * min(inexact, terms)
+    # A power of two keeps sums of whole numbers exact.
+    size = frexp(largest, &exponent)
+    size = ldexp(1, min(1000, (size == 0.5) - exponent))
+    if size != 1:
+        for entry in program.rows.entries[start:program.rows.size]:
+            entry.coefficient *= size
+    draft = Draft(
+        size * draft.lower, size * draft.upper, size * draft.least, size * draft.most, size * draft.leeway, draft.real
+    )
+    if program.input.lenient and draft.leeway > RESOLVED:
+        draft.lower, draft.upper, draft.leeway = draft.lower - draft.leeway, draft.upper + draft.leeway, RESOLVED
+    close_draft(program, &draft, INFINITY)
+    if program.rows.count > count:
+        program.has_matrix, program.finest = True, min(program.finest, size * smallest)
     return 0
 
 
@@ -240,7 +299,7 @@ cdef int add_copy(Program* program, int literal) except -1 nogil:
         program.copies = <Copy*>with_room(program, program.copies, program.n_copies, &program.copy_room, sizeof(Copy))
         program.copies[program.n_copies] = Copy(variable, original, negated)
         program.n_copies += 1
-    return close_constraint(program, negated, -INFINITY, INFINITY)
+    return close_constraint(program, negated, -INFINITY, INFINITY, 0)
 
 
 cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL nogil:

@@ -1,7 +1,7 @@
 """The permutahedron: ascending ranks from 1. Its projection pools scores that are closer than their ranks."""
 
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.active_set cimport new_active_set
 from sparsemap._ext.face cimport GROUP, Face, add_variable, close_cell
@@ -23,6 +23,7 @@ cdef struct Pooling:
     int n_pools
     int* members  # of each pool in turn, from the highest ranks down
     int* ends
+    const double* marginals  # of the last projection
 
 
 cdef Ranked* sort(Ranked* items, Ranked* spare, Py_ssize_t n) noexcept nogil:
@@ -103,10 +104,34 @@ cdef int add_face(Projector* base, Face* face, const int* positions, int* slots)
     return 0
 
 
+cdef int split_pools(Pooling* self, double tie) except -1 nogil:
+    """Split each pool after its highest members, wherever those have all of the ranks that they can."""
+    cdef int i, end, start = 0, n = self.base.scope.shape.cols, count = self.n_pools
+    cdef Ranked* items = <Ranked*>take(&self.base.space.temp, 2 * <size_t>n * sizeof(Ranked))
+    cdef const int* ends = <int*>memcpy(ints(&self.base.space.temp, count), self.ends, count * sizeof(int))
+    cdef const Ranked* order
+    cdef double room
+    self.n_pools = 0
+    for end in ends[:count]:
+        for i in range(start, end):
+            items[i] = Ranked(-self.marginals[self.members[i]], self.members[i])
+        order, room = sort(items + start, items + n, end - start), 0
+        for i in range(start, end):
+            self.members[i], room = order[i - start].part, room + (n - i + order[i - start].score)
+            if room <= tie * n or i + 1 == end:
+                self.ends[self.n_pools] = i + 1
+                self.n_pools += 1
+        start = end
+    return 0
+
+
 cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
-    cdef Projector* general = (<Pooling*>base).general
-    if general != NULL:
-        return general.finish(general, face, positions, slots, tie)
+    cdef Pooling* self = <Pooling*>base
+    if self.general != NULL:
+        self.general.coupled = base.coupled
+        return self.general.finish(self.general, face, positions, slots, tie)
+    if base.coupled:
+        split_pools(self, tie)
     return add_face(base, face, positions, slots)
 
 
@@ -136,9 +161,10 @@ cdef class RankingOracle(Oracle):
         cdef Pooling* pooling = <Pooling*>take(arena, sizeof(Pooling))
         pooling[0] = Pooling(
             Projector(
-                project, add_face, finish, scope, program.space, program.weights + block.start, False, 0, -1, 0, 0, 0
+                project, add_face, finish, scope, program.space, program.weights + block.start, False, 0, -1, 0, 0, 0,
+                False,
             ),
-            NULL, 0, ints(arena, scope.shape.cols), ints(arena, scope.shape.cols + 1),
+            NULL, 0, ints(arena, scope.shape.cols), ints(arena, scope.shape.cols + 1), program.marginals + block.start,
         )
         block.projector = scope.projector = &pooling.base
         return 1

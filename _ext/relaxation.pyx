@@ -9,14 +9,15 @@ from libc.string cimport memcpy
 from sparsemap._ext.annealing cimport rescale
 from sparsemap._ext.counting cimport ranked
 from sparsemap._ext.newton cimport optimise
-from sparsemap._ext.program cimport FILL_SIZE
 from sparsemap._ext.projector cimport SOLVED, STOPPED, Scope
-from sparsemap._ext.vectors cimport fill, noise
+from sparsemap._ext.vectors cimport noise
 from sparsemap._ext.workspace cimport doubles
 
 cdef double COLDEST = 4096  # the most that scores of typical size are scaled to
 cdef double LIGHT = 1e-3, STRONG = 4
+cdef double CONFIRMED = 1e-7  # how far one step may move the simplex method's vertex
 cdef int MAX_PUSHES = 8
+cdef int MAX_STEPS = 60  # a solution that still creeps along a nearly level edge is left to the simplex method
 
 
 cdef inline bint is_fraction(double marginal) noexcept nogil:
@@ -24,11 +25,11 @@ cdef inline bint is_fraction(double marginal) noexcept nogil:
 
 
 cdef double typical_score(Program* program) except -1 nogil:
-    """The lower quartile of the scores' sizes, which penalties and fills do not reach; specks are left out."""
+    """The lower quartile of the scores' sizes, which fills do not reach, but not too far below the largest."""
     cdef int i, count = program.size
     cdef const Scope* scope
     cdef double* sizes
-    cdef double score, top = 0, speck = 0
+    cdef double score, top = 0, largest = 0
     for scope in program.scopes[:program.n_scopes]:
         count += scope.extra_size
     sizes = <double*>memcpy(doubles(&program.space.temp, count), program.scores, program.size * sizeof(double))
@@ -38,26 +39,37 @@ cdef double typical_score(Program* program) except -1 nogil:
             memcpy(sizes + i, scope.extra, scope.extra_size * sizeof(double))
         i += scope.extra_size
     for score in sizes[:count]:
-        top, speck = max(top, score), max(speck, 1e-12 * fabs(score) if score > -<double>FILL_SIZE else 0)
+        top, largest = max(top, score), max(largest, fabs(score) if score > -INFINITY else 0)
+    # Scores this small beside the largest are lost to rounding, so they count as zero.
     i = 0
     for score in sizes[:count]:
-        if speck < fabs(score) < INFINITY:
+        if 1e-12 * largest < fabs(score) < INFINITY:
             sizes[i] = fabs(score)
             i += 1
-    return max(ranked(sizes, i, i - 1 - i // 4, sizes), 1e-3 * top) if i else 1
+    return max(ranked(sizes, i, i - 1 - i // 4, sizes), 1e-3 * top, 1e-5 * largest) if i else 1
 
 
-cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* outcome) except -1 nogil:
+cdef double normalise(Program* program) except -1 nogil:
+    cdef double unit = typical_score(program)
+    rescale(program, 1 / unit)
+    return unit
+
+
+cdef int optimise_linear(
+    Program* program, Face* face, Limits limits, double unit, const double* start, Outcome* outcome
+) except -1 nogil:
     cdef double* centre = doubles(&program.space.item, 2 * <size_t>program.size)
     cdef double* last = centre + program.size
-    cdef double moved, drift, push, ratio, strength = 0, scale = 1
+    cdef double moved, drift, push, ratio, strength = 0, scale = 1, slope = 1e-10 / max(1.0, unit / 100)
     cdef bint settled, sliding = False
     cdef long long iterations = 0
     cdef int i, status, step, fractional, pushes = 0
-    rescale(program, 1 / typical_score(program))
-    fill(centre, 2 * <size_t>program.size, 0)
-    for step in range(300):
+    for i in range(program.size):
+        centre[i] = last[i] = 0 if start == NULL else start[i]
+        program.scores[i] += program.weights[i] * centre[i]
+    for step in range(MAX_STEPS):
         status = optimise(program, face, limits, outcome)
+        limits.iterations -= outcome.iterations
         iterations = outcome.iterations = iterations + outcome.iterations
         if status != SOLVED:
             return status
@@ -67,8 +79,10 @@ cdef int optimise_linear(Program* program, Face* face, Limits limits, Outcome* o
             drift = max(drift, fabs(program.marginals[i] - last[i]))
             fractional += is_fraction(program.marginals[i])
             last[i] = program.marginals[i]
+        if start != NULL and moved <= CONFIRMED:
+            return SOLVED
         # The result is optimal for scores that are off by moved / scale.
-        settled = step > 0 and moved <= 1e-10 * scale + 1e-9
+        settled = step > 0 and moved <= slope * scale + 1e-9
         # Under ties a fractional optimum can be the middle of a face with integral corners. A light random push
         # shows whether it can move at all, and strong ones then find a corner.
         if (settled and (fractional == 0 or pushes >= MAX_PUSHES)) or (strength == LIGHT and drift < 1e-7):

@@ -1,5 +1,7 @@
 """Tag sequences. The layout of their extra scores is in viterbi.pxd."""
 
+import numpy as np
+
 from sparsemap._ext.chain cimport new_chain
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.program cimport Block, Program, add_solver_block
@@ -8,12 +10,23 @@ from sparsemap._ext.vectors cimport best_other
 from sparsemap._ext.viterbi cimport add_futures, viterbi, write_path
 from sparsemap._ext.workspace cimport Arena, doubles
 
+cdef double MAX_CELLS = 1e6  # in the tables of one sequence
+
 
 cdef class SequenceOracle(Oracle):
     cdef bint shared
 
     def __init__(self, bint shared):
         self.shared = shared
+
+    def as_tables(self, int rows, int cols, extra):
+        if rows < 2 or <double>rows * cols * cols > MAX_CELLS:
+            return None
+        steps = np.zeros((rows - 1, cols, cols)) + extra[2 * cols:].reshape(-1, cols, cols)
+        steps[0] += extra[:cols, None]
+        steps[rows - 2] += extra[cols:2 * cols]
+        parts = np.indices((cols, cols)).reshape(2, -1).T + [0, cols]
+        return cols * np.arange(rows - 1), parts, steps.reshape(rows - 1, -1)
 
     cdef inline Py_ssize_t step(self, const Shape* shape) noexcept nogil:
         return 0 if self.shared else <Py_ssize_t>shape.cols * shape.cols

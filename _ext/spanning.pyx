@@ -16,7 +16,7 @@ from sparsemap._ext.face cimport (
     from_coordinates,
     to_coordinates,
 )
-from sparsemap._ext.normal cimport enforce_rows
+from sparsemap._ext.normal cimport enforce_rows, fill_with_noise
 from sparsemap._ext.rows cimport append, close_row, reserve, row_dot
 from sparsemap._ext.triangle cimport SEVERAL
 from sparsemap._ext.vectors cimport fill, list_above, noise, vectorised
@@ -45,12 +45,6 @@ cdef double nudge_size(const ActiveSet* self, double tie) noexcept nogil:
     for part in range(self.hull.length):
         nudge += 1e-13 * fabs(self.scores[part]) / self.hull.scale if self.hull.values[part] != 0 else 0
     return nudge * self.hull.scale
-
-
-cdef vectorised fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil:
-    cdef int i
-    for i in range(n):
-        x[i] = noise(i, seed)
 
 
 cdef vectorised shift_scores(ActiveSet* self, double nudge, const double* direction, const double* less) noexcept nogil:
@@ -92,8 +86,8 @@ cdef int add_orthogonal_vertex(ActiveSet* self, double tie, double* random, doub
         to_coordinates(&self.hull, random, self.target)
         from_coordinates(&self.hull, self.target, along)
     # Under ties the solution can lie on the rim of the face, and any part of that gives a valid derivative.
-    # A list of structures must cover whichever part was chosen, so it looks both ways.
-    for _way in range(2 if self.base.listing else 1):
+    # A list of structures must cover whichever part was chosen, and a factor in a graph its own smallest face.
+    for _way in range(2 if self.base.listing or self.base.coupled else 1):
         shift_scores(self, nudge, random, along)
         distance, nudge = distance_from_hull(self) if finds_optimal_vertex(self, tie) else 0, -nudge
         if distance > 0:
@@ -196,7 +190,7 @@ cdef int span_by_neighbours(ActiveSet* self, Face* face, const int* positions, d
 
 
 cdef int span(ActiveSet* self, Face* face, const int* positions, double tie) except -1 nogil:
-    cdef bint may_switch = self.base.alone and not self.base.listing
+    cdef bint may_switch = self.base.alone and not self.base.listing and not self.base.coupled
     may_switch &= self.base.scope.shape.extra_width == 0 and self.hull.length == 0
     if span_by_vertices(self, tie, may_switch):
         return 0

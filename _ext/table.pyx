@@ -1,5 +1,7 @@
 """A dense table of scores over the joint states of several one-hot variables."""
 
+import numpy as np
+
 from libc.math cimport INFINITY
 
 from sparsemap._ext.arrays cimport View, view_of
@@ -18,6 +20,11 @@ cdef class TableOracle(Oracle):
     def __init__(self, sizes):
         self.view = view_of(sizes)
         self.sizes, self.n_variables = <int*>self.view.data, self.view.length
+
+    def as_tables(self, int rows, int cols, extra):
+        sizes = [size for size in self.sizes[:self.n_variables]]
+        parts = np.indices(sizes).reshape(len(sizes), -1).T + (np.cumsum(sizes) - sizes)
+        return np.zeros(1, int), parts, extra.reshape(1, -1)
 
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.width, shape.extra_width = self.n_variables, 1

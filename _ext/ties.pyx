@@ -1,24 +1,37 @@
-"""Finds lazy rows that are tight by coincidence."""
+"""Finds lazy rows that are violated, or tight by coincidence."""
 
+from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.arrays cimport read
 from sparsemap._ext.blocks cimport add_row_face
-from sparsemap._ext.face cimport apply_cells, face_vector, largest_hull
-from sparsemap._ext.newton cimport add_violated
-from sparsemap._ext.normal cimport enforce_rows
+from sparsemap._ext.normal cimport random_direction
+from sparsemap._ext.oracle cimport Oracle
+from sparsemap._ext.program cimport is_broken
 from sparsemap._ext.projector cimport Scope
 from sparsemap._ext.rows cimport row_dot
-from sparsemap._ext.vectors cimport Bits, noise
-from sparsemap._ext.workspace cimport Arena, doubles, ints, take
+from sparsemap._ext.vectors cimport Bits
+from sparsemap._ext.workspace cimport ints, take
 
-cdef int SAMPLE = 128  # among many more, single-precision scores repeat by chance
-cdef double STEP = 1e-6, TIGHT = 2e-9
+cdef double STEP = 3e-8  # a violation that it hides is too small to matter
+cdef double TIGHT = 2e-9
+cdef double ROUNDING = 1e-11  # of a flow
+
+
+cdef int add_violated(Program* program, double slack, bint* at_risk=NULL) except -1 nogil:
+    cdef int before = program.rows.count
+    cdef Scope* scope
+    for scope in program.scopes[:program.n_scopes]:
+        if scope.lazy:
+            program.factor = scope.factor
+            if (<Oracle>scope.oracle).add_violated(program, scope, slack) and at_risk != NULL:
+                at_risk[0] = True
+    return program.rows.count > before or program.n_culprits > 0
 
 
 cdef int has_tied_scores(const Program* program, const Face* face) except -1 nogil:
     """By a hash table in which 0 is an empty place."""
-    cdef size_t at, count = min(face.size, SAMPLE), room = 2 * count + 1
+    cdef size_t at, count = face.size, room = 2 * count + 1
     cdef Bits* seen = <Bits*>memset(take(&program.space.temp, room * sizeof(Bits)), 0, room * sizeof(Bits))
     cdef Bits bits
     cdef double score
@@ -37,34 +50,42 @@ cdef int has_tied_scores(const Program* program, const Face* face) except -1 nog
     return 0
 
 
-cdef int add_tight_rows(Program* program, Face* face) except -1 nogil:
-    cdef Arena* arena = &program.space.temp
-    cdef double* solution = program.marginals
-    cdef double* direction
-    cdef const Scope* scope
-    cdef int i, first, n_rows = -1
-    cdef bint lazy = False
-    for scope in program.scopes[:program.n_scopes]:
-        lazy |= scope.lazy
-    if not lazy or not has_tied_scores(program, face):
-        return 0
-    cdef int* slots = <int*>memset(ints(arena, program.size), -1, program.size * sizeof(int))
-    cdef double* moved = doubles(arena, program.size)
+cdef inline int variable_at(const Program* program, int position) noexcept nogil:
+    return program.homes[position] if 0 <= position < <int>program.n_positions else -1
+
+
+cdef int probe(Program* program, const Face* face, double slack) except -1 nogil:
+    """Add the lazy rows that a small random step along the face violates, and return whether there are any."""
+    cdef double amplification
+    cdef double* step = random_direction(face, program.space, 0, &amplification)
+    cdef double* marginals = program.marginals
+    cdef int* variables = ints(&program.space.temp, face.size)
+    cdef int i, variable, found
     for i in range(face.size):
-        if 0 <= face.positions[i] < <int>program.n_positions:
-            slots[program.homes[face.positions[i]]] = i
-    while face.rows.count > n_rows:
-        direction, first, n_rows = face_vector(face, arena), program.rows.count, face.rows.count
+        variable = variables[i] = variable_at(program, face.positions[i])
+        if variable >= 0:
+            step[i], marginals[variable] = marginals[variable], marginals[variable] + STEP * step[i]
+    found = add_violated(program, slack)
+    for i in range(face.size):
+        if variables[i] >= 0:
+            marginals[variables[i]] = step[i]
+    return found
+
+
+cdef int add_tight_rows(Program* program, Face* face, double residual) except -1 nogil:
+    cdef int* slots
+    cdef int i, first = program.rows.count, n_rows = -1
+    cdef double total, slack = max(ROUNDING, 4 * residual)
+    while face.rows.count > n_rows and probe(program, face, slack):
+        slots = <int*>memset(ints(&program.space.temp, program.size + 1), -1, (program.size + 1) * sizeof(int)) + 1
         for i in range(face.size):
-            direction[i] = noise(i, 0)
-        apply_cells(face, direction, doubles(arena, largest_hull(face)))
-        enforce_rows(face, program.space, direction)
-        for i in range(program.size):
-            moved[i] = solution[i] + STEP * direction[slots[i]]
-        program.marginals = moved
-        add_violated(program, TIGHT)
-        program.marginals = solution
+            slots[variable_at(program, face.positions[i])] = i
+        n_rows = face.rows.count
         for i in range(first, program.rows.count):
-            if -TIGHT <= row_dot(&program.rows, i, solution) - program.constraints[i].bound <= TIGHT:
+            total = row_dot(&program.rows, i, program.marginals)
+            if is_broken(program.constraints + i, total, max(TIGHT, slack)):
+                return 1
+            if fabs(total - program.constraints[i].bound) <= max(TIGHT, slack):
                 add_row_face(program, i, face, slots)
-    return 1
+        first = program.rows.count
+    return program.n_culprits > 0

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-MODULES = ["sparsemap", "sparsemap.nn", "sparsemap.decoding", "sparsemap.plot"]
+MODULES = ["sparsemap", "sparsemap.nn", "sparsemap.decoding", "sparsemap.plot", "sparsemap.lpsmap"]
 PAGE = Path(__file__).with_name("api.md")
 
 

@@ -72,7 +72,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """The subpackages that need torch or matplotlib are imported when they are first used."""
-        if name in ("decoding", "nn", "plot"):
+        if name in ("decoding", "lpsmap", "nn", "plot"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

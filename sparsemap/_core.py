@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import numbers
+import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,47 +19,14 @@ from sparsemap._gold import CHOSEN, INVALID, Gold
 from sparsemap._layout import Halves, Layout
 from sparsemap._memory import check_room
 from sparsemap._model import Model
+from sparsemap._options import Options
+from sparsemap._results import UNFINISHED, Results, is_final
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
-METHODS = ("auto", "active-set")
 N_COLUMNS = int(Column.N_COLUMNS)
 
-Results = tuple[Halves, Numbers, Numbers, SolveJob]  # marginals, values, report
 # Goes straight to the oracle, given the problem, the inputs, the batch and the threads. None stands for a failure.
 Decoder = Callable[[Problem, Halves, Shape, int], list[Numbers] | None]
-
-
-class Options(NamedTuple):
-    temperature: float = 1.0
-    method: str = "auto"
-    tol: float | None = None
-    max_iter: int | None = None
-    margin: float = 0.0
-    integral: bool = False
-    listing: int = 0  # see Projector.listing
-
-
-DEFAULTS, LINEAR = Options(), Options(temperature=0.0)
-_UNCHANGED = DEFAULTS[:5]
-
-
-def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
-    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin) == _UNCHANGED:
-        return DEFAULTS
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
-    if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
-        raise ValueError("temperature and margin get no gradient; to learn a temperature, divide the scores by it")
-    temperature, margin = float(temperature), float(margin)
-    if not (temperature == 0 or 1e-100 <= temperature <= 1e100):
-        raise ValueError(f"temperature must be 0, or from 1e-100 to 1e100, not {temperature}")
-    if not 0 <= margin < math.inf:
-        raise ValueError(f"margin must be finite and not negative, not {margin}")
-    if tol is not None and not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and not negative, not {tol}")
-    if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and max_iter >= 0):
-        raise ValueError(f"max_iter must be a whole number, not {max_iter}")
-    return Options(temperature, method, tol, max_iter, margin)
 
 
 class Task:
@@ -79,13 +46,20 @@ class Task:
 def solve_items(
     problem: Problem, task: Task, inputs: Halves, gold: Numbers | None, threads: int, items: list[int] | None = None
 ) -> Results:
-    """The core's raw results, failures included."""
+    """The raw results, failures included."""
     values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
-    count = values.size
-    marginals = task.model.layout.empty(task.batch, inputs)
+    count, layout = values.size, task.model.layout
+    marginals = layout.empty(task.batch, inputs)
     job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
     job.run(count if items is None else items, 1 if problem.serial else threads)
-    return marginals, values, report, job
+    results = Results(marginals, values, report, job.faces, job.culprits)
+    for item in [item for item in job.culprits if is_final(results.status_of(item), task.options)]:
+        del results.culprits[item]
+    if results.culprits and not task.options.integral and results.status_of(min(results.culprits)) in UNFINISHED:
+        from sparsemap._engine.batch import finish_items  # its solvers are slow to import
+
+        finish_items(problem, layout, inputs, gold, task.options, results)
+    return results
 
 
 def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
@@ -103,18 +77,21 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
             return decoded
         # The general route fails in the same way, and says why.
     gold = _encode_gold(task, batch, list(settings)) if task.gold else None
-    marginals, values, report, job = solve_items(problem, task, inputs, gold, threads)
-    if task.options.integral and not job.culprits:
-        from sparsemap._integral import make_integral  # SciPy's optimisers are slow to import
+    started = time.monotonic() if task.options.integral else 0.0
+    results = solve_items(problem, task, inputs, gold, threads)
+    if task.options.integral:
+        from sparsemap._engine.batch import make_integral
 
-        marginals, values, report, job = make_integral(task, arrays[len(layout.shapes) :], inputs, marginals, threads)
-    if job.culprits:
-        raise explain(model, problem, inputs, gold, report, job.culprits)
-    if job.stopped:
-        _report_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
+        deadline = started + (task.options.time_limit or math.inf)
+        make_integral(model, arrays[len(layout.shapes) :], inputs, deadline, results)
+    marginals, values, report, faces, culprits = results
+    if culprits:
+        raise explain(model, problem, inputs, gold, report, culprits)
+    if (task.options.max_iter is not None or task.options.time_limit) and report[..., Column.STATUS].any():
+        _warn_of_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
     if task.n_summed:
         values = np.asarray(task.weight * np.add.reduce(values, tuple(range(-task.n_summed, 0))))
-    return [*layout.split(marginals, batch), values, report, job.faces]
+    return [*layout.split(marginals, batch), values, report, faces]
 
 
 def backward(
@@ -146,11 +123,10 @@ def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
     return joined
 
 
-def _report_stop(report: Numbers, batch: Shape, options: Options) -> None:
+def _warn_of_stop(report: Numbers, batch: Shape, options: Options) -> None:
     stopped = np.flatnonzero(report[:, Column.STATUS] == Status.stopped)
     iterations, gap = report[stopped[0], [Column.ITERATIONS, Column.GAP]]
-    message = f"{item_name(stopped[0], batch)}stopped after {iterations:.0f} iterations"
-    message += f" with a duality gap of {gap:.3g}" if options.temperature else ""
-    if options.max_iter is None:
-        raise ConvergenceError(f"{message}; scores, coefficients and the temperature may differ too much in size")
+    message = item_name(stopped[0], batch)
+    message += "stopped at the time limit" if options.integral else f"stopped after {iterations:.0f} iterations"
+    message += f" with a duality gap of {gap:.3g}" if options.temperature or options.integral else ""
     warnings.warn(f"{message} ({len(stopped)} of {len(report)} items are approximate)", ConvergenceWarning, 2)

@@ -35,7 +35,9 @@ def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
         first: Array = arrays[0] if arrays[0] is not None else next(array for array in arrays if array is not None)
         for i, array in enumerate(arrays):
             outputs[i] = outputs[i].astype((first if array is None else array).dtype, copy=False)
-        outputs[-3] = outputs[-3].astype(wide_type(first), copy=False)
+        if first.itemsize < outputs[-3].itemsize:
+            with np.errstate(over="ignore"):  # several fills can add up to less than the lowest float
+                outputs[-3] = outputs[-3].astype(wide_type(first))
     return outputs
 
 

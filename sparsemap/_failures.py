@@ -10,7 +10,7 @@ from sparsemap._ext.solve import Column, Status
 from sparsemap._gold import INVALID, as_codes
 from sparsemap._layout import Halves
 from sparsemap._model import Model
-from sparsemap.errors import InfeasibleError
+from sparsemap.errors import ConvergenceError, InfeasibleError
 
 
 def explain(
@@ -20,7 +20,7 @@ def explain(
     gold: Numbers | None,
     report: Numbers,
     culprits: dict[int, list[int]],
-) -> ValueError:
+) -> Exception:
     item, statuses = min(culprits), report[..., Column.STATUS]
     status, where, blamed = statuses.flat[item], item_name(item, statuses.shape), sorted(culprits[item])
     if status == Status.bad_score:
@@ -31,9 +31,22 @@ def explain(
         return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
         return InfeasibleError(where + _conflict(model, blamed))
+    if status == Status.ill_conditioned:
+        return ConvergenceError(
+            f"{where}the constraints that bind are so nearly dependent, or their coefficients differ so much in size, "
+            "that the marginals cannot be found to 1e-6; rescale the variables, or drop rows that repeat others"
+        )
+    if status == Status.stopped:
+        iterations, gap = report.reshape(statuses.size, -1)[item, [Column.ITERATIONS, Column.GAP]]
+        if problem.has_oracle:
+            return ConvergenceError(
+                f"{where}the active set reached its limit after {iterations:.0f} iterations, with a duality gap of "
+                f"{gap:.3g}; the solution mixes too many structures, so use a lower temperature or a larger tol"
+            )
+        return ConvergenceError(f"{where}neither Newton's method nor a general solver could make the factors agree")
     assert gold is not None
     if status == Status.forbidden_gold:
-        return ValueError(f"{where}gold uses a part that is forbidden by a score of -inf")
+        return ValueError(f"{where}gold uses a part that is forbidden: {_score_name(model, blamed[0])} is -inf")
     blamed = _with_bad_choice(model, problem, item, gold[item]) or blamed
     if not blamed:
         return ValueError(f"{where}gold must hold only 0 and 1")

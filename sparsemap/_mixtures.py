@@ -7,7 +7,7 @@ then peeled if rows describe the factor, or else listed by the active set.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from sparsemap._arrays import Numbers, expand, item_name
 from sparsemap._core import N_COLUMNS, Task, solve_items
 from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
-from sparsemap._ext.solve import Column, SolveJob, Status
+from sparsemap._ext.solve import Column, Status
 from sparsemap.errors import ConvergenceError
 
 if TYPE_CHECKING:
@@ -98,17 +98,15 @@ class Mixtures:
             scores = kept
         problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
         options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
-        (found, _), _, report, job = solve_items(
-            problem, Task(task.model, batch, options), (scores, extra), None, threads, items
-        )
+        results = solve_items(problem, Task(task.model, batch, options), (scores, extra), None, threads, items)
+        found, report, faces = results.marginals[0], results.report.reshape(count, N_COLUMNS), results.faces
         assert found is not None
-        report = report.reshape(count, N_COLUMNS)
-        _check(task, saved, items, report, job, found, marginals.astype(found.dtype, copy=False))
+        _check(task, saved, items, report, results.culprits, found, marginals.astype(found.dtype, copy=False))
         starts = report[items, FACE].astype(np.int64)
         # The faces that still serve stay where they are.
         old = self._faces if len(items) < count else self._faces[:0]
         self._starts[items] = np.where(starts < 0, -1, starts + len(old)) if len(old) else starts
-        self._faces = np.concatenate([old, np.frombuffer(job.faces)]) if len(old) else np.frombuffer(job.faces)
+        self._faces = np.concatenate([old, np.frombuffer(faces)]) if len(old) else np.frombuffer(faces)
 
 
 def _routes(task: Task, factor: Factor, sizes: list[list[int]], everything: bool) -> dict[bool, list[int]]:
@@ -126,21 +124,17 @@ def _routes(task: Task, factor: Factor, sizes: list[list[int]], everything: bool
 
 
 def _check(
-    task: Task, saved: Saved, items: list[int], report: Numbers, job: SolveJob, found: Numbers, marginals: Numbers
+    task: Task, saved: Saved, items: list[int], report: Numbers, failed: Iterable[int], found: Numbers, given: Numbers
 ) -> None:
     """The second solve reads the caller's arrays again, so it is trusted only if it ends where the first did."""
-    batch = task.batch
-    if job.stopped:
-        item = items[np.argmax(report[items, Column.STATUS] == Status.stopped)]
-        raise ConvergenceError(f"{item_name(item, batch)}the active set found no mixture within its limits")
-    wrong = first_difference(found, marginals, len(report), items, 1e-5 + saved.eps)
-    if wrong >= 0:  # huge scores lower the precision
-        size = np.max(np.abs(saved.values), where=np.isfinite(saved.values), initial=0)
-        share = 1e-5 + saved.eps + 1e-14 * size / (task.options.temperature or math.inf)
-        wrong = first_difference(found, marginals, len(report), items, share)
-    if wrong < 0 and not job.culprits:
+    wrong = min(failed, default=-1)
+    if wrong >= 0 and report[wrong, Column.STATUS] == Status.stopped:
+        raise ConvergenceError(f"{item_name(wrong, task.batch)}the active set found no mixture within its limits")
+    if wrong < 0:
+        wrong = first_difference(found, given, len(report), items, 1e-5 + saved.eps)
+    if wrong < 0:
         return
-    where = item_name(min(job.culprits) if wrong < 0 else wrong, batch)
+    where = item_name(wrong, task.batch)
     if task.options.tol is not None or task.options.max_iter is not None:
         raise ConvergenceError(
             f"{where}these approximate marginals are no mixture of structures; solve with the default tol and "

@@ -11,11 +11,13 @@ import numpy as np
 
 from sparsemap import _dispatch
 from sparsemap._arrays import Array, Numbers, Shape, cast, detached, expand, is_tensor, library, like, take_along_rows
-from sparsemap._core import LINEAR, Task
+from sparsemap._core import Task
 from sparsemap._ext.argmax import ArgmaxJob
+from sparsemap._ext.fills import MODERATE
 from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
+from sparsemap._options import LINEAR
 from sparsemap._precision import widened, widest_type
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
     from sparsemap.factors.base import Factor
 
 MAX_ENTRIES = 2**28  # in the result
-COARSE = 2.0**24
+HEADROOM = 2.0**-16  # keeps a sum of the lowest floats finite
+HOPELESS = 1e20  # a structure this far behind, over the temperature, has no probability
 
 
 def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, threads: int) -> list[Numbers] | None:
@@ -33,7 +36,21 @@ def decode_best(factor: Factor, problem: Problem, inputs: Halves, batch: Shape, 
     choices.fill(factor._no_choice)
     job = ArgmaxJob(problem, count, inputs, labels, choices)
     job.run(count, threads)
+    for item in () if job.failed else sorted(job.out_of_range):
+        found, row = _list_extreme(factor, problem, inputs, batch, item, 1), choices.reshape(count, -1)[item]
+        if found is None:
+            return None
+        row.fill(factor._no_choice)
+        ArgmaxJob(problem, 1, found[0], labels, row, item).run(1, 1)
     return None if job.failed else [choices]
+
+
+def _list_extreme(
+    factor: Factor, problem: Problem, inputs: Halves, batch: Shape, item: int, k: int
+) -> list[Halves] | None:
+    from sparsemap._engine.batch import list_structures  # its solvers are slow to import
+
+    return list_structures(problem, factor._alone()[0].layout, inputs, batch, item, k)
 
 
 def k_best(factor: Factor, k: int) -> tuple[Array, Array]:
@@ -74,15 +91,27 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
 def k_best_sparsemax(factor: Factor, k: int, temperature: float) -> Distribution:
     choices, given, missing = _list_terms(factor, k)
     count, xp = math.prod(factor._batch), library(given)
-    terms = cast(given, widest_type(given)).clip(-1e35)
-    # Only differences matter. The coarse parts of the terms sum exactly, so fills that structures share cancel.
-    coarse = xp.round(detached(terms) / COARSE) * COARSE
-    totals = coarse.sum(-1)
-    scores = xp.where(missing, -math.inf, (totals - totals[..., :1]) + (terms - coarse).sum(-1))
-    probabilities = cast(sparsemax(scores / temperature), _model_array(factor).dtype).reshape(count, k)
+    scores = xp.where(missing, -math.inf, _behind_first(cast(given, widest_type(given)), temperature))
+    probabilities = cast(sparsemax(scores), _model_array(factor).dtype).reshape(count, k)
     items, ranks = xp.where(probabilities > 0)
     choices = choices.reshape((count, *choices.shape[len(factor._batch) :]))
     return Distribution(factor, factor._batch, choices[items, ranks], probabilities[items, ranks], items)
+
+
+def _behind_first(terms: Array, temperature: float) -> Array:
+    """Each structure's score less the first one's, over the temperature.
+
+    Huge terms are summed a few leading digits at a time, which is exact, so those that structures share cancel.
+    """
+    xp, rest = library(terms), terms * HEADROOM
+    bits = 1 - round(math.log2(xp.finfo(terms.dtype).eps)) - (2 * terms.shape[-1]).bit_length()
+    differences = 0 * detached(rest).sum(-1)
+    while math.prod(rest.shape) and (size := float(abs(detached(rest)).max())) > MODERATE * temperature * HEADROOM:
+        unit = 2.0 ** (math.frexp(size)[1] - bits)
+        leading = xp.round(detached(rest) / unit) * unit
+        totals, rest = leading.sum(-1), rest - leading
+        differences = differences + (totals - totals[..., :1])
+    return (differences + rest.sum(-1)).clip(-HOPELESS * temperature * HEADROOM) / (temperature * HEADROOM)
 
 
 def _decode_k_best(
@@ -100,4 +129,12 @@ def _decode_k_best(
     missing[..., 1:] = True  # an item that is all padding has the empty structure
     job = KBestJob(problem, count, inputs, labels, choices, positions, missing)
     job.run(count, threads)
+    for item in () if job.failed else sorted(job.out_of_range):
+        found = _list_extreme(factor, problem, inputs, batch, item, k)
+        if found is None:
+            return None
+        rows = [array.reshape(count, k, -1)[item] for array in (choices, positions, missing)]
+        rows[0][:], rows[1][:], rows[2][:] = 0 if labels is None else -1, total, True
+        for rank, scores in enumerate(found):
+            KBestJob(problem, 1, scores, labels, rows[0][rank], rows[1][rank], rows[2][rank], item).run(1, 1)
     return None if job.failed else [choices, positions, missing]

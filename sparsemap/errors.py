@@ -6,8 +6,8 @@ class InfeasibleError(ValueError):
 
 
 class ConvergenceError(RuntimeError):
-    """The solver could not reach the optimum."""
+    """The optimum cannot be found to 1e-6. The message says why."""
 
 
 class ConvergenceWarning(UserWarning):
-    """The solver stopped at the caller's ``max_iter``, so the result is approximate."""
+    """The solver stopped at the caller's ``max_iter`` or ``time_limit``, so the result is approximate."""

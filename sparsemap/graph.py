@@ -22,10 +22,11 @@ from sparsemap._arrays import (
     library,
     positions_of,
 )
-from sparsemap._core import LINEAR, Options, Task, checked_options
+from sparsemap._core import Task
 from sparsemap._gold import Gold, dense_gold
 from sparsemap._layout import MAX_SCORES
 from sparsemap._model import Model, Setting
+from sparsemap._options import LINEAR, Options, checked_options
 from sparsemap.factors.base import Factor
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
@@ -117,13 +118,18 @@ class FactorGraph:
         options = checked_options(temperature, method, tol, max_iter, 0.0)
         return self._solve(options if len(self._factors) > 1 or max_iter is None else options._replace(max_iter=None))
 
-    def solve_map(self, *, exact: bool = False) -> Solution:
+    def solve_map(self, *, exact: bool = False, time_limit: float | None = None) -> Solution:
         """Maximise the score without a penalty, and set the `value` of all variables.
 
         This solves the LP relaxation, and the result's `integral` says whether that gave a 0/1 assignment, which
         is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
+
+        `time_limit` bounds that search, in seconds for the whole batch. An item that reaches it gets the best
+        assignment so far, with `converged` false and a `ConvergenceWarning`; its `gap` bounds the score it may miss.
         """
-        return self._solve(LINEAR._replace(integral=True) if exact else LINEAR)
+        if time_limit is not None and not (exact and time_limit > 0):
+            raise ValueError(f"time_limit needs exact=True and a positive number of seconds, not {time_limit!r}")
+        return self._solve(LINEAR._replace(integral=True, time_limit=time_limit) if exact else LINEAR)
 
     def loss(
         self,

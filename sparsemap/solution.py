@@ -55,7 +55,7 @@ class Solution:
 
     @property
     def converged(self) -> Array:
-        """For each item; false only where `max_iter` cut the solver short."""
+        """For each item; false only where `max_iter` or `time_limit` cut the solver short."""
         return self._per_item(self._report[..., Column.STATUS] == int(Status.solved))
 
     @property

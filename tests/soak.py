@@ -1,47 +1,59 @@
-"""Many random solves, each checked by a certificate: `python tests/soak.py [solves] [first seed]`."""
+"""Many medium problems, checked by certificates and differences: `python tests/soak.py [cases] [first seed]`."""
 
 import argparse
-import itertools
-import resource
+import multiprocessing
+import os
+import signal
 import sys
+import time
 from collections import Counter
 from functools import partial
 
 import numpy as np
-from trials import try_factor, try_graph, try_larger
+from stress.factors import try_factor
+from stress.graphs import try_graph
 
-TRIALS = {"small": partial(try_factor, batch=(40,)), "graphs": try_graph, "larger": try_larger}
-TURNS = ["graphs", "small", "small"] * 4 + ["larger"]
+
+def try_seed(seed, log):
+    return (try_graph if seed % 2 else try_factor)(np.random.default_rng(seed), log)
+
+
+def outcome_of(seed, patience):
+    log, start = {}, time.perf_counter()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(patience)
+    try:
+        outcome = try_seed(seed, log)
+    except BaseException as error:  # pytest's failures and the alarm are no Exceptions
+        outcome = "failures"
+        print(f"seed {seed}: {log}: {error!r:.200}", flush=True)
+    signal.alarm(0)
+    return log["name"], outcome, time.perf_counter() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("solves", type=int, nargs="?", default=1_000_000)
+    parser.add_argument("cases", type=int, nargs="?", default=200_000)
     parser.add_argument("seed", type=int, nargs="?", default=0)
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--patience", type=int, default=120, help="seconds after which a case counts as a hang")
     args = parser.parse_args()
-    counts, reported = Counter(), 0
-    for seed in itertools.count(args.seed):
-        rng, choices = np.random.default_rng(seed), []
-
-        def choose(options, rng=rng, choices=choices):
-            choices.append(options[rng.integers(len(options))])
-            return choices[-1]
-
-        kind = TURNS[seed % len(TURNS)]
-        try:
-            solved = TRIALS[kind](choose, rng)
-            counts[kind] += solved
-            counts["infeasible"] += solved == 0
-        except Exception as error:
-            counts["failures"] += 1
-            print(f"seed {seed}: {kind} {choices}: {error!r:.200}", flush=True)
-        total = sum(counts[kind] for kind in TRIALS)
-        if 10 * total // args.solves > reported:
-            reported = 10 * total // args.solves
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print(f"{total:,} solves: {dict(counts)}; peak resident size {peak}", flush=True)
-        if total >= args.solves:
-            sys.exit(counts["failures"] > 0)
+    outcomes, counts, seconds = Counter(), Counter(), Counter()
+    with multiprocessing.Pool(args.processes) as pool:
+        results = pool.imap_unordered(
+            partial(outcome_of, patience=args.patience), range(args.seed, args.seed + args.cases), 20
+        )
+        for done, (name, outcome, elapsed) in enumerate(results, 1):
+            outcomes[outcome], counts[name], seconds[name] = (
+                outcomes[outcome] + 1,
+                counts[name] + 1,
+                seconds[name] + elapsed,
+            )
+            if done % max(args.cases // 10, 1) == 0:
+                print(f"{done:,} cases: {dict(outcomes)}", flush=True)
+    for name, count in sorted(counts.items()):
+        print(f"{name}: {count:,} cases, {1e3 * seconds[name] / count:.0f} ms each")
+    sys.exit(outcomes["failures"] > 0)
 
 
 if __name__ == "__main__":

@@ -234,7 +234,10 @@ def test_two_oracles_on_the_same_variables(rng, method, scale):
     graph.add(sm.DepTree(u, single_root=False))
     graph.add(sm.DepTree(u, projective=True, single_root=False))
     graph.add(sm.DepTree(u, projective=True))
-    assert_same(graph.solve(method=method), sm.DepTree(scores, projective=True).solve(), rng)
+    solution, expected = graph.solve(method=method), sm.DepTree(scores, projective=True).solve()
+    assert_allclose(solution.marginals, expected.marginals, atol=1e-7)
+    if scale:  # zeros are a kink, where the two may take the gradients of different faces
+        assert_same(solution, expected, rng)
 
 
 @pytest.mark.parametrize("n", [8, 200])

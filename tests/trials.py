@@ -1,6 +1,6 @@
 """Random problems of every kind, each checked by a certificate. `choose` picks one of a list of options.
 
-Hypothesis makes the choices in test_properties.py, and a random generator in soak.py.
+Hypothesis makes the choices in test_properties.py. Medium problems are in stress/.
 """
 
 import itertools

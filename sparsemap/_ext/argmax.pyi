@@ -5,8 +5,15 @@ from sparsemap._layout import Halves
 
 class OracleJob(Job):
     failed: bool
+    out_of_range: list[int]
 
 class ArgmaxJob(OracleJob):
     def __init__(
-        self, problem: Problem, count: int, inputs: Halves, labels: Numbers | None, choices: Numbers
+        self,
+        problem: Problem,
+        count: int,
+        inputs: Halves,
+        labels: Numbers | None,
+        choices: Numbers,
+        first: int | None = None,
     ) -> None: ...

@@ -17,6 +17,7 @@ cdef struct State:
     double radius  # how far to go where the dual has no curvature
     double caution  # damping of every row, relative to the residual; raised when steps overshoot
     double step_size  # of the last step
+    double longest  # of all steps
     bint careful  # many steps have been taken at this temperature
     bint blocks_stopped
 

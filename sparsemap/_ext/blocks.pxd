@@ -14,8 +14,8 @@ cdef int add_block_face(Program* program, const Block* block, Face* face, int* s
 # Add the program's row, restricted to the variables that move.
 cdef int add_row_face(const Program* program, int row, Face* face, const int* slots) except -1 nogil
 
-# Build the face of a finished solve, and write the extra marginals. `residual` is how far the rows are off.
-cdef int finish(Program* program, Face* face, double residual) except -1 nogil
+# Build the face of a finished solve, and write the extra marginals. A bound within `tie` is taken to be met.
+cdef int finish(Program* program, Face* face, double tie) except -1 nogil
 
-# The distance within which `finish` takes a bound to be met.
-cdef double tie_for(const Program* program, double residual) noexcept nogil
+# The part of that for the factors that rows describe.
+cdef int finish_extras(Program* program, Face* face, const int* slots) except -1 nogil

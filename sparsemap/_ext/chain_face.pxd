@@ -2,6 +2,7 @@
 
 from sparsemap._ext.face cimport Face
 from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.vectors cimport Bits
 
 
 # Marginals with Viterbi messages under scores - weights * marginals. All vectors are [position, tag].
@@ -14,6 +15,8 @@ cdef struct Lattice:
     double* arriving  # the message from the left
     double* forward  # that plus the score, less a constant for each position
     double* backward  # the same from the right
+    # NULL, or for each tag the set of previous tags that send it mass. Only the smallest face is then described.
+    Bits* flows
 
 
 cdef inline const double* transitions(const Lattice* lattice, Py_ssize_t t) noexcept nogil:

@@ -1,26 +1,41 @@
-# A fill, such as -1e15, is a score that stands for a mask. One that cannot be avoided would drown the other
-# scores in rounding error. So it is replaced by a smaller stand-in that still outweighs them all, which changes
-# no answer. A fill may have been added to a score, or added more than once.
+# A fill, such as -1e15, is a score far below zero that stands for a mask. In a sum it would drown the other scores
+# in rounding error, so the engines get a moderate stand-in instead. That changes no answer in two common cases:
+# where the solution uses no fill, and where all fills are equal and the stand-in outweighs the other scores.
+# Every other item with extreme scores is OUT_OF_RANGE, and comes back once they have been reduced.
+
+from libc.math cimport INFINITY
 
 from sparsemap._ext.arrays cimport Numbers
-from sparsemap._ext.oracle cimport Oracle
-from sparsemap._ext.program cimport Program, Softening
 from sparsemap._ext.projector cimport Scope
+from sparsemap._ext.workspace cimport Arena
 
 
-# Whether such a stand-in is known for this factor, when it is alone.
-cdef inline bint has_stand_in(Oracle oracle) noexcept nogil:
-    return oracle.has_map and (oracle.ranks or not oracle.valued)
+# The largest size of an ordinary score, over the temperature. A structure's score then has an error near 1e-8 at most.
+cpdef enum:
+    MODERATE = 131072
 
 
-# For such a factor. Changes the loaded scores.
-cdef void soften_fills(Scope* scope, double* scores, Py_ssize_t n) noexcept nogil
+cdef struct Fills:
+    char* marks  # for each score, whether it is a fill; NULL if there are none, extra scores included
+    double stand_in
+    bint outweighs  # a structure with fewer stand-ins is better, whatever its other scores
+    bint in_use
 
-# For other programs, set a likely softening in the input.
-cdef int guess_softening(Program* program, Numbers extra) except -1 nogil
 
-# The highest fill among the program's raw scores and extra scores, or -inf.
-cdef double raw_fill(Program* program, Numbers extra) except? -1 nogil
+cdef inline double without_overflow(double score) noexcept nogil:
+    """The lowest float would turn into -inf, and so into a ban, when it is divided by a temperature below 1."""
+    return -1e200 if (score < -1e200) & (score > -INFINITY) else score
 
-# The total marginal of the parts with fills. If it is zero, the stand-in was heavy enough.
-cdef double mass_on_fills(const Program* program, Numbers extra) noexcept nogil
+
+# Replace the fills among the scores and the scopes' extra scores. Two solutions differ in at most `parts` places,
+# and `penalty` bounds the slope that the objective has besides the scores.
+cdef int soften_fills(
+    Fills* fills, double* scores, Py_ssize_t n, Scope* scopes, int n_scopes, double parts, double penalty, Arena* arena
+) except -1 nogil
+
+# The caller's value of a lone factor's fills, or NaN unless they are all equal and their stand-in outweighs.
+# `positions` are those of the scores, and the positions of `extra` start at `size`.
+cdef double common_fill(
+    const Fills* fills, Numbers scores, const int* positions, const Scope* scope, Py_ssize_t n, Numbers extra, int size,
+    double coldness,
+) noexcept nogil

@@ -13,4 +13,5 @@ class KBestJob(OracleJob):
         choices: Numbers,
         positions: Numbers,
         missing: Numbers,
+        first: int | None = None,
     ) -> None: ...

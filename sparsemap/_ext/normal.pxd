@@ -13,5 +13,11 @@ cdef void multiply_normal(
     const System* system, const double* y, double* x, double* scratch, double* image
 ) noexcept nogil
 
-# x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns as solve_normal does.
-cdef int enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil
+# x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns the largest size in
+# (A J A')^+ A x, or infinity if the accuracy was not reached.
+cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil
+
+cdef void fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil
+
+# A random vector along the face, in the temporary arena. `size` gets what enforce_rows returned for it.
+cdef double* random_direction(const Face* face, Workspace* space, unsigned int seed, double* size) except NULL nogil

@@ -47,7 +47,8 @@ cdef class Oracle:
     # Add the factor to the program without the oracle. Returning 0 leaves it to the active set.
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil
 
-    # For a lazy scope: add rows that program.marginals violate by more than `slack`.
+    # For a lazy scope: add rows that program.marginals violate by more than `slack`. Returns 0 if all its rows
+    # are sure to hold wherever the same parts are in use.
     cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil
 
     # For a scope described by rows: write the extra marginals, and add their lifts to the face.

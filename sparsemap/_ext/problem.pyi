@@ -29,6 +29,9 @@ class Group:
 
 class Problem:
     serial: bool
+    has_oracle: bool
+    valued: bool
+    ranks: bool
     def __init__(
         self,
         groups: list[Group],
@@ -38,5 +41,6 @@ class Problem:
         mask: Numbers | None = None,
         alone: bool = False,
     ) -> None: ...
+    def mark_real(self, item: int, marks: Numbers) -> int: ...
     def widest(self, count: int) -> int: ...
     def literals_of(self, item: int, factor: int) -> dict[int, list[int]]: ...

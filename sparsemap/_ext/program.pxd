@@ -5,9 +5,10 @@
 # Factors add to it in terms of literals. The first factor to ask for some variables gets them as a block;
 # later ones become rows or, if they have only an oracle, blocks of copies that rows tie to the originals.
 
-from libc.math cimport INFINITY, rint
+from libc.math cimport INFINITY
 
 from sparsemap._ext.arrays cimport Numbers, read
+from sparsemap._ext.fills cimport Fills, without_overflow
 from sparsemap._ext.projector cimport Projector, Scope
 from sparsemap._ext.rows cimport Rows
 from sparsemap._ext.workspace cimport Workspace
@@ -16,7 +17,6 @@ from sparsemap._ext.workspace cimport Workspace
 cdef enum:
     PADDING = -2147483647  # a literal that stands for no variable; it counts as 0
     MAX_CULPRITS = 8
-    FILL_SIZE = 1000000  # a score this far below zero, at temperature 1, may be a fill
 
 
 # Gold's codes besides 0 and 1.
@@ -50,14 +50,15 @@ cdef struct Constraint:
     double bound
     double lowest
     double highest
+    double leeway  # the violation that rounding in the caller's numbers explains
     double multiplier
     double warmer  # the multiplier at the last temperature, while cooling
 
 
-# Each multiple of `fill` in a score counts as `stand_in` instead; see fills.pxd. A fill of -inf changes nothing.
-cdef struct Softening:
-    double fill
-    double stand_in
+# The relative rounding errors of a caller's coefficients and bounds, which follow from their dtypes.
+cdef struct Rounding:
+    double coefficients
+    double bounds
 
 
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
@@ -67,8 +68,9 @@ cdef struct Input:
     const double* gold_values  # the same as numbers, if some variables are real-valued; or NULL
     double margin
     double coldness  # 1 / temperature, or 1 at temperature 0
-    Softening softening  # applied first, to extra scores too
     bint penalised  # False at temperature 0
+    bint reduced  # the scores are taken as they are, whatever their sizes
+    bint lenient  # each row's bounds are moved out by its leeway
 
 
 cdef struct Copy:
@@ -99,10 +101,11 @@ cdef struct Program:
     Scope* scopes
     Rows rows  # tagged with their factors
     Constraint* constraints
-    double finest  # the smallest size of a coefficient, when the largest in its row is 1
+    bint has_matrix  # some rows have the caller's coefficients
+    double finest  # the smallest size of a coefficient, when the largest in its row is about 1
     int block_room, copy_room, constraint_room  # capacities
 
-    bint has_fills  # some score is far below zero
+    Fills fills
     int factor  # the one being added
     int n_culprits  # positive once the item is known to be infeasible
     int[MAX_CULPRITS] culprits
@@ -117,10 +120,16 @@ cdef void blame(Program* program, int factor) noexcept nogil
 cdef int add_free(Program* program, const int* literals, int n) except -1 nogil
 cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil
 
-# lower <= sum(coefficients * literals) <= upper. NULL coefficients are ones. A finite `penalty` is the
+# lower <= sum(signs * literals) <= upper. Signs are 1 or -1, and NULL stands for ones. A finite `penalty` is the
 # price of each unit of violation. A row of nothing but padding is dropped.
 cdef int add_row(
-    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper, double penalty
+    Program* program, const int* literals, const double* signs, int n, double lower, double upper, double penalty
+) except -1 nogil
+
+# The same for a hard row with any coefficients.
+cdef int add_matrix_row(
+    Program* program, const int* literals, const double* coefficients, int n, double lower, double upper,
+    Rounding rounding,
 ) except -1 nogil
 
 # A block for the scope's parts, whose projector the caller sets. Must come before all other kinds.
@@ -130,11 +139,17 @@ cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL n
 cdef void share_with_copies(Program* program) noexcept nogil
 
 
-cdef inline double softened(double score, Softening softening) noexcept nogil:
-    """Without branches, so that loops over it become vector code."""
-    cdef double multiple = rint(score / softening.fill)
-    cdef double changed = (score - multiple * softening.fill) + multiple * softening.stand_in
-    return changed if (score > -INFINITY) & (score < softening.fill / 2) else score
+cdef inline bint is_slack(const Constraint* constraint, double excess) noexcept nogil:
+    """Whether the row may differ from its bound in this way, because its multiplier is at the limit on that side."""
+    return constraint.multiplier >= constraint.highest if excess > 0 else constraint.multiplier <= constraint.lowest
+
+
+cdef inline bint is_broken(const Constraint* constraint, double total, double tolerance) noexcept nogil:
+    """Whether a hard row with this sum is off by more than its leeway and the tolerance."""
+    cdef double excess = total - constraint.bound
+    if excess > 0:
+        return constraint.highest == INFINITY and excess > constraint.leeway + tolerance
+    return constraint.lowest == -INFINITY and -excess > constraint.leeway + tolerance
 
 
 cdef inline double gold_at(const Input* source, Py_ssize_t position) noexcept nogil:
@@ -144,9 +159,7 @@ cdef inline double gold_at(const Input* source, Py_ssize_t position) noexcept no
 
 
 cdef inline double input_score(const Input* source, Py_ssize_t position) noexcept nogil:
-    cdef double score = read(source.scores, position)
-    if source.softening.fill > -INFINITY:
-        score = softened(score, source.softening)
+    cdef double score = without_overflow(read(source.scores, position))
     if source.gold_values != NULL:
         score += source.margin * (1 - source.gold_values[position])
     elif source.gold != NULL:

@@ -8,6 +8,8 @@ from sparsemap._ext.workspace cimport Workspace
 cdef enum Status:
     SOLVED
     STOPPED  # at the iteration limit, or where rounding prevents progress
+    ILL_CONDITIONED  # the tight rows are so nearly dependent that a small residual proves nothing
+    OUT_OF_RANGE  # the scores differ too much in size, and must be reduced first; see sparsemap/_engine/magnitudes.py
     INFEASIBLE
     BAD_SCORE
     BAD_GOLD
@@ -63,3 +65,4 @@ cdef struct Projector:
     long long iterations  # of the last call
     double gap
     long long listing  # 0, or the face must list its vertices; above 1 this also seeds their choice
+    bint coupled  # rows tie it to other factors, so `finish` must give the smallest face that holds the marginals

@@ -1,14 +1,18 @@
+from collections.abc import Callable
 from enum import IntEnum
 
 from sparsemap._arrays import Numbers
-from sparsemap._core import Options
+from sparsemap._ext.export import Export
 from sparsemap._ext.jobs import Job
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
+from sparsemap._options import Options
 
 class Status(IntEnum):
     solved = ...
     stopped = ...
+    ill_conditioned = ...
+    out_of_range = ...
     infeasible = ...
     bad_score = ...
     bad_gold = ...
@@ -24,7 +28,6 @@ class Column(IntEnum):
 class SolveJob(Job):
     faces: bytearray
     culprits: dict[int, list[int]]
-    stopped: bool
     def __init__(
         self,
         problem: Problem,
@@ -35,4 +38,6 @@ class SolveJob(Job):
         values: Numbers,
         report: Numbers,
         options: Options,
+        first: int = 0,
+        solver: Callable[[Export], int] | None = None,
     ) -> None: ...

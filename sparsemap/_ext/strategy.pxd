@@ -14,7 +14,7 @@ cdef struct Request:
     long long limit
     long long listing  # see Projector
     bint has_oracle  # the whole problem has one
-    bint has_stand_in  # for its fills; see fills.pxd
+    void* solver  # NULL, or a Python function that goes first; see export.pxd
 
 
 # `program` has its input, and is left open with the solution. Returns a Status.

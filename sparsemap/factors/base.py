@@ -24,11 +24,12 @@ from sparsemap._arrays import (
     move_axis,
     positions_of,
 )
-from sparsemap._core import LINEAR, Task, checked_options
+from sparsemap._core import Task
 from sparsemap._ext.problem import Group
 from sparsemap._gold import Gold, compact_gold, dense_gold
 from sparsemap._layout import check_size
 from sparsemap._model import Model
+from sparsemap._options import LINEAR, checked_options
 from sparsemap.distribution import Distribution
 from sparsemap.factors.settings import Settings
 from sparsemap.solution import Solution

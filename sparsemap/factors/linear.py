@@ -6,11 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_constant
+from sparsemap._arrays import Array, Numbers, Shape, as_constant, is_tensor, library
 from sparsemap._dispatch import to_numpy
 from sparsemap._ext.linear import KnapsackOracle, LinearOracle
 from sparsemap._ext.problem import Group, Trim
 from sparsemap.factors.vector import VectorFactor
+
+DOUBLE_ROUNDING = 1e-14  # of a bound that was computed as a sum
+
+
+def _rounding(*arrays: Array) -> float:
+    """The relative error of numbers in the coarsest of these dtypes. The core takes whole numbers as exact."""
+    sizes = [
+        float(library(array).finfo(array.dtype).eps)
+        for array in arrays
+        if (array.is_floating_point() if is_tensor(array) else array.dtype.kind == "f")
+    ]
+    eps = max(sizes, default=0.0)
+    # Half precision is mostly rounded once, from a result in single precision.
+    return max(eps / 2 + 4 * min(eps, float(np.finfo(np.float32).eps)), DOUBLE_ROUNDING)
 
 
 class _Rows(VectorFactor):
@@ -53,7 +67,8 @@ class Knapsack(_Rows):
         budget = self._per_factor(settings["budget"], batch, (), np.float64)
         if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
             raise ValueError("Knapsack's costs must be finite, and its budget must not be NaN")
-        return Group(KnapsackOracle(), self._literals, None, real, self._join(budget, costs), Trim.NOTHING)
+        rounding = _rounding(self._settings["costs"].array), _rounding(self._settings["budget"].array)
+        return Group(KnapsackOracle(rounding), self._literals, None, real, self._join(budget, costs), Trim.NOTHING)
 
 
 class Linear(_Rows):
@@ -64,6 +79,7 @@ class Linear(_Rows):
     """
 
     _rule = "the linear constraints hold"
+    _matrix_rounding = DOUBLE_ROUNDING  # for a stored factor that lacks its own
 
     def __init__(
         self,
@@ -79,8 +95,10 @@ class Linear(_Rows):
         from scipy import sparse  # slow to import
 
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
+        matrix = matrix if sparse.issparse(matrix) else as_constant(matrix, "matrix")
+        self._matrix_rounding = _rounding(matrix)
         if not sparse.issparse(matrix):
-            matrix = np.atleast_2d(to_numpy(as_constant(matrix, "matrix"))).astype(np.float64)
+            matrix = np.atleast_2d(to_numpy(matrix)).astype(np.float64)
         if matrix.ndim != 2 or matrix.shape[1] != self._length:
             raise ValueError(f"matrix must have shape (constraints, {self._length}), not {matrix.shape}")
         self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
@@ -100,5 +118,6 @@ class Linear(_Rows):
         )
         if np.isnan(bounds).any():
             raise ValueError("Linear's bounds must not be NaN")
-        oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
+        rounding = self._matrix_rounding, _rounding(self._settings["lower"].array, self._settings["upper"].array)
+        oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, rounding)
         return Group(oracle, self._literals, None, self._real(batch, self._length, settings), bounds, Trim.NOTHING)

@@ -1,0 +1,192 @@
+"""Solves a program whose rows are nearly dependent, by the dual active-set method of Goldfarb and Idnani (1983).
+
+Newton's method works on normal equations, which square the condition number, and so do interior-point methods.
+This one keeps a dense QR factorisation of the tight rows instead. It starts from the unconstrained optimum, and moves
+the multiplier of one violated row at a time. The multipliers of the tight rows follow so that those stay tight, and
+a row is released when its multiplier reaches a limit.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg, sparse
+
+from sparsemap._arrays import Numbers
+from sparsemap._engine.program import Rows, diagonal, read_counts, read_rows
+from sparsemap._ext.export import Export
+from sparsemap._ext.solve import Status
+
+MAX_VARIABLES = 3000
+EPS = float(np.finfo(float).eps)
+ROUNDING = 16 * EPS  # of a row's sum, relative to the sizes of its terms
+MAX_CONDITION = 1e-6 / EPS
+MAX_PROXIMAL_STEPS = 30
+PATIENCE = 18  # proximal steps, after which ever steeper edges count as level
+LONGEST_STEP = 2.0**28  # along the largest score; its rounding error is under 1e-7
+LEVEL = 1e-12  # the slope of an edge that counts as level, relative to the largest score
+
+
+class _Conflict(Exception):
+    """The argument is the rows that conflict."""
+
+
+class _NoProgress(Exception):
+    pass
+
+
+def solve_densely(export: Export, tilts: list[float]) -> int:
+    """Appends the solution's `tilt` to the list."""
+    scores = export.variables()[0]
+    allowed = np.flatnonzero(scores > -np.inf)
+    if export.hulls() or len(allowed) > MAX_VARIABLES:
+        return Status.stopped
+    marginals = np.zeros(len(scores))
+    try:
+        while True:
+            rows, n_own = _all_rows(export, len(scores), allowed)
+            projection = _Projection(rows, scores[allowed]) if export.penalised else _maximise(rows, scores[allowed])
+            marginals[allowed] = projection.x
+            if not export.add_violated(marginals, 1e-12):
+                break
+        moving, normals = projection.face()
+    except _Conflict as conflict:
+        export.blame_rows([row for row in conflict.args[0] if row < n_own])
+        return Status.infeasible
+    except _NoProgress:
+        return Status.ill_conditioned
+    tilts.append(projection.tilt)
+    marginals[allowed] = np.where(moving, np.clip(projection.x, 0, 1), np.round(projection.x))
+    export.complete(marginals, allowed[moving], normals)
+    return Status.solved
+
+
+def _all_rows(export: Export, size: int, allowed: Numbers) -> tuple[Rows, int]:
+    """The program's own rows, whose number is returned, then the counts, and last the bounds 0 and 1."""
+    own, counts, n = read_rows(export, size), read_counts(export, size), len(allowed)
+    pieces = [own._replace(matrix=own.matrix[:, allowed])]
+    box = diagonal(np.ones(n)), np.zeros(n), np.ones(n)
+    for matrix, lower, upper in (counts._replace(matrix=counts.matrix[:, allowed]), box):
+        zeros = np.zeros(len(lower))
+        pieces += [Rows(matrix, lower, zeros - np.inf, zeros, zeros), Rows(matrix, upper, zeros, zeros + np.inf, zeros)]
+    matrices, *vectors = zip(*pieces, strict=True)
+    return Rows(sparse.vstack(matrices, format="csr"), *map(np.concatenate, vectors)), len(own.bound)
+
+
+def _maximise(rows: Rows, scores: Numbers) -> _Projection:
+    """The proximal point method: a point is optimal when a step along the scores projects back on it."""
+    x, size = np.zeros(len(scores)), np.abs(scores).max() or 1.0
+    for step in range(MAX_PROXIMAL_STEPS):
+        length = min(16.0 ** (step + 1), LONGEST_STEP) / size
+        scaled = rows._replace(lowest=length * rows.lowest, highest=length * rows.highest)
+        projection = _Projection(scaled, x + length * scores)
+        level = max(LEVEL * 2.0 ** max(step - PATIENCE, 0), projection.tilt)
+        if np.abs(projection.x - x).max() <= level * length * size:
+            return projection
+        x = projection.x
+    raise _NoProgress
+
+
+class _Projection:
+    """The point nearest to the target that the rows allow. The tight rows, transposed, are q @ r."""
+
+    def __init__(self, rows: Rows, target: Numbers) -> None:
+        n, count = len(target), len(rows.bound)
+        self.rows, self.sizes, self.x, self.y = rows, abs(rows.matrix), np.clip(target, 0, 1), np.zeros(count)
+        outside = np.flatnonzero(self.x != target)
+        self.tight = list(count - n * np.where(target[outside] < 0, 2, 1) + outside)
+        self.y[self.tight] = (target - self.x)[outside]
+        self.q, self.r = np.asfortranarray(np.eye(n)[:, outside]), np.eye(len(outside))
+        implied = np.zeros(count, bool)
+        for _ in range(100 + 20 * count):
+            excess = rows.matrix @ self.x - rows.bound
+            idle = implied | np.where(excess > 0, self.y >= rows.highest, self.y <= rows.lowest)
+            idle[self.tight] = True
+            violation = np.where(idle, 0, np.abs(excess) - self._rounding())
+            row = int(np.argmax(violation))
+            if violation[row] <= 0:
+                return
+            implied = np.zeros(count, bool) if self._tighten(row) else implied | (np.arange(count) == row)
+        raise _NoProgress
+
+    @property
+    def tilt(self) -> float:
+        """The slope that rounding can give a level edge. Nearly dependent rows magnify it."""
+        return float(4 * ROUNDING / np.abs(self.r.diagonal()).min(initial=1))
+
+    def face(self) -> tuple[Numbers, Numbers]:
+        """Which variables are off their bounds, and an orthonormal basis of the tight rows over those."""
+        n, near = len(self.x), np.abs(self.rows.matrix @ self.x - self.rows.bound) <= 100 * self._rounding() + EPS
+        near[self.tight] = False
+        for row in np.flatnonzero(near).tolist():
+            normal, outside, _ = self._split(row)
+            if outside.any():
+                self._insert(row, normal, outside)
+        near[self.tight] = True
+        moving = ~(near[-2 * n : -n] | near[-n:])
+        if len(self.tight) and np.linalg.cond(self.r) > MAX_CONDITION:
+            raise _NoProgress
+        if not moving.any() or not self.tight:
+            return moving, np.empty((0, moving.sum()))
+        # The bounds are among the tight rows, so these singular values are 0 or 1.
+        basis, values, _ = np.linalg.svd(self.q[moving], full_matrices=False)
+        return moving, np.ascontiguousarray(basis[:, values > 0.5].T)
+
+    def _rounding(self) -> Numbers:
+        rounding: Numbers = ROUNDING * (self.sizes @ np.abs(self.x) + np.abs(self.rows.bound))
+        return rounding
+
+    def _split(self, row: int) -> tuple[Numbers, Numbers, Numbers]:
+        """The row, its part outside the span of the tight rows, and how they combine to the rest."""
+        normal = self.rows.matrix[[row]].toarray()[0]
+        inside = self.q.T @ normal
+        outside = normal - self.q @ inside
+        outside -= self.q @ (self.q.T @ outside)
+        shares = linalg.solve_triangular(self.r, inside) if self.tight else inside
+        independent = np.linalg.norm(outside) > 4 * ROUNDING * (np.linalg.norm(normal) + np.linalg.norm(shares))
+        return normal, outside * independent, shares
+
+    def _insert(self, row: int, normal: Numbers, outside: Numbers) -> None:
+        length = np.linalg.norm(outside)
+        self.r = np.block([[self.r, (self.q.T @ normal)[:, None]], [np.zeros(len(self.r)), length]])
+        self.q = np.column_stack([self.q, outside / length])
+        self.tight.append(row)
+
+    def _tighten(self, row: int) -> bool:
+        """Move the row's multiplier until the row holds, or as far as it may. False if the tight rows imply it."""
+        rows, moved = self.rows, False
+        while True:
+            (normal, outside, shares), tight = self._split(row), self.tight
+            excess, rounding = normal @ self.x - rows.bound[row], self._rounding() + rows.leeway
+            if not outside.any() and abs(excess) <= rounding[row] + np.abs(shares) @ rounding[tight] + ROUNDING * EPS:
+                return moved
+            sign = np.sign(excess)
+            rates = np.append(-sign * shares * (np.abs(shares) > ROUNDING * np.abs(shares).max(initial=0)), sign)
+            both = [*tight, row]
+            limits = np.where(rates > 0, rows.highest[both], rows.lowest[both])
+            rooms = np.divide(limits - self.y[both], rates, out=np.full(len(both), np.inf), where=rates != 0)
+            first = int(np.argmin(rooms))
+            full = abs(excess) / (outside @ outside) if outside.any() else np.inf
+            step, moved = max(min(full, rooms[first]), 0), True
+            if step == np.inf:
+                raise _Conflict(np.array(both)[rates != 0])
+            self.y[both] += step * rates
+            self.x -= step * sign * outside
+            if full <= rooms[first]:
+                self._insert(row, normal, outside)
+                self._refine()
+                return True
+            self.y[both[first]] = limits[first]
+            if first == len(tight):
+                self._refine()
+                return True
+            q, r = linalg.qr_delete(self.q, self.r, first, which="col", check_finite=False)
+            del tight[first]
+            self.q, self.r = q[:, : len(tight)], r[: len(tight)]
+
+    def _refine(self) -> None:
+        """Iterative refinement makes each tight row hold to the rounding of its own terms, however small they are."""
+        for _ in range(2 if self.tight else 0):
+            excess = (self.rows.matrix @ self.x - self.rows.bound)[self.tight]
+            self.x -= self.q @ linalg.solve_triangular(self.r, excess, trans="T")
+        n, fixed = len(self.x), np.array(self.tight, int) - (len(self.y) - 2 * len(self.x))
+        self.x[fixed[fixed >= 0] % n] = fixed[fixed >= 0] // n

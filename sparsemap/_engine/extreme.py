@@ -1,0 +1,204 @@
+"""Solves an item whose scores differ too much in size for the engines to take them as they are."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from sparsemap._arrays import Numbers
+from sparsemap._engine.item import Answer, Item, Unsolved
+from sparsemap._engine.magnitudes import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
+from sparsemap._ext.fills import MODERATE
+from sparsemap._ext.solve import Column
+from sparsemap._options import LINEAR, Options
+
+ORACLE_RESOLUTION, PROGRAM_RESOLUTION = 1e-15, 1e-8  # the first for each part of a structure
+
+
+def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
+    problem, best = item.problem, partial(item.best, options=LINEAR._replace(integral=options.integral))
+    bounded = np.full(len(item.scores), not problem.valued)
+    at_most_one = bounded & (np.arange(len(bounded)) < item.size)
+    if problem.has_oracle and not problem.valued:
+        return Polytope(best, True, 2 * item.places, 64 * ORACLE_RESOLUTION * item.places, bounded, at_most_one)
+    spread = 1.0
+    if problem.valued:
+        signs = np.where(item.scores == -np.inf, -np.inf, np.random.default_rng(0).normal(size=len(bounded)))
+        vertices = best(signs), best(np.where(signs == -np.inf, -np.inf, -signs))
+        spread = np.abs(vertices)[:, : item.size].max() or 1.0
+    reach = int(item.real.sum())
+    resolution = 64 * ORACLE_RESOLUTION * reach if problem.has_oracle else PROGRAM_RESOLUTION
+    finest = item.inspect(lambda export: export.finest)
+    corner, leverage = partial(best, by_simplex=True), 16 / max(finest, 1e-12)
+    # With real coefficients an edge can be very nearly level, and Newton's method is held to a smaller residual.
+    precision = SAME if finest == 1 else SAME / 30
+    return Polytope(best, False, reach, resolution, bounded, at_most_one, corner, spread, precision, leverage)
+
+
+def solve_extreme(item: Item, options: Options, gold: Numbers | None) -> Answer:
+    """Raises `Unsolved` or `TooClose`."""
+    target, bias, temperature = np.zeros(len(item.scores)), np.zeros(len(item.scores)), options.temperature
+    penalised = item.real & (np.arange(len(bias)) < item.size)
+    if gold is not None:
+        target = _gold_point(item, gold)
+        bias = options.margin * (1 - target) * penalised
+    options = options._replace(margin=0.0)
+    if item.problem.ranks:
+        reduced = _close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
+        answer, reduction = item.solve(reduced + bias, options), None
+    else:
+        polytope = polytope_of(item, options)
+        slope = temperature * polytope.spread
+        reduction = Reduction(polytope, item.scores, slope + np.abs(bias).max(), slope or 1)
+        try:
+            answer = _reduce_and_solve(item, reduction, bias, options)
+            if reduction.traded and max(item.tilts, default=0) > PROGRAM_RESOLUTION:  # the face may be the wrong one
+                raise TooClose
+        except TooClose:
+            # The scores may not be too large after all.
+            reduction = Reduction(polytope, item.scores, 0, reduction.unit)
+            answer = _solve_on_face(item, reduction, bias, options)
+    point, known, remainder = answer.point, answer.point, np.zeros(len(bias))
+    # What was taken out is the same all over the face, so an exact point of the face gives its score.
+    if reduction is not None and reduction.anchor is not None:
+        known = target if gold is not None and reduction.holds(target) else reduction.anchor
+        remainder = reduction.remainder
+    elif item.problem.ranks:
+        known, remainder = item.best(reduced), reduced
+    value = exact_product(item.scores, known - target) + remainder @ (point - known) + bias @ (point - target)
+    value -= temperature / 2 * ((point - target) * penalised) @ (point + target)
+    return answer._replace(point=point - target, value=value if gold is None else max(value, 0.0))
+
+
+def best_vertex(reduction: Reduction) -> Numbers:
+    """For whole vertices."""
+    while reduction.size > MODERATE and (reduction.take_multiples() or reduction.search()):
+        pass
+    vertex = reduction.best(reduction.remainder)
+    if _largest_sum(reduction.polytope, reduction.remainder, vertex) > LARGEST_SUM:
+        raise TooClose
+    return vertex
+
+
+def best_vertices(item: Item) -> Iterator[Numbers]:
+    """A lone factor's structures from the best down, by Lawler's partition with exact sums."""
+    polytope, counter, parts = polytope_of(item), itertools.count(), np.arange(len(item.scores)) < item.size
+    heap: list[tuple[Fraction, int, Numbers, Numbers]] = []
+
+    def within(fixed: Numbers, scores: Numbers) -> Numbers | None:
+        """`fixed` is 1 for the parts that must be on, and -1 for those that must be off."""
+        reduction = Reduction(polytope, np.where((fixed < 0) | (item.scores == -np.inf), -np.inf, scores), 0, 1)
+        try:
+            return best_vertex(reduction) if reduction.require(fixed > 0) else None
+        except Unsolved:
+            return None
+
+    def offer(fixed: Numbers) -> None:
+        if (vertex := within(fixed, np.where(fixed > 0, 0, item.scores))) is not None:
+            loss = sum((Fraction(-item.scores[i]) * int(vertex[i]) for i in np.flatnonzero(vertex)), Fraction())
+            heapq.heappush(heap, (loss, next(counter), vertex, fixed.copy()))
+
+    offer(np.zeros(len(parts)))
+    while heap:
+        _, _, vertex, fixed = heapq.heappop(heap)
+        yield vertex
+        free = (fixed == 0) & item.real & parts
+        # The others lack one of its parts, or have them all and one more.
+        for part in np.flatnonzero(free & (vertex == 1)):
+            fixed[part] = -1
+            offer(fixed)
+            fixed[part] = 1
+        while (larger := within(fixed, 1.0 * (free & (fixed == 0)))) is not None and (larger > vertex)[parts].any():
+            part = np.argmax(larger > vertex)
+            fixed[part] = 1
+            offer(fixed)
+            fixed[part] = -1
+
+
+def exact_product(scores: Numbers, amounts: Numbers) -> float:
+    """Huge scores cancel exactly. A sum past the largest float is infinite."""
+    scores, amounts = np.ldexp(scores[amounts != 0], -64), amounts[amounts != 0]
+    # Each half of a score's digits has an exact product with a small whole number.
+    fractions, exponents = np.frexp(scores)
+    high = np.ldexp(np.rint(np.ldexp(fractions, 26)), exponents - 26)
+    return math.fsum(np.append(high * amounts, (scores - high) * amounts)) * 2.0**64
+
+
+def _gold_point(item: Item, gold: Numbers) -> Numbers:
+    """The core checks gold and finds its extra parts, and subtracts it from the solution."""
+    scores = normalised(item.scores)
+    scores[: item.size][scores[: item.size] > -np.inf] = 0
+    point = item.solve(scores, LINEAR).point - item.solve(scores, LINEAR, gold).point
+    return np.where(np.abs(point - np.rint(point)) < SAME, np.rint(point), point)
+
+
+def _reduce_and_solve(item: Item, reduction: Reduction, bias: Numbers, options: Options) -> Answer:
+    polytope, unit = reduction.polytope, reduction.unit
+    while reduction.size > MODERATE * unit:
+        if reduction.take_multiples():
+            continue
+        if not polytope.whole and (answer := _clear_winner(item, reduction, bias, options)):
+            return answer
+        if not reduction.search():
+            break
+    return _solve_on_face(item, reduction, bias, options)
+
+
+def _solve_on_face(item: Item, reduction: Reduction, bias: Numbers, options: Options) -> Answer:
+    """The priority gets more weight until the solution lies on the face."""
+    polytope, unit, scores = reduction.polytope, reduction.unit, reduction.remainder + bias
+    if reduction.size > LARGEST_SUM * unit:
+        raise TooClose
+    # The factor is no round number, so that whole scores do not tie with the priority.
+    weight = 8.7 * (np.abs(scores).max() + options.temperature * polytope.spread or 1)
+    approximate = options.tol is not None or options.max_iter is not None
+    weight *= polytope.reach if approximate else 1
+    for _ in range(round(math.log(MAX_WEIGHT, 8))):
+        weighed = weight * reduction.priority + scores
+        limit = LARGEST_SUM * unit if options.temperature or scores.any() else np.inf
+        if np.abs(weighed).max() > limit or weight > reduction.ceiling:
+            break
+        answer = item.solve(weighed + reduction.forbidden, options)
+        if _largest_sum(polytope, weighed, answer.point) > limit:
+            break
+        if approximate or reduction.confirms(answer.point):
+            return answer
+        weight *= 8
+    raise TooClose
+
+
+def _largest_sum(polytope: Polytope, scores: Numbers, point: Numbers) -> float:
+    """An oracle adds up a whole structure's scores, and a graph's rows only a few."""
+    total, largest = np.abs(scores) @ np.abs(point) / polytope.spread, np.abs(scores).max()
+    return float(max(largest, total if polytope.whole else min(total, 16 * largest)))
+
+
+def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Options) -> Answer | None:
+    """The best vertex is the solution if it stays the best under the objective's gradient there, shaken both ways."""
+    vertex, polytope = reduction.best(reduction.remainder), reduction.polytope
+    slopes = reduction.remainder + bias
+    slopes[: item.size] -= options.temperature * vertex[: item.size]
+    shake = reduction.blur * reduction.noise(len(slopes)) * item.real
+    for sign in (1, -1):
+        if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME * polytope.spread:
+            return None
+    answer = item.solve(reduction.weighed(slopes), options._replace(temperature=0.0, tol=None, max_iter=None))
+    if not options.listing:
+        answer.report[Column.FACE] = -1
+    return answer
+
+
+def _close_gaps(scores: Numbers, real: Numbers, widest: float) -> Numbers:
+    """Ranks depend on the order of the scores, and on the gaps between them only while those are narrow."""
+    order = np.flatnonzero(real)[np.argsort(scores[real])]
+    closed = np.zeros(len(scores))
+    if scores[order[0]] == -np.inf:
+        return scores
+    closed[order[1:]] = np.cumsum(2 * np.minimum(np.diff(scores[order] / 2), widest / 2))
+    return closed

@@ -1,0 +1,157 @@
+"""Finds a program's multipliers with a general solver, where Newton's method has stopped.
+
+PIQP, an interior-point method, takes quadratic programs, and HiGHS linear ones. Tables and sequences are written
+out in full. Any other block that has only an oracle becomes a mixture of the vertices that are known so far, and gains
+vertices until the multipliers call for no more (column generation).
+
+Lazy rows are added in the same loop. Each row may be violated at a high price, which keeps this master
+problem feasible and its multipliers bounded. Newton's method then finishes from its answer.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import piqp
+from scipy import sparse
+
+from sparsemap._arrays import Numbers
+from sparsemap._engine.highs import run_highs
+from sparsemap._engine.program import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
+from sparsemap._ext.export import Export
+from sparsemap._ext.solve import Status
+
+PRICES = (1e1, 1e3, 1e5)  # of a violation, in units of the largest score
+FEASIBLE = 1e-9  # a violation under this is the solver's own error
+NEGLIGIBLE_LEEWAY = 1e-12
+MAX_ROUNDS = 300
+
+
+class Point(NamedTuple):
+    marginals: Numbers
+    multipliers: Numbers
+    violation: float  # the largest, of a hard row and past its leeway
+
+
+def find_multipliers(export: Export) -> int:
+    master = _Master(export)
+    if export.proves_conflict(np.zeros(len(master.rows.bound))):  # a block has no vertex
+        return Status.infeasible
+    for price in PRICES:
+        point = master.generate(price)
+        if point is None:
+            return Status.stopped
+        if point.violation <= FEASIBLE:
+            break
+        if export.proves_conflict(point.multipliers):
+            return Status.infeasible
+    assert point is not None
+    rows = master.rows
+    # Rows that agree only within the rounding of their numbers are made to agree exactly.
+    excess = np.clip(rows.matrix @ point.marginals - rows.bound, -rows.leeway, rows.leeway)
+    moved = (rows.leeway > NEGLIGIBLE_LEEWAY) & np.isinf(np.where(excess > 0, rows.highest, rows.lowest))
+    multipliers = np.clip(point.multipliers, rows.lowest, rows.highest)
+    export.start_from(point.marginals, multipliers, rows.bound + np.where(moved, excess, 0))
+    return Status.solved
+
+
+class _Master:
+    def __init__(self, export: Export) -> None:
+        self.export = export
+        self.scores, self.weights, _ = export.variables()
+        self.size, self.allowed = len(self.scores), self.scores > -np.inf
+        self.rows, self.counts = read_rows(export, self.size), read_counts(export, self.size)
+        self.hulls = [Hull(export, *block) for block in export.hulls()]
+        for hull in self.hulls:
+            if not hull.complete:
+                hull.extend(self.scores)
+
+    def generate(self, price: float) -> Point | None:
+        for _ in range(MAX_ROUNDS):
+            point = self._solve(price)
+            if point is None:
+                return None
+            # A linear program has no penalty, so its blocks are asked about the best points near the present one.
+            reduced = self.scores - self.rows.matrix.T @ point.multipliers
+            reduced += 0 if self.export.penalised else self.weights * point.marginals
+            grown = [hull.extend(reduced) for hull in self.hulls if not hull.complete]
+            if point.violation <= FEASIBLE and self.export.add_violated(point.marginals, 10 * FEASIBLE):
+                self.rows = read_rows(self.export, self.size)
+            elif not any(grown):
+                return point
+        return None
+
+    def _solve(self, price: float) -> Point | None:
+        """The variables are the marginals, the vertices' probabilities, and the slacks of the rows and the counts."""
+        rows, counts, kept = self.rows, self.counts, self.allowed.copy()
+        lower, upper = np.zeros(self.size), np.ones(self.size)
+        for hull in self.hulls:
+            kept[hull.span] &= hull.complete or abs(hull.vertices).sum(0) > 0
+            lower[hull.span], upper[hull.span] = -np.inf, np.inf
+        linked, mixtures, right = link_hulls(self.hulls, self.size)
+        gains = np.concatenate([self.scores[kept], *(hull.gains for hull in self.hulls)])
+        slacks, slack_costs, slack_limits = _slacks(rows, price * (1 + np.abs(gains).max(initial=0)))
+        free = counts.lower < counts.upper
+        matrix = sparse.bmat(
+            [
+                [rows.matrix[:, kept], None, slacks, None],
+                [counts.matrix[:, kept], None, None, -diagonal(np.ones(len(free)))[:, free]],
+                [linked[:, kept], mixtures, None, None],
+            ],
+            format="csr",
+        )
+        right = np.concatenate([rows.bound, counts.lower, right])
+        used = np.diff(matrix.indptr) > 0
+        costs = np.concatenate([-gains, slack_costs, np.zeros(free.sum())])
+        limits = [upper[kept], np.full(mixtures.shape[1], np.inf), slack_limits, (counts.upper - counts.lower)[free]]
+        bounds = np.append(lower[kept], np.zeros(len(costs) - kept.sum())), np.concatenate(limits)
+        if self.export.penalised:
+            curvature = np.append(self.weights[kept], np.zeros(len(costs) - kept.sum()))
+            found = _solve_quadratic(curvature, costs, bounds, matrix[used], right[used])
+        else:
+            found = _solve_linear(costs, bounds, matrix[used], right[used], max(1, self.export.unit / 100))
+        if found is None:
+            return None
+        marginals = np.zeros(self.size)
+        marginals[kept] = np.clip(found[0], *bounds)[: kept.sum()]
+        excess = rows.matrix @ marginals - rows.bound
+        hard = np.isinf(np.where(excess > 0, rows.highest, rows.lowest))
+        violation = np.max(np.abs(excess) - rows.leeway, where=hard, initial=0)
+        return Point(marginals, found[1][: len(excess)], violation)
+
+
+def _slacks(rows: Rows, price: float) -> tuple[Any, Numbers, Numbers]:
+    """Their columns, costs and upper bounds. A row's leeway is a slack at half the price, so it is used first."""
+    columns, costs, limits = [], [], []
+    for sign, penalty in ((-1, rows.highest), (1, -rows.lowest)):
+        lenient = np.isinf(penalty) & (rows.leeway > NEGLIGIBLE_LEEWAY)
+        columns += [sign * diagonal(np.ones(len(penalty))), sign * diagonal(rows.leeway)[:, lenient]]
+        costs += [np.where(np.isinf(penalty), price, penalty), price / 2 * rows.leeway[lenient]]
+        limits += [np.full(len(penalty), np.inf), np.ones(lenient.sum())]
+    return sparse.hstack(columns), np.concatenate(costs), np.concatenate(limits)
+
+
+def _solve_quadratic(
+    curvature: Numbers, costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, right: Numbers
+) -> tuple[Numbers, Numbers] | None:
+    solver = piqp.SparseSolver()
+    settings = solver.settings
+    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
+    settings.eps_rel = settings.eps_duality_gap_rel = 1e-13
+    settings.max_iter, settings.preconditioner_scale_cost = 100, True
+    hessian, matrix = sparse.csc_matrix(diagonal(curvature)), sparse.csc_matrix(matrix)
+    solver.setup(hessian, costs, matrix, right, x_l=bounds[0], x_u=bounds[1])
+    solver.solve()  # short of these tolerances, its answer is still a good start
+    x, y = np.array(solver.result.x), np.array(solver.result.y)
+    return (x, y) if np.isfinite(x).all() and np.isfinite(y).all() else None
+
+
+def _solve_linear(
+    costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, right: Numbers, scale: float
+) -> tuple[Numbers, Numbers] | None:
+    """HiGHS has absolute tolerances. The scale keeps them small in the caller's units, where those are large."""
+    tolerances: dict[str, Any] = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9}
+    solver = run_highs(scale * costs, bounds, matrix, (right, right), small_matrix_value=1e-12, **tolerances)
+    solution = solver.getSolution()
+    return (np.array(solution.col_value), -np.array(solution.row_dual) / scale) if solution.dual_valid else None

@@ -1,0 +1,28 @@
+"""What the core writes for a batch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from sparsemap._arrays import Numbers
+from sparsemap._ext.solve import Column, Status
+from sparsemap._layout import Halves
+from sparsemap._options import Options
+
+UNFINISHED = (Status.stopped, Status.ill_conditioned, Status.out_of_range)  # other solvers may yet answer these
+
+
+class Results(NamedTuple):
+    marginals: Halves
+    values: Numbers
+    report: Numbers  # a row for each item; see Column
+    faces: bytearray
+    culprits: dict[int, list[int]]  # for each item that has no answer, the factors to blame
+
+    def status_of(self, item: int) -> Status:
+        return Status(int(self.report[..., Column.STATUS].flat[item]))
+
+
+def is_final(status: Status, options: Options) -> bool:
+    """Whether an item with this status has the answer that the caller asked for."""
+    return status == Status.solved or (status == Status.stopped and options.max_iter is not None)
