@@ -150,7 +150,7 @@ def try_factor(rng, log):
     scores = spoil(rng, moderate, n_parts, groups, name != "ranking")
     log.update(levels=scores.sizes, shift=np.abs(scores.shift).max())
     # Each level outweighs all smaller ones, which three of them can do within extended precision.
-    unit = 2.0**10 * (n if name == "ranking" else 1)
+    unit = 2.0**11 if name == "ranking" else 2.0**10  # ranks interact across gaps of n times the temperature
     standing = scores.moderate.astype(np.longdouble)
     standing += sum(unit * 2.0 ** (8 * rank) * signs for rank, signs in enumerate(reversed(scores.signs)))
 
