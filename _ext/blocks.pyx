@@ -95,6 +95,9 @@ cdef int finish(Program* program, Face* face, double tie) except -1 nogil:
             projector = block.projector
             projector.coupled = program.rows.count > 0
             projector.finish(projector, face, program.positions + block.start, slots + block.start, 1e-9 + tie)
+        elif block.kind == COUNT and (block.lower == block.upper or block.threshold != block.origin):
+            # Where a range of thresholds gives the same vertex, the one found can miss that range by its rounding.
+            add_block_face(program, block, face, slots, max(tie, 1e-12))
         else:
             add_block_face(program, block, face, slots, tie)
     for row in range(program.rows.count):

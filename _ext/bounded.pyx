@@ -6,7 +6,7 @@ modest height: sparsemax has base score - anchor and slope 1, and softmax has ba
 """
 
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, isnan, sqrt
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 from sparsemap._ext.arrays cimport View, rows_of
 from sparsemap._ext.elementary cimport exp_of
@@ -159,6 +159,25 @@ cdef inline double find_height(const Pack* terms, Box box, bint softmax, double 
     return height
 
 
+cdef inline void pin_vertex(const real* out, Box box, signed char* states) noexcept nogil:
+    """Where the bounds add up to 1, a range of heights gives one vertex, and tied entries at its end only seem free."""
+    cdef const real* lower = <real*>box.lower
+    cdef const real* upper = <real*>box.upper
+    cdef double room, total = 0, rounding = 2e-6 if real is float else 1e-13
+    cdef Py_ssize_t i, count = 0
+    cdef const signed char* first = <signed char*>memchr(states, FREE, box.n)
+    for i in range(box.n if first == NULL else first - states, box.n):
+        if states[i] == FREE:
+            room = min(out[i] - lower[i], upper[i] - out[i])
+            total, count = total + room, count + 1
+            if total > rounding or (box.softmax and room > rounding * out[i]):
+                return
+    # A lone free entry cannot move with the scores, and it takes up changes of the others' bounds.
+    for i in range(box.n if count > 1 else 0):
+        if states[i] == FREE:
+            states[i] = AT_LOWER if out[i] - lower[i] < upper[i] - out[i] else AT_UPPER
+
+
 cdef inline void write_row(const real* scores, Box box, real* out, signed char* states) noexcept nogil:
     cdef const real* values = <real*>box.terms
     cdef const real* lower = <real*>box.lower
@@ -171,6 +190,7 @@ cdef inline void write_row(const real* scores, Box box, real* out, signed char* 
         states[i] = (scores[i] > hidden) * (
             FREE + (values[i] <= lower[i]) * (AT_LOWER - FREE) + (values[i] > upper[i]) * (AT_UPPER - FREE)
         )
+    pin_vertex(out, box, states)
 
 
 cdef inline void set_values(const Pack* scores, Box box, double top, const double* totals) noexcept nogil:

@@ -95,6 +95,39 @@ def test_ties_between_a_ranking_and_rows(rng):
     assert_is_derivative(solve, np.array([3.0, 2, -1]), rng)
 
 
+def duplicated(rng, count, n):
+    return np.take_along_axis(4 * rng.normal(size=(count, 6)), rng.integers(6, size=(count, n)), 1)
+
+
+def assert_is_derivative_where_smooth(solve, scores, direction, found):
+    ahead, behind = ((solve(scores + step * direction) - solve(scores)) / step for step in (1e-7, -1e-7))
+    smooth = np.abs(ahead - behind).max(1) < 1e-4
+    assert smooth.mean() > 0.5
+    assert_allclose(found[smooth], ahead[smooth], atol=1e-4)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_tied_scores_that_just_fill_a_budget(rng, exact):
+    scores, direction, budgets = duplicated(rng, 5000, 40), rng.normal(size=(5000, 40)), rng.integers(1, 20, 5000)
+
+    def solve(scores):
+        return sm.Budget(scores, budgets, exact=exact).solve()
+
+    assert_is_derivative_where_smooth(lambda s: solve(s).marginals, scores, direction, solve(scores).vjp(direction))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("mapping", [sm.constrained_sparsemax, sm.constrained_softmax])
+@pytest.mark.parametrize(("lower", "upper"), [(None, 0.25), (None, 1 / 3), (0.05, 0.2), (0.1, 0.2)])
+def test_tied_scores_that_just_fill_their_bounds(rng, mapping, lower, upper, dtype):
+    # Softmax gives every entry a share, which must be large enough for the differences to show it.
+    scores = duplicated(rng, 2000, 8) / (4 if mapping is sm.constrained_softmax else 1)
+    scores, direction = torch.tensor(scores, dtype=dtype, requires_grad=True), rng.normal(size=(2000, 8))
+    mapping(scores, upper, lower=lower).backward(torch.tensor(direction, dtype=dtype))
+    exact = scores.detach().double().numpy()
+    assert_is_derivative_where_smooth(lambda s: mapping(s, upper, lower=lower), exact, direction, scores.grad.numpy())
+
+
 def test_late_ties_have_the_gradient_of_early_ones(rng):
     scores, grad = 0.5 * rng.normal(size=(2, 200, 70, 70))
     scores[:, -4:] = np.where(np.arange(70) < 66, -9, rng.integers(0, 3, (200, 4, 70)))
