@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.active_set cimport new_active_set
-from sparsemap._ext.fills cimport Fills, soften_fills
+from sparsemap._ext.fills cimport Fills, are_shifted, soften_fills
 from sparsemap._ext.gold cimport accepts_gold, gold_is_binary, hull_holds_gold, rows_accept_gold
 from sparsemap._ext.oracle cimport Oracle
 from sparsemap._ext.problem cimport EMPTY_LINES, Group, Member
@@ -149,6 +149,9 @@ cdef int assemble(
         if extremes.high or (extremes.low and unbounded):
             return OUT_OF_RANGE
         if extremes.low:
+            # One stand-in would make all structures tie, which is the active set's slowest case.
+            if problem.alone and program.scopes.projector != NULL and are_shifted(program.scores, program.size):
+                return OUT_OF_RANGE
             soften(program, problem.alone)
     share_with_copies(program)
     return SOLVED

@@ -33,6 +33,14 @@ cdef vectorised soften(double* scores, Py_ssize_t n, double stand_in) noexcept n
         scores[i] = stand_in if is_fill(scores[i]) else scores[i]
 
 
+cdef bint are_shifted(const double* scores, Py_ssize_t n) noexcept nogil:
+    cdef double score, top = largest(scores, n) if n else 0
+    for score in scores[:n if is_fill(top) else 0]:
+        if -INFINITY < score < top:
+            return True
+    return False
+
+
 cdef int soften_fills(
     Fills* fills, double* scores, Py_ssize_t n, Scope* scopes, int n_scopes, double parts, double penalty, Arena* arena
 ) except -1 nogil:

@@ -149,6 +149,12 @@ def test_a_large_shift_changes_nothing(rng, build, shape, temperature):
     assert_allclose(mixture.expectation(mixture.parts), expected.marginals, atol=1e-7)
 
 
+def test_a_negative_shift_does_not_flatten_a_long_sentence(rng):
+    """With equal scores, this face would pass the active set's limit."""
+    scores = np.round(256 * rng.normal(size=(170, 170))) / 64
+    assert_allclose(sm.SpanTree(scores - 2.0**36).solve().marginals, sm.SpanTree(scores).solve().marginals, atol=1e-8)
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_one_bonus_leaves_the_other_scores_their_say(rng, exact):
     scores, graph = rng.normal(size=(12, 12)), sm.FactorGraph()

@@ -27,6 +27,9 @@ cdef inline double without_overflow(double score) noexcept nogil:
     return -1e200 if (score < -1e200) & (score > -INFINITY) else score
 
 
+# Whether all finite scores are as low as fills but differ, as they do after a large negative shift.
+cdef bint are_shifted(const double* scores, Py_ssize_t n) noexcept nogil
+
 # Replace the fills among the scores and the scopes' extra scores. Two solutions differ in at most `parts` places,
 # and `penalty` bounds the slope that the objective has besides the scores.
 cdef int soften_fills(
