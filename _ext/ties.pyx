@@ -74,9 +74,12 @@ cdef int probe(Program* program, const Face* face, double slack) except -1 nogil
 
 cdef int add_tight_rows(Program* program, Face* face, double residual) except -1 nogil:
     cdef int* slots
-    cdef int i, first = program.rows.count, n_rows = -1
+    cdef int i, first = program.rows.count, n_rows = -1, dimensions = face.size
     cdef double total, slack = max(ROUNDING, 4 * residual)
-    while face.rows.count > n_rows and probe(program, face, slack):
+    cdef double ignored = slack
+    # Each round takes at least one dimension from the face.
+    while dimensions >= 0 and face.rows.count > n_rows and probe(program, face, ignored):
+        dimensions -= 1
         slots = <int*>memset(ints(&program.space.temp, program.size + 1), -1, (program.size + 1) * sizeof(int)) + 1
         for i in range(face.size):
             slots[variable_at(program, face.positions[i])] = i
@@ -87,5 +90,8 @@ cdef int add_tight_rows(Program* program, Face* face, double residual) except -1
                 return 1
             if fabs(total - program.constraints[i].bound) <= max(TIGHT, slack):
                 add_row_face(program, i, face, slots)
+                # A row that is violated by a rounding error would be found again at every step.
+                if is_broken(program.constraints + i, total, ignored / 2):
+                    ignored = 2 * fabs(total - program.constraints[i].bound)
         first = program.rows.count
     return program.n_culprits > 0

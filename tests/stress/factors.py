@@ -150,9 +150,10 @@ def try_factor(rng, log):
     scores = spoil(rng, moderate, n_parts, groups, name != "ranking")
     log.update(levels=scores.sizes, shift=np.abs(scores.shift).max())
     # Each level outweighs all smaller ones, which three of them can do within extended precision.
-    unit = 2.0**11 if name == "ranking" else 2.0**10  # ranks interact across gaps of n times the temperature
+    # Ranks make for larger sums, but need only the scores' order and gaps of n times the temperature.
+    unit, ratio = (2.0**11, 4.0) if name == "ranking" else (2.0**10, 2.0**8)
     standing = scores.moderate.astype(np.longdouble)
-    standing += sum(unit * 2.0 ** (8 * rank) * signs for rank, signs in enumerate(reversed(scores.signs)))
+    standing += sum(unit * ratio**rank * signs for rank, signs in enumerate(reversed(scores.signs)))
 
     def solve(flat):
         return family.build(*split(flat, shapes)).solve(temperature=temperature)
