@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from sparsemap import mappings
-from sparsemap._threads import set_num_threads
+from sparsemap._base.threads import set_num_threads
 from sparsemap.distribution import Distribution
 from sparsemap.errors import ConvergenceError, ConvergenceWarning, InfeasibleError
 from sparsemap.factors.alignment import Alignment

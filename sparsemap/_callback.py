@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Numbers, Shape
 
 LARGEST = 1e70  # so that squares, and products with scores, stay finite
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, item_name, positions_of
+from sparsemap._base.arrays import Numbers, Shape, item_name, positions_of
+from sparsemap._base.memory import check_room
 from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
 from sparsemap._failures import explain
 from sparsemap._gold import CHOSEN, INVALID, Gold
 from sparsemap._layout import Halves, Layout
-from sparsemap._memory import check_room
 from sparsemap._model import Model
 from sparsemap._options import Options
 from sparsemap._results import UNFINISHED, Results, is_final

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, item_name, positions_of
+from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
 from sparsemap._gold import INVALID, as_codes

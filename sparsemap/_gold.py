@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
+from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
 from sparsemap._ext.encoding import encode_bits, encode_choices
 from sparsemap._model import Setting
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
-from sparsemap._memory import empty
+from sparsemap._base.arrays import Numbers, Shape
+from sparsemap._base.memory import empty
 
 MAX_SCORES = 2**27  # in one item; positions are 32-bit
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, check_shape, flatten_batch
+from sparsemap._base.arrays import Array, Numbers, Shape, check_shape, flatten_batch
 from sparsemap._ext.problem import Group, Problem
 from sparsemap._layout import layout_of
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, as_scores
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Numbers, Shape, as_scores
 from sparsemap.factors.base import Factor
 from sparsemap.factors.custom import Custom
 from sparsemap.factors.grid import GridFactor

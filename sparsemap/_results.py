@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.solve import Column, Status
 from sparsemap._layout import Halves
 from sparsemap._options import Options

@@ -9,8 +9,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparsemap import _dispatch
-from sparsemap._arrays import Array, Numbers, Shape, cast, detached, expand, is_tensor, library, like, take_along_rows
+from sparsemap._backends import dispatch
+from sparsemap._base.arrays import (
+    Array,
+    Numbers,
+    Shape,
+    cast,
+    detached,
+    expand,
+    is_tensor,
+    library,
+    like,
+    take_along_rows,
+)
+from sparsemap._base.precision import widened, widest_type
 from sparsemap._core import Task
 from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.fills import MODERATE
@@ -18,7 +30,6 @@ from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves
 from sparsemap._options import LINEAR
-from sparsemap._precision import widened, widest_type
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
 
@@ -77,7 +88,7 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
     (model, arrays), batch = factor._alone(), factor._batch
     task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k, model.layout.total))
-    choices, positions, missing = _dispatch.run(task, arrays)
+    choices, positions, missing = dispatch.run(task, arrays)
     # The scores are read from the caller's arrays, which makes them differentiable.
     model_array = widened(_model_array(factor))
     xp, pieces = library(model_array), []

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Shape, as_scores, cast, is_tensor, library, like
-from sparsemap._dispatch import to_numpy
-from sparsemap._precision import widened, widest_type
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Array, Shape, as_scores, cast, is_tensor, library, like
+from sparsemap._base.precision import widened, widest_type
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor

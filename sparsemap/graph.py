@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsemap import _dispatch
-from sparsemap._arrays import (
+from sparsemap._backends import dispatch
+from sparsemap._base.arrays import (
     Array,
     Shape,
     as_constant,
@@ -56,7 +56,7 @@ class FactorGraph:
     def variable_from(self, scores: Any, mask: Any = None) -> Variables:
         """New variables with these scores. Where `mask` is False they are padding, and off for all factors."""
         scores = as_scores(scores, "scores")
-        _dispatch.refuse_tracers(scores)
+        dispatch.refuse_tracers(scores)
         if scores.ndim < self.batch_dims:
             raise ValueError(f"scores of shape {tuple(scores.shape)} lack the graph's {self.batch_dims} batch axes")
         variables = self.variable(tuple(scores.shape[self.batch_dims :]), mask)
@@ -157,7 +157,7 @@ class FactorGraph:
         options = checked_options(temperature, method, tol, max_iter, margin)
         pieces = [self._gold_for(variables, values) for variables, values in gold.items()]
         batch, arrays = self._inputs()
-        return _dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
+        return dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
 
     def to_networkx(self, names: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
         """A bipartite networkx graph of the variables and factors, with one item's values once solved.
@@ -212,7 +212,7 @@ class FactorGraph:
         self._values = ()
         model, (batch, arrays) = self._model(), self._inputs()
         task = Task(model, batch, options)
-        outputs = _dispatch.run(task, arrays)
+        outputs = dispatch.run(task, arrays)
         self._values = outputs[: len(self._variables)]
         return Solution(task, outputs, arrays)
 

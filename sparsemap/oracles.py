@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.oracle import Oracle
 from sparsemap.errors import InfeasibleError
 from sparsemap.factors.custom import Custom

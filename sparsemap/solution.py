@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
+from sparsemap._base.threads import thread_count
 from sparsemap._core import Task
-from sparsemap._dispatch import to_numpy
 from sparsemap._ext.solve import Column, Status
 from sparsemap._mixtures import Mixtures, Saved
-from sparsemap._threads import thread_count
 from sparsemap.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Solution:
 
         arrays = [*marginals, self._value, self._report, self._faces, *self._inputs, *settings]
         if is_tensor(first):
-            from sparsemap._torch_mixtures import decompose
+            from sparsemap._backends.torch_mixtures import decompose
 
             probabilities, mixtures = decompose(find, len(marginals), *arrays)
         else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, is_tensor
+from sparsemap._base.arrays import Array, Numbers, Shape, is_tensor
 
 if TYPE_CHECKING:
     from sparsemap.graph import FactorGraph

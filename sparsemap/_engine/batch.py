@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, item_name
+from sparsemap._base.arrays import Numbers, Shape, item_name
 from sparsemap._engine.extreme import best_vertex, best_vertices, polytope_of, solve_extreme
 from sparsemap._engine.integer_program import MAX_NODES, NoAssignment
 from sparsemap._engine.integral import Search, check_range

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, sparse
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._engine.program import Rows, diagonal, read_counts, read_rows
 from sparsemap._ext.export import Export
 from sparsemap._ext.solve import Status

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.magnitudes import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
 from sparsemap._ext.fills import MODERATE

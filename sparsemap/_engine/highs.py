@@ -9,7 +9,7 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 GRACE = 0.3  # seconds that an interrupt waits for HiGHS, which then ends in the background
 

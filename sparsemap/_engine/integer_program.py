@@ -16,7 +16,7 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._engine.highs import run_highs
 from sparsemap._engine.program import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
 from sparsemap._ext.export import Export

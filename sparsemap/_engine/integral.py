@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._engine.extreme import best_vertex, exact_product
 from sparsemap._engine.integer_program import MAX_NODES, Found, NoAssignment, broken_rows, rows_by_position, search_rows
 from sparsemap._engine.item import Answer, Item, Unsolved

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._engine.dense import solve_densely
 from sparsemap._engine.master import find_multipliers
 from sparsemap._ext.export import Export

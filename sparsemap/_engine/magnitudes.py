@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 MAX_MULTIPLE = 16
 LEADS = (2.0**-6, 2.0**-10, 2.0**-14, 2.0**-18)  # of tied vertices over the rest, relative to the largest score

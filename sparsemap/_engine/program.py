@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.export import Export
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.oracle import Oracle
 
 class CallbackOracle(Oracle):

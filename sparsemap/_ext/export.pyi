@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 class Export:
     penalised: bool

@@ -1,4 +1,4 @@
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.argmax import OracleJob
 from sparsemap._ext.problem import Problem
 from sparsemap._layout import Halves

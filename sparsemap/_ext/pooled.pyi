@@ -1,4 +1,4 @@
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.rowwise import RowJob
 
 class PooledJob(RowJob):

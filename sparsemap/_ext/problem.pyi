@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.oracle import Oracle
 
 class Trim(IntEnum):

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from enum import IntEnum
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.export import Export
 from sparsemap._ext.jobs import Job
 from sparsemap._ext.problem import Problem

@@ -1,4 +1,4 @@
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._ext.entmax import EntmaxJob
 
 class TemperedJob(EntmaxJob):

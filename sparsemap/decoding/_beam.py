@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap.decoding._steps import Prefixes, Step
 from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
 

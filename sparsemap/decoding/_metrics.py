@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from sparsemap._precision import widened
+from sparsemap._base.precision import widened
 from sparsemap.decoding._vocabulary import check_probabilities
 
 

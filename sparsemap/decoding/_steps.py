@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 Step = Callable[[Tensor, Any], tuple[Tensor, Any]]
 

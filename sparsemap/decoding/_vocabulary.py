@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from sparsemap._torch_modes import refuse_tracers
+from sparsemap._backends.torch_modes import refuse_tracers
 
 BLOCK = 128
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.alignment import AlignmentOracle
 from sparsemap._ext.problem import Group, Trim
 from sparsemap.factors.grid import GridFactor

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsemap import _dispatch, _structures
-from sparsemap._arrays import (
+from sparsemap import _structures
+from sparsemap._backends import dispatch
+from sparsemap._base.arrays import (
     Array,
     Numbers,
     Shape,
@@ -81,12 +82,12 @@ class Factor(Settings):
         """
         model, arrays = self._alone()
         task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0))
-        return Solution(task, _dispatch.run(task, arrays), arrays)
+        return Solution(task, dispatch.run(task, arrays), arrays)
 
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        choices = _dispatch.run(Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays)[0]
+        choices = dispatch.run(Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays)[0]
         return self._move_axis(self._compact(choices), back=True)
 
     def topk(self, k: int) -> tuple[Array, Array]:
@@ -129,7 +130,7 @@ class Factor(Settings):
         """
         model, arrays = self._alone()
         options = checked_options(temperature, method, tol, max_iter, margin)
-        return _dispatch.loss(Task(model, self._batch, options, [self._gold(gold)]), arrays, reduction)
+        return dispatch.loss(Task(model, self._batch, options, [self._gold(gold)]), arrays, reduction)
 
     def __repr__(self) -> str:
         if self._graph is None:
@@ -162,7 +163,7 @@ class Factor(Settings):
         in_graph = isinstance(scope, Variables)
         if not in_graph:
             scope = self._scores = as_scores(scope, "scores")
-            _dispatch.refuse_tracers(scope)
+            dispatch.refuse_tracers(scope)
         shape = tuple(scope.shape)
         if len(shape) < rank:
             raise ValueError(f"{type(self).__name__} needs scores with at least {rank} axes, not of shape {shape}")

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, cast, library
+from sparsemap._base.arrays import Array, Numbers, cast, library
 from sparsemap.errors import InfeasibleError
 from sparsemap.factors.base import Factor
 from sparsemap.factors.custom import Custom

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_scores, check_not_boolean
+from sparsemap._base.arrays import Array, Numbers, Shape, as_scores, check_not_boolean
 from sparsemap._callback import Callback
 from sparsemap._ext.callback import CallbackOracle
 from sparsemap._ext.oracle import Oracle

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.highlights import HighlightsOracle
 from sparsemap._ext.problem import Group, Trim
 from sparsemap.factors.base import Factor

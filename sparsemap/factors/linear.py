@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_constant, is_tensor, library
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Array, Numbers, Shape, as_constant, is_tensor, library
 from sparsemap._ext.linear import KnapsackOracle, LinearOracle
 from sparsemap._ext.problem import Group, Trim
 from sparsemap.factors.vector import VectorFactor

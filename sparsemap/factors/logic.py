@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.logic import CountOracle, Gate, GateOracle
 from sparsemap._ext.problem import Group
 from sparsemap.factors.vector import VectorFactor

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, as_scores, in_one_library
+from sparsemap._base.arrays import Numbers, Shape, as_scores, in_one_library
 from sparsemap._ext.pairs import PairOracle
 from sparsemap._ext.problem import Group, Trim
 from sparsemap.factors.base import Factor

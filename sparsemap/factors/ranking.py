@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sparsemap._arrays import Array, Numbers, Shape, cast, library
+from sparsemap._base.arrays import Array, Numbers, Shape, cast, library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.ranking import RankingOracle
 from sparsemap.factors.vector import VectorFactor

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, as_scores
+from sparsemap._base.arrays import Numbers, Shape, as_scores
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.sequence import SequenceOracle
 from sparsemap.factors.base import Factor, column_labels

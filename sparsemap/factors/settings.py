@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, as_constant, as_setting, check_not_boolean, check_shape, expand, item_name
+from sparsemap._base.arrays import (
+    Numbers,
+    Shape,
+    as_constant,
+    as_setting,
+    check_not_boolean,
+    check_shape,
+    expand,
+    item_name,
+)
 from sparsemap._ext.encoding import first_invalid_count, mask_lengths
 from sparsemap._model import Setting, as_mask
 

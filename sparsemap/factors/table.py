@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape, in_one_library
+from sparsemap._base.arrays import Numbers, Shape, in_one_library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.table import TableOracle
 from sparsemap.factors.base import Factor

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, Numbers, Shape, as_setting, in_one_library, library
+from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, in_one_library, library
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.tree import TreeOracle
 from sparsemap._gold import INVALID, Gold, labelled_gold

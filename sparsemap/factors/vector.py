@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, as_scores, as_setting, check_not_boolean, check_shape, expand, move_axis
+from sparsemap._base.arrays import Array, as_scores, as_setting, check_not_boolean, check_shape, expand, move_axis
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from sparsemap._arrays import Array, library
+from sparsemap._base.arrays import Array, library
 
 SERIES_REACH = 0.5
 NEGLIGIBLE = 1e-18  # a probability; the second derivative of its logarithm still fits a float32

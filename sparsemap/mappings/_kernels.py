@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, item_name
+from sparsemap._base.arrays import Numbers, item_name
+from sparsemap._base.memory import empty
 from sparsemap._ext.bounded import DISORDERED, BoundedJob
 from sparsemap._ext.bounded_backward import BoundedGradientJob
 from sparsemap._ext.entmax import EntmaxJob
@@ -18,7 +19,6 @@ from sparsemap._ext.hinge import HingeJob
 from sparsemap._ext.pooled import PooledJob
 from sparsemap._ext.rowwise import RowJob
 from sparsemap._ext.sparsemax_variants import TemperedJob, TopKJob
-from sparsemap._memory import empty
 from sparsemap.errors import InfeasibleError
 
 LOSSES = ("loss", "hinge")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._torch import torch_threads
+from sparsemap._backends.torch_solve import torch_threads
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._kernels import BOUNDED, LOSSES, POOLED
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, cast, detached
-from sparsemap._dispatch import check_reduction, to_numpy
-from sparsemap._threads import thread_count
+from sparsemap._backends.dispatch import check_reduction, to_numpy
+from sparsemap._base.arrays import Array, cast, detached
+from sparsemap._base.threads import thread_count
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._rows import Rows, torch_bridge
 

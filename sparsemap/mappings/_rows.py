@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import (
+from sparsemap._base.arrays import (
     Array,
     as_numpy,
     as_scores,
@@ -22,8 +22,8 @@ from sparsemap._arrays import (
     library,
     move_axis,
 )
-from sparsemap._precision import widest_type
-from sparsemap._threads import thread_count
+from sparsemap._base.precision import widest_type
+from sparsemap._base.threads import thread_count
 from sparsemap.mappings import _kernels
 from sparsemap.mappings._numbers import integer
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_compiling
 
-from sparsemap._torch import torch_threads
-from sparsemap._torch_modes import Function, forward_mode, is_ordinary, is_tracing, is_transformed
+from sparsemap._backends.torch_modes import Function, forward_mode, is_ordinary, is_tracing, is_transformed
+from sparsemap._backends.torch_solve import torch_threads
 from sparsemap.mappings import _device, _kernels, _operators
 from sparsemap.mappings._derivatives import Loss, Tensors, derivatives
 from sparsemap.mappings._operators import as_arrays, call_kernel

@@ -6,7 +6,7 @@ import math
 import sys
 from typing import Any
 
-from sparsemap._arrays import Array, as_scores, cast
+from sparsemap._base.arrays import Array, as_scores, cast
 from sparsemap.mappings._numbers import is_number
 from sparsemap.mappings._rows import Rows
 

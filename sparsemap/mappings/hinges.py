@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from sparsemap._arrays import Array, as_scores, cast, detached
+from sparsemap._base.arrays import Array, as_scores, cast, detached
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings.scaled import hourglass_temperatures, temperature_of
 

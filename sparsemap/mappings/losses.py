@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Array, as_scores, cast, detached, take_along_rows
+from sparsemap._base.arrays import Array, as_scores, cast, detached, take_along_rows
 from sparsemap.mappings._entropy import regulariser, regulariser_terms
 from sparsemap.mappings._numbers import finite_number, integer
 from sparsemap.mappings._reduction import LossRows

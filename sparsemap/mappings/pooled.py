@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sparsemap._arrays import Array
+from sparsemap._base.arrays import Array
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
 

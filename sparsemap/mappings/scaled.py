@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sparsemap._arrays import Array, as_scores, cast, is_tensor
-from sparsemap._precision import widest_type
+from sparsemap._base.arrays import Array, as_scores, cast, is_tensor
+from sparsemap._base.precision import widest_type
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, as_scores
+from sparsemap._base.arrays import Array, as_scores
 from sparsemap.mappings._numbers import finite_number, integer, is_number
 from sparsemap.mappings._rows import Rows, in_working_precision
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax, sparsemax_on_grid
 
 DENSITIES = {"softmax": continuous_softmax, "sparsemax": continuous_sparsemax}

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import broadcasts_to
-from sparsemap._precision import widest_type
+from sparsemap._base.arrays import broadcasts_to
+from sparsemap._base.precision import widest_type
 from sparsemap.nn._parabolas import Point, Triangle, normal, parabola, paraboloid
 from sparsemap.nn._values import largest
 

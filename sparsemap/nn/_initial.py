@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 Initialiser = Callable[[Tensor], object]
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
+from sparsemap._base.arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
+from sparsemap._base.precision import widened
 from sparsemap._model import as_mask
-from sparsemap._precision import widened
 from sparsemap.factors.settings import Settings
 from sparsemap.nn._values import through_numpy
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap import mappings
-from sparsemap._arrays import Array, refuse_proxy
-from sparsemap._precision import widened
-from sparsemap._torch import to_numpy
+from sparsemap._backends.torch_solve import to_numpy
+from sparsemap._base.arrays import Array, refuse_proxy
+from sparsemap._base.precision import widened
 from sparsemap.nn._function import FunctionModule
 from sparsemap.nn._initial import Start, lost_start, surviving
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsemap._arrays import refuse_proxy
+from sparsemap._base.arrays import refuse_proxy
 from sparsemap.nn._mappings import AdaptiveEntmax, Entmax
 
 

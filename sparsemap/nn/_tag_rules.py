@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sparsemap._arrays import Numbers, as_setting, item_name
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Numbers, as_setting, item_name
 
 # Each scheme's letters, as those of BIOES.
 ROLES = {"B": "B", "I": "I", "M": "I", "O": "O", "E": "E", "L": "E", "S": "S", "U": "S"}

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparsemap import _dispatch
-from sparsemap._arrays import Numbers
+from sparsemap._backends import dispatch
+from sparsemap._base.arrays import Numbers
 from sparsemap.factors.sequence import Sequence
 from sparsemap.nn._initial import surviving
 from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered
 from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
 from sparsemap.nn._values import through_numpy
 
-REDUCTIONS = (*_dispatch.REDUCTIONS, "token_mean")
+REDUCTIONS = (*dispatch.REDUCTIONS, "token_mean")
 
 
 def _initialise(scores: Tensor) -> None:
@@ -75,7 +75,7 @@ class SequenceTagger(nn.Module):
         self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
     ) -> Tensor:
         """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none"."""
-        _dispatch.check_reduction(reduction, REDUCTIONS)
+        dispatch.check_reduction(reduction, REDUCTIONS)
         sequence, real = self._prepare(emissions, mask, lengths)
         gold = self._per_position(tags, emissions, "tags")
         over_items = "sum" if reduction == "token_mean" else reduction

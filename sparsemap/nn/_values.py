@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import Numbers
-from sparsemap._dispatch import to_numpy
-from sparsemap._torch_modes import Function, is_unwrapped, refuse_tracers
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._backends.torch_modes import Function, is_unwrapped, refuse_tracers
+from sparsemap._base.arrays import Numbers
 
 
 def largest(values: Tensor) -> float:

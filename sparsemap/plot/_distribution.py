@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sparsemap._arrays import Numbers
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Numbers
 from sparsemap._networkx import SLACK, Index, Item, Labels, batch_index, tree_graph
 from sparsemap.distribution import Distribution
 from sparsemap.factors.spans import SpanTree

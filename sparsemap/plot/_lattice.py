@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from sparsemap._arrays import Numbers
-from sparsemap._dispatch import to_numpy
+from sparsemap._backends.dispatch import to_numpy
+from sparsemap._base.arrays import Numbers
 from sparsemap._networkx import Index, Item, Labels, read_item
 from sparsemap.factors.sequence import Sequence
 from sparsemap.plot._canvas import Canvas, centres, color_of, ink, tint

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 from sparsemap._networkx import Index, Labels, read_item
 from sparsemap.factors.grid import GridFactor
 from sparsemap.plot._canvas import CERTAIN, Canvas, ink, paper

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from sparsemap._arrays import Numbers
+from sparsemap._base.arrays import Numbers
 
 EDGE = 74.0
 BENDS = np.array([0, 0.2, -0.2, 0.35, -0.35, 0.5, -0.5, 0.7, -0.7])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._arrays import Array, cast, is_tensor, library
+from sparsemap._base.arrays import Array, cast, is_tensor, library
 
 
 def wide_type(array: Array) -> Any:

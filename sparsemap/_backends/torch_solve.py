@@ -16,13 +16,13 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers
+from sparsemap._backends.torch_modes import Function, forward_mode, is_transformed, is_unwrapped, refuse_tracers
+from sparsemap._base.arrays import Array, Numbers
+from sparsemap._base.precision import wide_type, widened
+from sparsemap._base.threads import thread_count
 from sparsemap._compiling import hide_from_compiler
 from sparsemap._core import Task
 from sparsemap._layout import Layout
-from sparsemap._precision import wide_type, widened
-from sparsemap._threads import thread_count
-from sparsemap._torch_modes import Function, forward_mode, is_transformed, is_unwrapped, refuse_tracers
 
 Tensors = tuple[Tensor | None, ...]
 HALF_PRECISIONS = (torch.float16, torch.bfloat16)

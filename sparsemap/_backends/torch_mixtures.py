@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._arrays import like
+from sparsemap._backends.torch_modes import Function, refuse_tracers
+from sparsemap._backends.torch_solve import Tensors, to_numpy, torch_threads
+from sparsemap._base.arrays import like
 from sparsemap._mixtures import Mixtures
-from sparsemap._torch import Tensors, to_numpy, torch_threads
-from sparsemap._torch_modes import Function, refuse_tracers
 
 
 class Decompose(Function):

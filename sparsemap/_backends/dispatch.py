@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from sparsemap import _core
-from sparsemap._arrays import Array, Numbers, expand, is_tensor
+from sparsemap._base.arrays import Array, Numbers, expand, is_tensor
+from sparsemap._base.precision import wide_type
+from sparsemap._base.threads import thread_count
 from sparsemap._core import Task
-from sparsemap._precision import wide_type
-from sparsemap._threads import thread_count
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -54,7 +54,7 @@ def refuse_tracers(scores: Array) -> None:
 
 @cache
 def _bridge() -> Any:
-    return importlib.import_module("sparsemap._torch")
+    return importlib.import_module("sparsemap._backends.torch_solve")
 
 
 def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> None:

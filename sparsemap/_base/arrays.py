@@ -101,7 +101,7 @@ def _check_constant(value: Any, name: str) -> None:
         for piece in value:
             _check_constant(piece, name)
     elif is_tensor(value) and value.is_floating_point():
-        from sparsemap._constants import check_constant  # which imports torch
+        from sparsemap._backends.torch_constants import check_constant  # which imports torch
 
         check_constant(value, name)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._arrays import Numbers, Shape
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.outputs import Memory
 
 # Smaller blocks come cheaply from the allocator. Larger ones are not kept, and NumPy asks for huge pages for them.

@@ -1,0 +1,1 @@
+"""The way from NumPy arrays or tensors to the compiled code, and back."""

@@ -1,0 +1,1 @@
+"""What every other layer uses: arrays, precisions, threads and memory."""
