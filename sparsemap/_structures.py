@@ -23,13 +23,13 @@ from sparsemap._base.arrays import (
     take_along_rows,
 )
 from sparsemap._base.precision import widened, widest_type
-from sparsemap._core import Task
+from sparsemap._engine.layout import Halves
+from sparsemap._engine.options import LINEAR
+from sparsemap._engine.solve import Task
 from sparsemap._ext.argmax import ArgmaxJob
 from sparsemap._ext.fills import MODERATE
 from sparsemap._ext.kbest import KBestJob
 from sparsemap._ext.problem import Problem
-from sparsemap._layout import Halves
-from sparsemap._options import LINEAR
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
 
@@ -88,7 +88,7 @@ def _list_terms(factor: Factor, k: int) -> tuple[Array, Array, Array]:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
     (model, arrays), batch = factor._alone(), factor._batch
     task = Task(model, batch, LINEAR, (), partial(_decode_k_best, factor, k, model.layout.total))
-    choices, positions, missing = dispatch.run(task, arrays)
+    choices, positions, missing = dispatch.decode(task, arrays)
     # The scores are read from the caller's arrays, which makes them differentiable.
     model_array = widened(_model_array(factor))
     xp, pieces = library(model_array), []

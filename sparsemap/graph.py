@@ -22,11 +22,11 @@ from sparsemap._base.arrays import (
     library,
     positions_of,
 )
-from sparsemap._core import Task
-from sparsemap._gold import Gold, dense_gold
-from sparsemap._layout import MAX_SCORES
-from sparsemap._model import Model, Setting
-from sparsemap._options import LINEAR, Options, checked_options
+from sparsemap._engine.gold import Gold, dense_gold
+from sparsemap._engine.layout import MAX_SCORES
+from sparsemap._engine.model import Model, Setting
+from sparsemap._engine.options import LINEAR, Options, checked_options
+from sparsemap._engine.solve import Task
 from sparsemap.factors.base import Factor
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
@@ -213,7 +213,7 @@ class FactorGraph:
         model, (batch, arrays) = self._model(), self._inputs()
         task = Task(model, batch, options)
         outputs = dispatch.run(task, arrays)
-        self._values = outputs[: len(self._variables)]
+        self._values = outputs.marginals[: len(self._variables)]
         return Solution(task, outputs, arrays)
 
     def _gold_for(self, variables: Variables, values: Array) -> Gold:

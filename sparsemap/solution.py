@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemap import _core
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
 from sparsemap._base.threads import thread_count
-from sparsemap._core import Task
+from sparsemap._engine.mixtures import Mixtures, Saved
+from sparsemap._engine.solve import Outputs, Task, backward
 from sparsemap._ext.solve import Column, Status
-from sparsemap._mixtures import Mixtures, Saved
 from sparsemap.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -28,10 +27,10 @@ class Solution:
     `value` and `gap` are float32.
     """
 
-    def __init__(self, task: Task, outputs: Sequence[Array], inputs: Sequence[Array | None]) -> None:
+    def __init__(self, task: Task, outputs: Outputs, inputs: Sequence[Array | None]) -> None:
         model = task.model
         self._task, self._layout, self._factors = task, model.layout, model.factors
-        *self._marginals, self._value, self._report, self._faces = outputs
+        self._marginals, self._value, self._report, self._faces = outputs
         self._inputs = inputs
         self._lone = model.factors[0] if model.alone and model.factors[0]._graph is None else None
 
@@ -94,7 +93,7 @@ class Solution:
         def find(arrays: Sequence[Any], threads: int) -> Mixtures:
             value, report, faces, *inputs = arrays[len(marginals) :]
             eps = float(library(first).finfo(first.dtype).eps)
-            saved = Saved(value, report, np.frombuffer(faces), arrays[: len(marginals)], inputs, eps)
+            saved = Saved(value, report, faces, arrays[: len(marginals)], inputs, eps)
             return Mixtures(task, factor, None if seed is None else hash(seed) % 2**29, saved, threads)
 
         arrays = [*marginals, self._value, self._report, self._faces, *self._inputs, *settings]
@@ -191,7 +190,7 @@ class Solution:
                     vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
                 vectors[index] = expand(vector, shape)
-        products = _core.backward(
+        products = backward(
             self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count()
         )
         return [

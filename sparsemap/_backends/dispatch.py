@@ -5,40 +5,50 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sparsemap import _core
 from sparsemap._base.arrays import Array, Numbers, expand, is_tensor
 from sparsemap._base.precision import wide_type
 from sparsemap._base.threads import thread_count
-from sparsemap._core import Task
+from sparsemap._engine import solve
+from sparsemap._engine.solve import Outputs, Task
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def run(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
-    """The outputs of `_core.forward`, in the caller's library and precision. Arrays broadcast to the batch."""
+def run(task: Task, arrays: Sequence[Array | None]) -> Outputs:
+    """The outputs of `solve.forward`, in the caller's library and precision. Arrays broadcast to the batch."""
     for array in arrays:
         if is_tensor(array):
             return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
-    inputs, batch = list(arrays), task.batch
-    for i, shape in enumerate(task.model.layout.shapes):
-        if inputs[i] is not None:
-            inputs[i] = expand(inputs[i], batch + shape)
-    for setting in task.settings:
-        inputs.append(to_numpy(setting.array))
-    outputs = _core.forward(task, inputs, thread_count())
-    if task.decoder is None:
-        first: Array = arrays[0] if arrays[0] is not None else next(array for array in arrays if array is not None)
-        for i, array in enumerate(arrays):
-            outputs[i] = outputs[i].astype((first if array is None else array).dtype, copy=False)
-        if first.itemsize < outputs[-3].itemsize:
-            with np.errstate(over="ignore"):  # several fills can add up to less than the lowest float
-                outputs[-3] = outputs[-3].astype(wide_type(first))
-    return outputs
+    marginals, value, report, faces = solve.forward(task, _inputs(task, arrays), thread_count())
+    first: Array = next(array for array in arrays if array is not None)
+    marginals = [
+        each.astype((first if array is None else array).dtype, copy=False)
+        for each, array in zip(marginals, arrays, strict=True)
+    ]
+    if first.itemsize < value.itemsize:
+        with np.errstate(over="ignore"):  # several fills can add up to less than the lowest float
+            value = value.astype(wide_type(first))
+    return Outputs(marginals, value, report, faces)
+
+
+def decode(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
+    """The outputs of `solve.decode`, in the caller's library."""
+    for array in arrays:
+        if is_tensor(array):
+            return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
+    return solve.decode(task, _inputs(task, arrays), thread_count())
+
+
+def _inputs(task: Task, arrays: Sequence[Array | None]) -> list[Any]:
+    shapes = task.model.layout.shapes
+    scores = [a if a is None else expand(a, task.batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
+    return scores + [to_numpy(setting.array) for setting in task.settings]
 
 
 def to_numpy(array: Array) -> Numbers:
@@ -65,7 +75,7 @@ def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> No
 def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     check_reduction(reduction)
     if reduction == "none" or not task.batch:
-        return run(task, arrays)[-3]
-    task.n_summed, task.weight = len(task.batch), 1 / max(math.prod(task.batch), 1) if reduction == "mean" else 1.0
-    total = run(task, arrays)[-3]
+        return run(task, arrays).value
+    weight = 1 / max(math.prod(task.batch), 1) if reduction == "mean" else 1.0
+    total = run(replace(task, n_summed=len(task.batch), weight=weight), arrays).value
     return total if is_tensor(total) else total[()]

@@ -14,7 +14,7 @@ from torch import Tensor
 from sparsemap._backends.torch_modes import Function, refuse_tracers
 from sparsemap._backends.torch_solve import Tensors, to_numpy, torch_threads
 from sparsemap._base.arrays import like
-from sparsemap._mixtures import Mixtures
+from sparsemap._engine.mixtures import Mixtures
 
 
 class Decompose(Function):

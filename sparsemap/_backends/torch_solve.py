@@ -6,31 +6,30 @@ which is symmetric and locally constant, so it serves as its own backward and jv
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from sparsemap import _core
 from sparsemap._backends.torch_modes import Function, forward_mode, is_transformed, is_unwrapped, refuse_tracers
 from sparsemap._base.arrays import Array, Numbers
 from sparsemap._base.precision import wide_type, widened
 from sparsemap._base.threads import thread_count
 from sparsemap._compiling import hide_from_compiler
-from sparsemap._core import Task
-from sparsemap._layout import Layout
+from sparsemap._engine import solve
+from sparsemap._engine.layout import Layout
+from sparsemap._engine.solve import Outputs, Task
 
 Tensors = tuple[Tensor | None, ...]
 HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 
 
-def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
+def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Any:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(_run_untraced)(task, arrays, first)  # type: ignore[no-any-return]
+        return torch.compiler.disable(_run_untraced)(task, arrays, first)
     refuse_tracers()
     inputs = list(arrays)
     for i, shape in enumerate(task.model.layout.shapes):
@@ -46,12 +45,14 @@ def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[A
     for setting in task.settings:
         inputs.append(setting.array)
     if task.decoder is not None:
-        return Decode.apply(task, *inputs)  # type: ignore[no-any-return]
-    *outputs, report, faces = Solve.apply(task, *inputs)
-    return (*outputs, report.numpy(), faces.numpy()) if is_unwrapped(report) else (*outputs, report, faces)
+        return Decode.apply(task, *inputs)
+    *marginals, value, report, faces = Solve.apply(task, *inputs)
+    if is_unwrapped(report):
+        report, faces = report.numpy(), faces.numpy()
+    return Outputs(marginals, value, report, faces)
 
 
-def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Sequence[Array]:
+def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Any:
     hide_from_compiler()
     return run(task, arrays, first)
 
@@ -70,10 +71,6 @@ def _read(tensor: Any) -> Numbers:
     if isinstance(tensor, Tensor):
         tensor = (tensor.float() if tensor.dtype in HALF_PRECISIONS else tensor).numpy(force=True)
     return tensor  # type: ignore[no-any-return]
-
-
-def _forward(task: Task, inputs: Sequence[Any]) -> list[Any]:
-    return _core.forward(task, list(map(_read, inputs)), torch_threads())
 
 
 def _first_tensor(values: Sequence[Any]) -> Tensor:
@@ -102,8 +99,8 @@ def _mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int)
 
 
 def _mapped_task(size: int, dims: Sequence[int | None], args: Sequence[Any]) -> list[Any]:
-    task, n = copy.copy(args[0]), len(args[0].model.layout.shapes) + 1
-    task.batch, settings = (size, *task.batch), list(args[n:])
+    task, n = replace(args[0], batch=(size, *args[0].batch)), len(args[0].model.layout.shapes) + 1
+    settings = list(args[n:])
     for i, (dim, setting) in enumerate(zip(dims[n:], task.settings, strict=True)):
         if dim is not None:
             moved = settings[i].movedim(dim, 0)
@@ -117,7 +114,7 @@ def _product(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Te
             "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
         )
     arrays = list(map(_read, vectors))
-    products = _core.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, torch_threads())
+    products = solve.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, torch_threads())
     return _to_tensors(products, vectors)
 
 
@@ -142,10 +139,10 @@ class Solve(Function):
 
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
-        *arrays, value, report, faces = _forward(task, inputs)
+        arrays, value, report, faces = solve.forward(task, list(map(_read, inputs)), torch_threads())
         marginals = _to_tensors(arrays, inputs[: len(arrays)])
         value = _to_tensor(value, marginals[0], wide_type(marginals[0]))
-        return (*marginals, value, torch.from_numpy(report), torch.from_numpy(np.frombuffer(faces)))
+        return (*marginals, value, torch.from_numpy(report), torch.from_numpy(faces))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
@@ -230,7 +227,7 @@ class Decode(Function):
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
         first = _first_tensor(inputs)
-        outputs = tuple(map(torch.from_numpy, _forward(task, inputs)))
+        outputs = tuple(map(torch.from_numpy, solve.decode(task, list(map(_read, inputs)), torch_threads())))
         return outputs if first.is_cpu else tuple(output.to(first.device) for output in outputs)
 
     @staticmethod

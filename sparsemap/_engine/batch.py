@@ -14,14 +14,14 @@ from sparsemap._engine.extreme import best_vertex, best_vertices, polytope_of, s
 from sparsemap._engine.integer_program import MAX_NODES, NoAssignment
 from sparsemap._engine.integral import Search, check_range
 from sparsemap._engine.item import Answer, Item, Unsolved
+from sparsemap._engine.layout import Halves, Layout
 from sparsemap._engine.magnitudes import Reduction, TooClose
+from sparsemap._engine.model import Model
+from sparsemap._engine.options import Options
+from sparsemap._engine.results import UNFINISHED, Results, is_final
 from sparsemap._ext.logic import CountOracle
 from sparsemap._ext.problem import Group, Problem
 from sparsemap._ext.solve import Column, Status
-from sparsemap._layout import Halves, Layout
-from sparsemap._model import Model
-from sparsemap._options import Options
-from sparsemap._results import UNFINISHED, Results, is_final
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.magnitudes import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
+from sparsemap._engine.options import LINEAR, Options
 from sparsemap._ext.fills import MODERATE
 from sparsemap._ext.solve import Column
-from sparsemap._options import LINEAR, Options
 
 ORACLE_RESOLUTION, PROGRAM_RESOLUTION = 1e-15, 1e-8  # the first for each part of a structure
 

@@ -14,9 +14,9 @@ from sparsemap._engine.extreme import best_vertex, exact_product
 from sparsemap._engine.integer_program import MAX_NODES, Found, NoAssignment, broken_rows, rows_by_position, search_rows
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.magnitudes import Polytope, Reduction, normalised
+from sparsemap._engine.options import LINEAR
 from sparsemap._engine.program import Rows
 from sparsemap._ext.solve import Column, Status
-from sparsemap._options import LINEAR
 
 OPTIONS = LINEAR._replace(integral=True, reduced=True)
 WHOLE = 1e-8  # a marginal this close to 0 or 1 has only the solver's error

@@ -10,13 +10,13 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.dense import solve_densely
+from sparsemap._engine.layout import Halves, Layout
 from sparsemap._engine.master import find_multipliers
+from sparsemap._engine.options import LINEAR, Options
+from sparsemap._engine.results import is_final
 from sparsemap._ext.export import Export
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
-from sparsemap._layout import Halves, Layout
-from sparsemap._options import LINEAR, Options
-from sparsemap._results import is_final
 
 Seen = TypeVar("Seen")
 

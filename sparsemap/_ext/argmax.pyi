@@ -1,7 +1,7 @@
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.layout import Halves
 from sparsemap._ext.jobs import Job
 from sparsemap._ext.problem import Problem
-from sparsemap._layout import Halves
 
 class OracleJob(Job):
     failed: bool

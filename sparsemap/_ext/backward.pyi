@@ -1,6 +1,6 @@
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.layout import Halves
 from sparsemap._ext.jobs import Job
-from sparsemap._layout import Halves
 
 class BackwardJob(Job):
     stopped: bool

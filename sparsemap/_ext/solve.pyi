@@ -2,11 +2,11 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.layout import Halves
+from sparsemap._engine.options import Options
 from sparsemap._ext.export import Export
 from sparsemap._ext.jobs import Job
 from sparsemap._ext.problem import Problem
-from sparsemap._layout import Halves
-from sparsemap._options import Options
 
 class Status(IntEnum):
     solved = ...

@@ -25,12 +25,12 @@ from sparsemap._base.arrays import (
     move_axis,
     positions_of,
 )
-from sparsemap._core import Task
+from sparsemap._engine.gold import Gold, compact_gold, dense_gold
+from sparsemap._engine.layout import check_size
+from sparsemap._engine.model import Model
+from sparsemap._engine.options import LINEAR, checked_options
+from sparsemap._engine.solve import Task
 from sparsemap._ext.problem import Group
-from sparsemap._gold import Gold, compact_gold, dense_gold
-from sparsemap._layout import check_size
-from sparsemap._model import Model
-from sparsemap._options import LINEAR, checked_options
 from sparsemap.distribution import Distribution
 from sparsemap.factors.settings import Settings
 from sparsemap.solution import Solution
@@ -87,7 +87,9 @@ class Factor(Settings):
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        choices = dispatch.run(Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays)[0]
+        (choices,) = dispatch.decode(
+            Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays
+        )
         return self._move_axis(self._compact(choices), back=True)
 
     def topk(self, k: int) -> tuple[Array, Array]:

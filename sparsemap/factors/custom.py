@@ -11,10 +11,10 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, as_scores, check_not_boolean
 from sparsemap._callback import Callback
+from sparsemap._engine.model import as_mask
 from sparsemap._ext.callback import CallbackOracle
 from sparsemap._ext.oracle import Oracle
 from sparsemap._ext.problem import Group, Trim
-from sparsemap._model import as_mask
 from sparsemap.factors.base import Factor
 from sparsemap.variables import Variables
 

@@ -17,8 +17,8 @@ from sparsemap._base.arrays import (
     expand,
     item_name,
 )
+from sparsemap._engine.model import Setting, as_mask
 from sparsemap._ext.encoding import first_invalid_count, mask_lengths
-from sparsemap._model import Setting, as_mask
 
 
 class Settings:

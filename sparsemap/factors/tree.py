@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, in_one_library, library
+from sparsemap._engine.gold import INVALID, Gold, labelled_gold
 from sparsemap._ext.problem import Group, Trim
 from sparsemap._ext.tree import TreeOracle
-from sparsemap._gold import INVALID, Gold, labelled_gold
 from sparsemap.factors.base import Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sparsemap._base.arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
 from sparsemap._base.precision import widened
-from sparsemap._model import as_mask
+from sparsemap._engine.model import as_mask
 from sparsemap.factors.settings import Settings
 from sparsemap.nn._values import through_numpy
 

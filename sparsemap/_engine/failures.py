@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, item_name, positions_of
+from sparsemap._engine.gold import INVALID, as_codes
+from sparsemap._engine.layout import Halves
+from sparsemap._engine.model import Model
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, Status
-from sparsemap._gold import INVALID, as_codes
-from sparsemap._layout import Halves
-from sparsemap._model import Model
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.layout import Halves
+from sparsemap._engine.options import Options
 from sparsemap._ext.solve import Column, Status
-from sparsemap._layout import Halves
-from sparsemap._options import Options
 
 UNFINISHED = (Status.stopped, Status.ill_conditioned, Status.out_of_range)  # other solvers may yet answer these
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, check_shape, flatten_batch
+from sparsemap._engine.layout import layout_of
 from sparsemap._ext.problem import Group, Problem
-from sparsemap._layout import layout_of
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, expand, item_name
-from sparsemap._core import N_COLUMNS, Task, solve_items
+from sparsemap._engine.solve import N_COLUMNS, Task, solve_items
 from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
 from sparsemap._ext.solve import Column, Status
 from sparsemap.errors import ConvergenceError

@@ -6,21 +6,22 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape, item_name, positions_of
+from sparsemap._base.arrays import Array, Numbers, Shape, item_name, positions_of
 from sparsemap._base.memory import check_room
+from sparsemap._engine.failures import explain
+from sparsemap._engine.gold import CHOSEN, INVALID, Gold
+from sparsemap._engine.layout import Halves, Layout
+from sparsemap._engine.model import Model, Setting
+from sparsemap._engine.options import Options
+from sparsemap._engine.results import UNFINISHED, Results, is_final
 from sparsemap._ext.backward import BackwardJob
 from sparsemap._ext.problem import Problem
 from sparsemap._ext.solve import Column, SolveJob, Status
-from sparsemap._failures import explain
-from sparsemap._gold import CHOSEN, INVALID, Gold
-from sparsemap._layout import Halves, Layout
-from sparsemap._model import Model
-from sparsemap._options import Options
-from sparsemap._results import UNFINISHED, Results, is_final
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
 N_COLUMNS = int(Column.N_COLUMNS)
@@ -29,18 +30,34 @@ N_COLUMNS = int(Column.N_COLUMNS)
 Decoder = Callable[[Problem, Halves, Shape, int], list[Numbers] | None]
 
 
+@dataclass(frozen=True, slots=True)
 class Task:
-    """What to compute. With a decoder, that is structures; otherwise marginals, or with gold a loss."""
+    """What to compute: structures if there is a decoder, a loss if there is gold, and otherwise marginals.
 
-    __slots__ = ("batch", "decoder", "gold", "model", "n_summed", "options", "settings", "weight")
+    It is no tuple, because torch.func would look inside one and unwrap the settings.
+    """
 
-    def __init__(
-        self, model: Model, batch: Shape, options: Options, gold: Sequence[Gold] = (), decoder: Decoder | None = None
-    ) -> None:
-        self.model, self.batch, self.options, self.gold, self.decoder = model, batch, options, gold, decoder
-        self.settings = model.settings + [piece.setting for piece in gold] if gold else model.settings
-        # The values are summed over that many of the last batch axes, and multiplied by the weight.
-        self.n_summed, self.weight = 0, 1.0
+    model: Model
+    batch: Shape
+    options: Options
+    gold: Sequence[Gold] = ()
+    decoder: Decoder | None = None
+    n_summed: int = 0  # The values are summed over this many of the last batch axes.
+    weight: float = 1.0  # That sum is multiplied by this.
+
+    @property
+    def settings(self) -> list[Setting]:
+        """The inputs without a gradient, in the order in which `forward` and `decode` take their values."""
+        return self.model.settings + [piece.setting for piece in self.gold]
+
+
+class Outputs(NamedTuple):
+    """What a solve returns. A backend hands on the same record, with the arrays in the caller's library."""
+
+    marginals: Sequence[Array]  # One array for each array of scores or extra scores. With gold, gold is subtracted.
+    value: Array  # The objective value of each item, or with gold its loss.
+    report: Array  # One row for each item, with the columns that `Column` names.
+    faces: Array  # The faces of all items' optima, packed into one float64 vector. `backward` needs them.
 
 
 def solve_items(
@@ -62,21 +79,30 @@ def solve_items(
     return results
 
 
-def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
-    """`arrays` are the scores, the extra scores and then the task's settings.
+def decode(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
+    """The arrays that the task's decoder gives. The arguments are those of `forward`."""
+    assert task.decoder is not None
+    problem, inputs, _ = _prepare(task, arrays)
+    decoded = task.decoder(problem, inputs, task.batch, threads)
+    if decoded is None:
+        forward(task, arrays, threads)  # This fails in the same way, and says why.
+        raise ConvergenceError("the MAP oracle found no structure")
+    return decoded
 
-    Returns marginals for each array of scores, then the values, the report and the faces' bytes; or what is decoded.
-    """
+
+def _prepare(task: Task, arrays: Sequence[Any]) -> tuple[Problem, Halves, list[Numbers]]:
+    """The problem, the scores and the values of gold."""
     model, batch, layout = task.model, task.batch, task.model.layout
     check_room(math.prod(batch), layout.total)
     inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
-    problem = model.problem(batch, settings, task.options.method == "active-set")
-    if task.decoder is not None:
-        decoded = task.decoder(problem, inputs, batch, threads)
-        if decoded is not None:
-            return decoded
-        # The general route fails in the same way, and says why.
-    gold = _encode_gold(task, batch, list(settings)) if task.gold else None
+    return model.problem(batch, settings, task.options.method == "active-set"), inputs, list(settings)
+
+
+def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
+    """`arrays` are the scores and the extra scores, expanded to the batch or None, and then the task's settings."""
+    model, batch, layout = task.model, task.batch, task.model.layout
+    problem, inputs, given = _prepare(task, arrays)
+    gold = _encode_gold(task, batch, given) if task.gold else None
     started = time.monotonic() if task.options.integral else 0.0
     results = solve_items(problem, task, inputs, gold, threads)
     if task.options.integral:
@@ -91,11 +117,11 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> list[Any]:
         _warn_of_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
     if task.n_summed:
         values = np.asarray(task.weight * np.add.reduce(values, tuple(range(-task.n_summed, 0))))
-    return [*layout.split(marginals, batch), values, report, faces]
+    return Outputs(layout.split(marginals, batch), values, report, np.frombuffer(faces))
 
 
 def backward(
-    layout: Layout, report: Numbers, faces: Numbers | bytearray, vectors: Sequence[Numbers | None], threads: int
+    layout: Layout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
 ) -> list[Numbers]:
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
     batch, count = report.shape[:-1], report.size // N_COLUMNS

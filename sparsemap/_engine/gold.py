@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
+from sparsemap._engine.model import Setting
 from sparsemap._ext.encoding import encode_bits, encode_choices
-from sparsemap._model import Setting
 
 INVALID, CHOSEN = 2, 4  # see program.pxd
 
