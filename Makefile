@@ -14,7 +14,7 @@ test-checked test-sanitized: .venv/installed
 	.ci/test-copy $(@:test-%=%) $(ARGS)
 
 soak: build
-	$(BIN)/python tests/soak.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m support.soak $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

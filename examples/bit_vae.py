@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from arff_data import without_comment
-from files import InputError, numbered_lines, run
-from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
+from common.arff_data import without_comment
+from common.files import InputError, numbered_lines, run
+from common.tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
+from common.training import command_line, fit, print_results, run_each, seed_everything
 from torch import Tensor, nn
 from torch.distributions import Bernoulli
-from training import command_line, fit, print_results, run_each, seed_everything
 
 from sparsemap import BitVector, Distribution
 

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from files import run
-from layers import BiLSTM, pad
-from lexicon import Entry, generate_lexicon, read_lexicon
-from torch import Tensor, nn
-from training import (
+from common.files import run
+from common.layers import BiLSTM, pad
+from common.lexicon import Entry, generate_lexicon, read_lexicon
+from common.training import (
     SPLITS,
     command_line,
     fit,
@@ -25,6 +24,7 @@ from training import (
     seed_everything,
     shuffled_groups,
 )
+from torch import Tensor, nn
 
 from sparsemap import constrained_softmax, constrained_sparsemax, entmax, entmax_loss
 from sparsemap.decoding import Certificate, SearchResult, beam_search

@@ -11,9 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from layers import ArcScorer, BiLSTM, pad
+from common.layers import ArcScorer, BiLSTM, pad
+from common.training import (
+    command_line,
+    fit,
+    in_groups,
+    positive,
+    print_results,
+    run_each,
+    seed_everything,
+    shuffled_groups,
+)
 from torch import Tensor, nn
-from training import command_line, fit, in_groups, positive, print_results, run_each, seed_everything, shuffled_groups
 
 from sparsemap import Budget, DepTree, FactorGraph
 

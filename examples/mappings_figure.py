@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from files import run
+from common.files import run
 from matplotlib.figure import Figure
 
 import sparsemap as sm

@@ -8,11 +8,11 @@ import argparse
 from collections.abc import Sequence
 
 import torch
-from arff_data import Dataset
-from files import run
-from tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
+from common.arff_data import Dataset
+from common.files import run
+from common.tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
+from common.training import command_line, fit, print_results, run_each, seed_everything
 from torch import Tensor, nn
-from training import command_line, fit, print_results, run_each, seed_everything
 
 from sparsemap import (
     FactorGraph,

@@ -9,11 +9,20 @@ import random
 from collections.abc import Sequence
 
 import torch
-from files import run
-from layers import ArcScorer, BiLSTM, SharedDropout, pad
-from sentences import RELATIONS, Batch, Classifier, Item, fit_classifier, options_and_splits, read_pairs, real_words
+from common.files import run
+from common.layers import ArcScorer, BiLSTM, SharedDropout, pad
+from common.sentences import (
+    RELATIONS,
+    Batch,
+    Classifier,
+    Item,
+    fit_classifier,
+    options_and_splits,
+    read_pairs,
+    real_words,
+)
+from common.training import command_line, print_results, run_each
 from torch import Tensor, nn
-from training import command_line, print_results, run_each
 
 from sparsemap import Distribution
 from sparsemap.nn import MatchingAttention, TreeAttention

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from files import InputError, run
-from layers import ArcScorer, BiLSTM, SharedDropout, pad
-from matrix_tree import crf_loss
-from torch import Tensor, nn
-from training import (
+from common.files import InputError, run
+from common.layers import ArcScorer, BiLSTM, SharedDropout, pad
+from common.matrix_tree import crf_loss
+from common.training import (
     SPLITS,
     command_line,
     fit,
@@ -26,7 +25,8 @@ from training import (
     seed_everything,
     shuffled_groups,
 )
-from treebank import UNKNOWN_HEAD, Sentence, Word, format_prediction, generate_treebank, read_treebank
+from common.treebank import UNKNOWN_HEAD, Sentence, Word, format_prediction, generate_treebank, read_treebank
+from torch import Tensor, nn
 
 from sparsemap import DepTree
 

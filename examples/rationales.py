@@ -10,9 +10,9 @@ import random
 from collections.abc import Sequence
 
 import torch
-from files import run
-from layers import BiLSTM
-from sentences import (
+from common.files import run
+from common.layers import BiLSTM
+from common.sentences import (
     SENTIMENTS,
     Batch,
     Classifier,
@@ -22,8 +22,8 @@ from sentences import (
     read_sentiments,
     real_words,
 )
+from common.training import command_line, run_each
 from torch import Tensor, nn
-from training import command_line, run_each
 
 from sparsemap import Highlights
 

@@ -1,0 +1,1 @@
+"""What the example scripts share: readers, network parts, the training loop and its options."""

@@ -1,0 +1,1 @@
+"""What the tests share: cases, slow references and generators of problems."""
