@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from support.cases import CASES
+from support.cases import each_case
 from support.layers import (
     LAYERS,
     RAGGED,
@@ -177,7 +177,7 @@ COPIERS = pytest.mark.parametrize(
 
 
 @COPIERS
-@pytest.mark.parametrize("case", [case for case in CASES if "custom" not in case.name], ids=lambda case: case.name)
+@each_case()
 def test_copies_of_factors_and_solutions(case, copier, rng):
     factor = case.build(*map(torch.tensor, case.draw(rng, (2,))))
     solution = factor.solve()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from support.cases import CASES
+from support.cases import each_case
 from support.layers import LAYERS, both_passes
 from support.mapping_cases import HINGES, LOSSES, MAPPINGS, each
 from support.pretend_device import Remote, Transfers
@@ -45,7 +45,7 @@ def test_sums_past_the_range_of_half_precision(half):
 
 
 @each("half", HALVES)
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@each_case()
 def test_every_factor_has_a_float32_value(rng, case, half):
     arrays = [np.round(16 * array) / 16 for array in case.draw(rng, (2,))]  # exact in half precision
     assert_single(case.build(*map(half, arrays)).solve().value, case.build(*arrays).solve().value)

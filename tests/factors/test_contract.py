@@ -1,15 +1,15 @@
-"""What every factor must do. A new factor joins by one line in cases.py."""
+"""What every factor must do. A new factor joins by one line in support/cases.py."""
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from support.cases import CASES
+from support.cases import each_case
 from support.reference import distance_to_hull, solve_qp
 
 import sparsemap as sm
 
-pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+pytestmark = each_case()
 
 
 def assert_optimal(case, arrays, solution):
@@ -162,7 +162,7 @@ def test_gold_is_accepted_exactly_when_it_is_a_structure(case, rng):
     for _ in range(60):
         gold = structures[rng.integers(len(structures))].copy()
         gold.flat[rng.integers(gold.size)] = rng.integers(int(structures.min()) - 1, int(structures.max()) + 2)
-        read = np.triu(gold) if case.name == "span-tree" else gold
+        read = case.read_gold(gold)
         if any(np.array_equal(read, structure) for structure in structures):
             assert factor.loss(gold) >= 0
         else:

@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from support.cases import CASES
+from support.cases import each_case
 from support.reference import solve_qp
 
 import sparsemap as sm
 
-with_oracle = pytest.mark.parametrize("case", [case for case in CASES if case.has_oracle], ids=lambda case: case.name)
-with_bits = pytest.mark.parametrize(
-    "case", [case for case in CASES if case.has_oracle and not case.valued], ids=lambda case: case.name
-)
+with_oracle = each_case(lambda case: case.has_oracle)
+with_topk = each_case(lambda case: case.has_topk)
 
 
 def indices_of(case, structures):
@@ -245,7 +243,7 @@ def test_errors(rng):
         sm.Matching(rng.normal(size=(8, 8))).solve(max_iter=0).distribution()
 
 
-@with_bits
+@with_topk
 @pytest.mark.parametrize("kind", ["normal", "tied", "forbidden", "filled"])
 def test_topk_lists_every_structure_in_order(case, rng, kind):
     for _ in range(6):
@@ -271,7 +269,7 @@ def test_topk_lists_every_structure_in_order(case, rng, kind):
         assert_array_equal(factor.topk(2)[0], structures[:2])
 
 
-@with_bits
+@with_topk
 def test_topk_scores_are_differentiable_and_batched(case, rng):
     inputs = tensors(case.draw(rng, (2, 3)))
     structures, scores = case.build(*inputs).topk(3)
@@ -285,7 +283,7 @@ def test_topk_scores_are_differentiable_and_batched(case, rng):
     assert case.build(*case.draw(rng, (0,))).topk(3)[1].shape == (0, 3)
 
 
-@with_bits
+@with_topk
 def test_topk_sparsemax(case, rng):
     arrays = case.draw(rng, (2,), 0.3)
     dist = case.build(*arrays).topk_sparsemax(4, temperature=2.0)

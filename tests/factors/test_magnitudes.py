@@ -33,7 +33,7 @@ SPOILERS = {
 spoilers = pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
 
 
-@pytest.fixture(params=[case for case in CASES if case.name != "custom-real"], ids=lambda case: case.name)
+@pytest.fixture(params=[case for case in CASES if case.has_whole_parts], ids=lambda case: case.name)
 def case(request):
     return request.param
 
@@ -106,7 +106,7 @@ def test_best_structures(case, rng, spoil):
         return behind(totals)[(compact == np.ravel(structure)).all(1)][0]
 
     assert regret(factor.argmax()) <= 1e-6
-    if case.has_oracle and not case.valued:
+    if case.has_topk:
         k = min(5, len(totals))
         expected = np.sort(behind(totals))[:k]
         assert_allclose([regret(each) for each in factor.topk(k)[0]], expected, rtol=1e-14, atol=1e-6)

@@ -14,7 +14,7 @@ from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, PathPatch, Polygon
-from support.cases import CASES
+from support.cases import each_case
 
 import sparsemap as sm
 from sparsemap import plot
@@ -198,10 +198,10 @@ def test_the_unlisted_structures_of_an_item_are_added_up(ax):
     assert table_of(ax) == ["probability 0 1 2", ".50 · 1 ·", ".50 2 more"]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@each_case()
 def test_different_structures_of_any_factor_look_different(ax, case, rng):
     factor = case.build(*case.draw(rng, (2,), scale=0.5))
-    if not factor._has_map:
+    if not case.has_oracle:
         with pytest.raises(ValueError, match="no distribution"):
             plot.distribution(factor.solve(), item=1, ax=ax)
         return

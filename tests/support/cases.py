@@ -1,11 +1,17 @@
-"""One small instance of each factor, with all of its structures written out. The contract suite runs them all."""
+"""One small instance of each factor, with all of its structures written out.
 
+A line in CASES puts a factor through the whole contract suite: solving, gradients, losses, distributions, the k best,
+extreme scores, padding, copies, plots, and graphs with other factors. `pytest -k NAME` runs all that for one case.
+"""
+
+import inspect
 import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import sparsemap as sm
 from support.reference import (
@@ -21,19 +27,48 @@ from support.reference import (
 )
 
 
+class Padding(NamedTuple):
+    """How an item lies in a padded array.
+
+    `place` takes the indices of the real positions: one array, or two if the factor takes `lengths=(rows, cols)`.
+    For the scores and then each array of extra scores, it returns the indices of the real entries along the first
+    axes. Any further axes are not padded. Positions run along the first axis of the scores and of the compact form,
+    and columns along the second axis of the scores.
+    """
+
+    place: Callable
+    gaps: bool = True  # A mask with gaps gives the same as closing the gaps.
+    any_length: bool = True  # The case's `build` is feasible at every length, and not only at its own.
+    sheds: bool = True  # In a graph, masked variables leave the structure. Otherwise they stay in it as zeros.
+    blank: int = 0  # The compact form holds this at a padded position.
+
+    @property
+    def sides(self):
+        return len(inspect.signature(self.place).parameters)
+
+
+POSITIONS = Padding(lambda positions: [(positions,)])
+SQUARE = Padding(lambda words: [(words, words)])
+TWO_SIDES = Padding(lambda rows, cols: [(rows, cols)])
+
+
 class Case(NamedTuple):
     name: str
-    build: Callable  # from the scores and extra scores to the factor
-    compact: list  # each structure
-    parts: list  # for the scores and each extra, an array with one entry for each structure
+    build: Callable  # It makes the factor from the scores, any extra scores, and `lengths=` or `mask=`.
+    compact: list  # These are all the structures, in compact form.
+    parts: list  # For the scores and each array of extra scores, this has the parts of every structure.
+    padding: Padding | None  # It is None if the factor takes no lengths.
+    has_oracle: bool = True  # The factor has a MAP oracle, and so distributions.
+    zero_one: bool = True  # The factor knows that its parts are 0 or 1, so it has `topk` and may be negated.
+    read_gold: Callable = np.asarray  # It clears the entries of a compact form that the factor ignores.
 
     @property
-    def has_oracle(self):
-        return self.name not in ("knapsack", "linear")
+    def has_topk(self):
+        return self.has_oracle and self.zero_one
 
     @property
-    def valued(self):
-        return self.name.startswith(("custom", "ranking"))
+    def has_whole_parts(self):
+        return all((part == np.round(part)).all() for part in self.parts)
 
     @property
     def vertices(self):
@@ -53,20 +88,32 @@ class Case(NamedTuple):
         return Polytope(literals, self.vertices, self.structure_scores(arrays, skip=1))
 
 
-def case(name, build, compact, *encoders):
-    return Case(name, build, compact, [np.array([encode(c) for c in compact], float) for encode in encoders])
+def case(name, build, compact, *encoders, padding, **traits):
+    """Each encoder maps one structure to its parts: first those of the scores, then those of each extra array."""
+    parts = [np.array([encode(structure) for structure in compact], float) for encode in encoders]
+    return Case(name, build, compact, parts, padding, **traits)
+
+
+def arc_padding(layout):
+    return Padding(lambda words: [(words, np.append(0, words + 1))]) if layout == "root column" else SQUARE
 
 
 def tree(n, projective, single_root, layout="square"):
     name = f"tree{'-projective' * projective}{'-single' * single_root}-{layout}"
     build = partial(sm.DepTree, projective=projective, single_root=single_root)
-    return case(name, build, trees(n, projective, single_root), partial(arcs_of, layout=layout))
+    return case(
+        name, build, trees(n, projective, single_root), partial(arcs_of, layout=layout), padding=arc_padding(layout)
+    )
 
 
 def matching(n, m, is_partial):
     build = partial(sm.Matching, partial=is_partial)
     return case(
-        f"matching-{n}x{m}{'-partial' * is_partial}", build, matchings(n, m, is_partial), partial(one_hot, size=m)
+        f"matching-{n}x{m}{'-partial' * is_partial}",
+        build,
+        matchings(n, m, is_partial),
+        partial(one_hot, size=m),
+        padding=TWO_SIDES._replace(blank=-1),
     )
 
 
@@ -80,6 +127,7 @@ def labelled_tree(n, n_labels, projective, layout):
             for labels in itertools.product(range(n_labels), repeat=n)
         ],
         lambda arcs: arcs_of(arcs[:, 0], layout)[..., None] * one_hot(arcs[:, 1], n_labels)[:, None],
+        padding=arc_padding(layout),
     )
 
 
@@ -93,6 +141,7 @@ def budgeted_matching(n, m, budget, exact):
         partial(sm.Matching, budget=budget, exact=exact),
         [columns for columns in matchings(n, m, True) if within(budget, exact)(sum(c >= 0 for c in columns))],
         partial(one_hot, size=m),
+        padding=TWO_SIDES._replace(any_length=not exact, blank=-1),
     )
 
 
@@ -100,30 +149,55 @@ def highlights(n, budget, exact=False):
     return case(
         f"highlights-{budget}{'-exact' * exact}",
         partial(sm.Highlights, budget=budget, exact=exact),
-        bit_vectors(n, lambda bits: within(budget or n, exact)(sum(bits))),
+        bit_vectors(n, lambda bits: within(n if budget is None else budget, exact)(sum(bits))),
         np.array,
         lambda bits: np.multiply(bits[:-1], bits[1:]),
+        padding=Padding(lambda positions: [(positions,), (positions[1:] - 1,)], any_length=not exact),
     )
 
 
-def enumerating_oracle(*parts):
-    def oracle(*scores):
-        best = np.argmax(sum(np.tensordot(part, score, score.ndim) for part, score in zip(parts, scores, strict=True)))
-        return parts[0][best] if len(parts) == 1 else tuple(part[best] for part in parts)
+def span_tree(n):
+    charts = [indicator(spans, (n, n)) for spans in span_trees(0, n - 1)]
+    return case("span-tree", sm.SpanTree, charts, np.array, padding=SQUARE, read_gold=np.triu)
 
-    return oracle
+
+def alignment(n, m):
+    paths = [indicator(path, (n, m)) for path in warping_paths(n - 1, m - 1)]
+    return case("alignment", sm.Alignment, paths, np.array, padding=TWO_SIDES)
+
+
+def ranking(n):
+    ranks = list(itertools.permutations(range(1, n + 1)))
+    return case("ranking", sm.Ranking, ranks, np.array, padding=POSITIONS, zero_one=False)
+
+
+def best_listed(parts, *scores):
+    best = np.argmax(sum(np.tensordot(part, score, score.ndim) for part, score in zip(parts, scores, strict=True)))
+    return parts[0][best] if len(parts) == 1 else tuple(part[best] for part in parts)
+
+
+def enumerating_oracle(*parts):
+    return partial(best_listed, parts)
 
 
 def custom(name, *parts):
     def build(scores, *extra, **options):
         batch_dims = scores.ndim - parts[0].ndim + 1
-        return sm.Custom(scores, enumerating_oracle(*parts), *extra, batch_dims=batch_dims, **options)
+        listed = parts[0]
+        if "lengths" not in options:
+            # Only lengths crop what the oracle sees. Any further variables are 0 in every structure.
+            spare = np.subtract(scores.shape[batch_dims:], listed.shape[1:])
+            listed = np.pad(listed, [(0, count) for count in (0, *spare)])
+        return sm.Custom(scores, enumerating_oracle(listed, *parts[1:]), *extra, batch_dims=batch_dims, **options)
 
-    return Case(f"custom-{name}", build, list(parts[0]), list(parts))
+    extras = [()] * (len(parts) - 1)
+    place = (lambda rows, cols: [(rows, cols), *extras]) if parts[0].ndim == 3 else (lambda rows: [(rows,), *extras])
+    padding = Padding(place, gaps=False, any_length=False, sheds=False)
+    return Case(f"custom-{name}", build, list(parts[0]), list(parts), padding, zero_one=False)
 
 
 def real_vertices(count, *shapes):
-    """Sparse, not negative, and the first of them on a sphere, so that each is a vertex of their hull."""
+    """Random parts that are sparse and not negative. Those of the scores lie on a sphere, so each is a vertex."""
     rng = np.random.default_rng(0)
     parts = [rng.random((count, *shape)) * (rng.random((count, *shape)) < 0.6) for shape in shapes]
     parts[0].reshape(count, -1)[np.arange(count), np.arange(count) % parts[0][0].size] += rng.random(count)
@@ -146,6 +220,7 @@ def sequence(n, k, shared):
         lambda tags: one_hot(tags, k)[0],
         lambda tags: one_hot(tags, k)[-1],
         steps,
+        padding=Padding(lambda positions: [(positions,), (), (), () if shared else (positions[1:] - 1,)]),
     )
 
 
@@ -156,6 +231,7 @@ def pairs(n):
         [np.reshape(bits, (n, 2)) for bits in bit_vectors(2 * n, lambda _: True)],
         np.array,
         lambda both: both.prod(1),
+        padding=Padding(lambda positions: [(positions,), (positions,)]),
     )
 
 
@@ -167,32 +243,43 @@ def table(*sizes):
         bit_vectors(ends[-1], lambda bits: all(sum(bits[a:b]) == 1 for a, b in itertools.pairwise(ends))),
         np.array,
         lambda bits: np.prod(np.meshgrid(*np.split(bits, ends[1:-1]), indexing="ij"), axis=0),
+        padding=None,
     )
 
 
+def rule(build, accepts, padding=POSITIONS, **traits):
+    return build, accepts, {"padding": padding, **traits}
+
+
+# An input that is 0 decides these gates, so masking one in a graph is not the same as leaving it out.
+GATE = POSITIONS._replace(sheds=False)
 VECTOR_RULES = {
-    "budget": (partial(sm.Budget, budget=2), lambda bits: sum(bits) <= 2),
-    "budget-exact": (partial(sm.Budget, budget=2, exact=True), lambda bits: sum(bits) == 2),
-    "bits": (sm.BitVector, lambda _: True),
-    "xor": (sm.Xor, lambda bits: sum(bits) == 1),
-    "or": (sm.Or, any),
-    "at-most-one": (sm.AtMostOne, lambda bits: sum(bits) <= 1),
-    "imply": (sm.Imply, lambda bits: bits[-1] or not all(bits[:-1])),
-    "xor-out": (sm.XorOut, lambda bits: sum(bits[:-1]) == bits[-1]),
-    "or-out": (sm.OrOut, lambda bits: any(bits[:-1]) == bits[-1]),
-    "and-out": (sm.AndOut, lambda bits: all(bits[:-1]) == bits[-1]),
+    "budget": rule(partial(sm.Budget, budget=2), lambda bits: sum(bits) <= 2),
+    "budget-exact": rule(
+        partial(sm.Budget, budget=2, exact=True), lambda bits: sum(bits) == 2, POSITIONS._replace(any_length=False)
+    ),
+    "bits": rule(sm.BitVector, lambda _: True),
+    "xor": rule(sm.Xor, lambda bits: sum(bits) == 1),
+    "or": rule(sm.Or, any),
+    "at-most-one": rule(sm.AtMostOne, lambda bits: sum(bits) <= 1),
+    "imply": rule(sm.Imply, lambda bits: bits[-1] or not all(bits[:-1]), GATE),
+    "xor-out": rule(sm.XorOut, lambda bits: sum(bits[:-1]) == bits[-1], GATE),
+    "or-out": rule(sm.OrOut, lambda bits: any(bits[:-1]) == bits[-1], GATE),
+    "and-out": rule(sm.AndOut, lambda bits: all(bits[:-1]) == bits[-1], GATE),
     # Unit costs and a matrix of intervals have 0/1 vertices, so these can be enumerated too.
-    "knapsack": (partial(sm.Knapsack, costs=0.5, budget=1), lambda bits: sum(bits) <= 2),
-    "linear": (
+    "knapsack": rule(partial(sm.Knapsack, costs=0.5, budget=1), lambda bits: sum(bits) <= 2, has_oracle=False),
+    "linear": rule(
         lambda scores, **options: sm.Linear(scores, np.tri(scores.shape[-1])[[1, -1]], [0, 1], [1, 2], **options),
         lambda bits: sum(bits[:2]) <= 1 and 1 <= sum(bits) <= 2,
+        POSITIONS._replace(gaps=False, any_length=False),
+        has_oracle=False,
     ),
 }
 
 
 def vector(name, n):
-    build, rule = VECTOR_RULES[name]
-    return case(name, build, bit_vectors(n, rule), np.array)
+    build, accepts, traits = VECTOR_RULES[name]
+    return case(name, build, bit_vectors(n, accepts), np.array, **traits)
 
 
 CASES = [
@@ -209,12 +296,17 @@ CASES = [
     highlights(6, 3),
     highlights(6, 3, exact=True),
     highlights(5, None),
-    case("span-tree", sm.SpanTree, [indicator(spans, (5, 5)) for spans in span_trees(0, 4)], np.array),
-    case("alignment", sm.Alignment, [indicator(path, (3, 4)) for path in warping_paths(2, 3)], np.array),
-    case("ranking", sm.Ranking, list(itertools.permutations(range(1, 5))), np.array),
+    span_tree(5),
+    alignment(3, 4),
+    ranking(4),
     custom("bits", np.array(bit_vectors(5, lambda bits: sum(bits) % 2 == 0), float)),
     custom("real", *real_vertices(14, (2, 3), (2,))),
     pairs(3),
     table(2, 3, 2),
     *(vector(name, 5) for name in VECTOR_RULES),
 ]
+
+
+def each_case(where=lambda case: True, cases=CASES):
+    """Runs a test on every case that meets the condition."""
+    return pytest.mark.parametrize("case", list(filter(where, cases)), ids=lambda case: case.name)

@@ -24,8 +24,8 @@ BOTH = np.array(bit_vectors(2, lambda _: True), float)
 
 class RandomGraph(NamedTuple):
     size: int
-    factors: list  # (case, or "pair", or "rows"; literals; constants)
-    arrays: list  # the scores, then each factor's extra scores
+    factors: list  # Each is a kind (a case, "pair" or "rows"), its literals, and the matrix and bounds of any rows.
+    arrays: list  # The scores come first, and then each factor's extra scores.
 
     @classmethod
     def draw(cls, rng, scale=1.0, size=12, n_factors=4):
@@ -81,11 +81,11 @@ class RandomGraph(NamedTuple):
                 polytopes.append(kind.polytope([None, *extras], literals.ravel()))
         return self.arrays[0], polytopes, rows
 
-    def assignments(self):
-        """Every 0/1 assignment and its score, which is -inf where a factor rejects it."""
+    def assignments(self, candidates=None):
+        """The candidates, by default every 0/1 assignment, and their scores. One that a factor rejects has -inf."""
         scores, polytopes, rows = self.written_out()
-        bits = np.array(bit_vectors(self.size, lambda _: True), float)
-        totals = np.where(bits == 0, 0, scores).sum(1)
+        bits = np.array(bit_vectors(self.size, lambda _: True), float) if candidates is None else candidates
+        totals = (bits * np.where(bits == 0, 0, scores)).sum(1)
         for literals, vertices, gains in polytopes:
             seen = np.where(literals < 0, 1 - bits[:, ~literals], bits[:, literals])
             totals += np.where((seen[:, None] == vertices).all(2), gains, -np.inf).max(1)

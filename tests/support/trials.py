@@ -1,6 +1,6 @@
 """Random problems of every kind, each checked by a certificate. `choose` picks one of a list of options.
 
-Hypothesis makes the choices in test_properties.py. Medium problems are in stress/.
+Hypothesis makes the choices in engines/test_properties.py. Medium problems are in stress/.
 """
 
 import itertools
@@ -14,30 +14,23 @@ from numpy.testing import assert_allclose
 import sparsemap as sm
 from support import cases
 from support.random_graphs import RandomGraph
-from support.reference import distance_to_hull, indicator, solve_lp, span_trees, warping_paths
+from support.reference import distance_to_hull, solve_lp
 
 FILL = -1e15
 SCALES = [1, 0, 1e-6, 0.05, 0.3, 4, 1e3, 1e6, 1e9, 1e15]
 
 
-def span_tree(n):
-    return cases.case("span-tree", sm.SpanTree, [indicator(spans, (n, n)) for spans in span_trees(0, n - 1)], np.array)
-
-
-def alignment(n, m):
-    return cases.case(
-        "alignment", sm.Alignment, [indicator(path, (n, m)) for path in warping_paths(n - 1, m - 1)], np.array
-    )
-
-
-def ranking(n):
-    return cases.case("ranking", sm.Ranking, list(itertools.permutations(range(1, n + 1))), np.array)
-
-
 def custom(n):
-    """Nothing in this one's oracle depends on the length."""
+    """One variable is on. Unlike an oracle that enumerates, this one works at any length."""
     build = partial(sm.Custom, oracle=lambda s: (s == s.max()).cumsum() * (s == s.max()) == 1)
-    return cases.case("custom", lambda s, **k: build(s, batch_dims=s.ndim - 1, **k), list(np.eye(n)), np.array)
+    return cases.case(
+        "custom",
+        lambda s, **k: build(s, batch_dims=s.ndim - 1, **k),
+        list(np.eye(n)),
+        np.array,
+        padding=cases.POSITIONS,
+        zero_one=False,
+    )
 
 
 def with_rule(make, *options):
@@ -55,8 +48,8 @@ FAMILIES = [
         (with_rule(cases.budgeted_matching, (3,), (0, 1, 2), BOTH), 4),
         (with_rule(cases.sequence, (1, 3), BOTH), 5),
         (with_rule(cases.highlights, (None, 1, 3), (False,)) + with_rule(cases.highlights, (1, 3), (True,)), 7),
-        (with_rule(alignment, (1, 4)), 4),
-        ([span_tree, ranking, custom], 5),
+        (with_rule(cases.alignment, (1, 4)), 4),
+        ([cases.span_tree, cases.ranking, custom], 5),
         ([cases.pairs], 3),
         ([partial(cases.vector, name) for name in cases.VECTOR_RULES if name != "linear"], 7),
     ]
@@ -122,7 +115,7 @@ def try_factor(choose, rng, batch):
         for item, case in cases_of.items()
     }
     options = {"temperature": choose([1.0, 0.0, 0.3]), "method": choose(["auto", "active-set"])}
-    padding = (lengths, None) if make(n).name.startswith(("matching", "alignment")) else lengths
+    padding = (lengths, None) if make(n).padding.sides == 2 else lengths
     factor = make(n).build(*given, lengths=padding if padded else None)
     infeasible = [item for item, case in cases_of.items() if case.structure_scores(own[item]).max() == -np.inf]
     if infeasible:
