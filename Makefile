@@ -19,7 +19,7 @@ soak: build
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint _ext/*.pyx sparsemap/_ext/*.pxd
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $$(find sparsemap examples -name '*.pyx' -o -name '*.px[di]')
 	$(BIN)/mypy sparsemap
 
 bench: build
@@ -41,4 +41,4 @@ build: .venv/installed
 	touch $@
 
 clean:
-	rm -rf .venv build *.egg-info sparsemap/_ext/*.so
+	rm -rf .venv build *.egg-info $$(find sparsemap -name '*.so')

@@ -1,15 +1,15 @@
 """Builds the Cython core. Everything else is declared in pyproject.toml."""
 
 import os
+import runpy
 from pathlib import Path
 
 from Cython.Build import cythonize
-from Cython.Build.Dependencies import create_dependency_tree
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-CONTRACTS = sorted(Path("sparsemap/_ext").glob("*.pxd"))
-HEADERS = [path.as_posix() for path in sorted(Path("sparsemap/_ext").glob("*.h"))]
+CORE = Path("sparsemap/_ext")
+HEADERS = [path.as_posix() for path in sorted(CORE.rglob("*.h"))]
 CHECKED = bool(os.environ.get("SPARSEMAP_CHECKED"))  # see .ci/test-copy
 GENERATED = Path("build/cy")
 
@@ -38,21 +38,27 @@ class BuildExt(build_ext):
         super().build_extensions()
 
 
-# Cython does not see that a module depends on its own .pxd when the two live in different folders.
-for contract in CONTRACTS:
-    generated = GENERATED / "_ext" / f"{contract.stem}.c"
-    if generated.exists() and generated.stat().st_mtime < create_dependency_tree().newest_dependency(str(contract))[0]:
-        generated.unlink()
+def declare_constants(table: Path) -> None:
+    """Write a .pxd that makes each number of a Python table a C literal, so that both languages read one table."""
+    numbers = {name: value for name, value in runpy.run_path(str(table)).items() if name.isupper()}
+    lines = [f'    {"int" if isinstance(x, int) else "double"} {name} "({x!r})"\n' for name, x in numbers.items()]
+    text, target = "".join(["cdef extern from *:\n", *lines]), GENERATED / table.with_suffix(".pxd")
+    if not target.exists() or target.read_text() != text:  # a new date would rebuild everything
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)
 
+
+declare_constants(CORE / "base" / "tolerances.py")
+declare_constants(CORE / "base" / "tuning.py")
 setup(
     cmdclass={"build_ext": BuildExt},
     ext_modules=cythonize(
         [
-            Extension(f"sparsemap._ext.{source.stem}", [source.as_posix()], include_dirs=["."], depends=HEADERS)
-            for source in sorted(Path("_ext").glob("*.pyx"))
+            Extension(".".join(source.with_suffix("").parts), [source.as_posix()], include_dirs=["."], depends=HEADERS)
+            for source in sorted(CORE.rglob("*.pyx"))
         ],
         build_dir=str(GENERATED),
-        include_path=["."],
+        include_path=[".", str(GENERATED)],
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,

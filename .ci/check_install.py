@@ -23,8 +23,8 @@ def check_files() -> None:
     shipped = [path for path in source.rglob("*") if path.suffix in (".py", ".pyi", ".typed", ".pxd", ".h")]
     missing = [path for path in shipped if not (INSTALLED / path.relative_to(source)).exists()]
     assert shipped and not missing, f"not installed: {missing}"
-    for module in CHECKOUT.glob("_ext/*.pyx"):
-        importlib.import_module(f"sparsemap._ext.{module.stem}")
+    for module in source.rglob("*.pyx"):
+        importlib.import_module(".".join(module.relative_to(CHECKOUT).with_suffix("").parts))
 
 
 def run_examples(page: str, with_torch: bool) -> str:

@@ -26,10 +26,9 @@ from sparsemap._base.precision import widened, widest_type
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.options import LINEAR
 from sparsemap._engine.solve import Task
-from sparsemap._ext.argmax import ArgmaxJob
-from sparsemap._ext.fills import MODERATE
-from sparsemap._ext.kbest import KBestJob
-from sparsemap._ext.problem import Problem
+from sparsemap._ext.base.tolerances import MODERATE
+from sparsemap._ext.driver.driver import ArgmaxJob, KBestJob
+from sparsemap._ext.model.problem import Problem
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
 

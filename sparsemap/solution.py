@@ -13,7 +13,7 @@ from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape,
 from sparsemap._base.threads import thread_count
 from sparsemap._engine.mixtures import Mixtures, Saved
 from sparsemap._engine.solve import Outputs, Task, backward
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.driver.driver import Column, Status
 from sparsemap.distribution import Distribution
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.outputs import Memory
+from sparsemap._ext.base.memory import Memory
 
 # Smaller blocks come cheaply from the allocator. Larger ones are not kept, and NumPy asks for huge pages for them.
 RECYCLED_BYTES = range(1 << 17, (1 << 24) + 1)

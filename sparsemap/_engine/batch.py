@@ -19,9 +19,9 @@ from sparsemap._engine.magnitudes import Reduction, TooClose
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import Options
 from sparsemap._engine.results import UNFINISHED, Results, is_final
-from sparsemap._ext.logic import CountOracle
-from sparsemap._ext.problem import Group, Problem
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.driver.driver import Column, Status
+from sparsemap._ext.model.problem import Group, Problem
+from sparsemap._ext.structures.logic.logic import CountOracle
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 

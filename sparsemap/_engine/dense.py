@@ -13,8 +13,7 @@ from scipy import linalg, sparse
 
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.program import Rows, diagonal, read_counts, read_rows
-from sparsemap._ext.export import Export
-from sparsemap._ext.solve import Status
+from sparsemap._ext.driver.driver import Export, Status
 
 MAX_VARIABLES = 3000
 EPS = float(np.finfo(float).eps)

@@ -15,8 +15,8 @@ from sparsemap._base.arrays import Numbers
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.magnitudes import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.options import LINEAR, Options
-from sparsemap._ext.fills import MODERATE
-from sparsemap._ext.solve import Column
+from sparsemap._ext.base.tolerances import MODERATE
+from sparsemap._ext.driver.driver import Column
 
 ORACLE_RESOLUTION, PROGRAM_RESOLUTION = 1e-15, 1e-8  # the first for each part of a structure
 
@@ -189,7 +189,7 @@ def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Opti
         if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME * polytope.spread:
             return None
     answer = item.solve(reduction.weighed(slopes), options._replace(temperature=0.0, tol=None, max_iter=None))
-    if not options.listing:
+    if not options.list_structures:
         answer.report[Column.FACE] = -1
     return answer
 

@@ -8,8 +8,8 @@ from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._engine.gold import INVALID, as_codes
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.model import Model
-from sparsemap._ext.problem import Problem
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.driver.driver import Column, Status
+from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
 

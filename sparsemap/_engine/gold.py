@@ -9,9 +9,10 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
 from sparsemap._engine.model import Setting
-from sparsemap._ext.encoding import encode_bits, encode_choices
+from sparsemap._ext.model.problem import encode_bits, encode_choices
+from sparsemap._ext.model.program import Code
 
-INVALID, CHOSEN = 2, 4  # see program.pxd
+INVALID, CHOSEN = int(Code.INVALID), int(Code.CHOSEN)
 
 
 class Gold(NamedTuple):

@@ -16,7 +16,7 @@ from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.magnitudes import Polytope, Reduction, normalised
 from sparsemap._engine.options import LINEAR
 from sparsemap._engine.program import Rows
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.driver.driver import Column, Status
 
 OPTIONS = LINEAR._replace(integral=True, reduced=True)
 WHOLE = 1e-8  # a marginal this close to 0 or 1 has only the solver's error

@@ -14,9 +14,8 @@ from sparsemap._engine.layout import Halves, Layout
 from sparsemap._engine.master import find_multipliers
 from sparsemap._engine.options import LINEAR, Options
 from sparsemap._engine.results import is_final
-from sparsemap._ext.export import Export
-from sparsemap._ext.problem import Problem
-from sparsemap._ext.solve import Column, SolveJob, Status
+from sparsemap._ext.driver.driver import Column, Export, SolveJob, Status
+from sparsemap._ext.model.problem import Problem
 
 Seen = TypeVar("Seen")
 
@@ -66,7 +65,18 @@ class Item:
         """One call of the core."""
         point, value, report = np.empty(len(scores)), np.empty(1), np.empty(Column.N_COLUMNS)
         inputs, outputs = self.halves(scores), self.halves(point)
-        job = SolveJob(self.problem, 1, inputs, gold, outputs, value, report, options, self.index, solver)
+        job = SolveJob(
+            self.problem,
+            options,
+            count=1,
+            inputs=inputs,
+            gold=gold,
+            marginals=outputs,
+            values=value,
+            report=report,
+            first=self.index,
+            solver=solver,
+        )
         job.run(1, 1)
         return Answer(point, value[0], report, job.faces, job.culprits.get(0, []))
 

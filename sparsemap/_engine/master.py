@@ -19,8 +19,7 @@ from scipy import sparse
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.highs import run_highs
 from sparsemap._engine.program import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
-from sparsemap._ext.export import Export
-from sparsemap._ext.solve import Status
+from sparsemap._ext.driver.driver import Export, Status
 
 PRICES = (1e1, 1e3, 1e5)  # of a violation, in units of the largest score
 FEASIBLE = 1e-9  # a violation under this is the solver's own error

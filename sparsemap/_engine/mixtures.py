@@ -14,8 +14,15 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers, expand, item_name
 from sparsemap._engine.solve import N_COLUMNS, Task, solve_items
-from sparsemap._ext.mixtures import MAX_STRUCTURES, MeasureJob, ReadJob, RestrictJob, WeighJob, first_difference
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.decomposition.decomposition import (
+    MAX_STRUCTURES,
+    MeasureJob,
+    ReadJob,
+    RestrictJob,
+    WeighJob,
+    first_difference,
+)
+from sparsemap._ext.driver.driver import Column, Status
 from sparsemap.errors import ConvergenceError
 
 if TYPE_CHECKING:
@@ -97,7 +104,7 @@ class Mixtures:
             restricter.run(items, 1)
             scores = kept
         problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
-        options = task.options._replace(tol=None, max_iter=None, listing=1 if seed is None else 2 + seed)
+        options = task.options._replace(tol=None, max_iter=None, list_structures=True, seed=seed)
         results = solve_items(problem, Task(task.model, batch, options), (scores, extra), None, threads, items)
         found, report, faces = results.marginals[0], results.report.reshape(count, N_COLUMNS), results.faces
         assert found is not None

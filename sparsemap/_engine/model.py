@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, check_shape, flatten_batch
 from sparsemap._engine.layout import layout_of
-from sparsemap._ext.problem import Group, Problem
+from sparsemap._ext.model.problem import Group, Problem
 
 if TYPE_CHECKING:
     from sparsemap.factors.base import Factor

@@ -18,7 +18,8 @@ class Options(NamedTuple):
     integral: bool = False  # search for the best 0/1 assignment, which may use the rows' leeway
     time_limit: float | None = None  # of that search, in seconds
     reduced: bool = False  # the engines take the scores as they are; see _engine/magnitudes.py
-    listing: int = 0  # see Projector.listing
+    list_structures: bool = False  # the face must list a mixture's structures, as a distribution needs
+    seed: int | None = None  # chooses that mixture at random
 
 
 DEFAULTS, LINEAR = Options(), Options(temperature=0.0)

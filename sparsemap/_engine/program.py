@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._ext.export import Export
+from sparsemap._ext.driver.driver import Export
 
 
 class Rows(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.options import Options
-from sparsemap._ext.solve import Column, Status
+from sparsemap._ext.driver.driver import Column, Status
 
 UNFINISHED = (Status.stopped, Status.ill_conditioned, Status.out_of_range)  # other solvers may yet answer these
 

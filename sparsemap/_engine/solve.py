@@ -19,9 +19,8 @@ from sparsemap._engine.layout import Halves, Layout
 from sparsemap._engine.model import Model, Setting
 from sparsemap._engine.options import Options
 from sparsemap._engine.results import UNFINISHED, Results, is_final
-from sparsemap._ext.backward import BackwardJob
-from sparsemap._ext.problem import Problem
-from sparsemap._ext.solve import Column, SolveJob, Status
+from sparsemap._ext.driver.driver import BackwardJob, Column, SolveJob, Status
+from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
 N_COLUMNS = int(Column.N_COLUMNS)
@@ -67,7 +66,9 @@ def solve_items(
     values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
     count, layout = values.size, task.model.layout
     marginals = layout.empty(task.batch, inputs)
-    job = SolveJob(problem, count, inputs, gold, marginals, values, report, task.options)
+    job = SolveJob(
+        problem, task.options, count=count, inputs=inputs, gold=gold, marginals=marginals, values=values, report=report
+    )
     job.run(count if items is None else items, 1 if problem.serial else threads)
     results = Results(marginals, values, report, job.faces, job.culprits)
     for item in [item for item in job.culprits if is_final(results.status_of(item), task.options)]:

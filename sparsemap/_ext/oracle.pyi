@@ -1,3 +1,2 @@
 class Oracle:
-    has_map: bool
     valued: bool

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.alignment import AlignmentOracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.paths.paths import AlignmentOracle
 from sparsemap.factors.grid import GridFactor
 
 
@@ -29,4 +29,5 @@ class Alignment(GridFactor):
         self._set_sides(self._attach(scores, 2), lengths, mask)
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(AlignmentOracle(), self._literals, *self._real_sides(batch, settings), None, Trim.EMPTY_LINES)
+        rows, cols = self._real_sides(batch, settings)
+        return Group(AlignmentOracle(), self._literals, row_mask=rows, col_mask=cols)

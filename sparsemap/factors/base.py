@@ -30,7 +30,7 @@ from sparsemap._engine.layout import check_size
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR, checked_options
 from sparsemap._engine.solve import Task
-from sparsemap._ext.problem import Group
+from sparsemap._ext.model.problem import Group
 from sparsemap.distribution import Distribution
 from sparsemap.factors.settings import Settings
 from sparsemap.solution import Solution

@@ -12,9 +12,9 @@ import numpy as np
 from sparsemap._base.arrays import Array, Numbers, Shape, as_scores, check_not_boolean
 from sparsemap._callback import Callback
 from sparsemap._engine.model import as_mask
-from sparsemap._ext.callback import CallbackOracle
+from sparsemap._ext.model.problem import Group
 from sparsemap._ext.oracle import Oracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.structures.custom import CallbackOracle
 from sparsemap.factors.base import Factor
 from sparsemap.variables import Variables
 
@@ -90,9 +90,11 @@ class Custom(Factor):
         shape = np.stack(np.broadcast_arrays(*(side.sum(-1, dtype=np.float64) for side in axes)), -1)
         if "mask" in settings:
             real = self._per_factor(as_mask(settings["mask"]), batch, self._item, bool)
-            return Group(oracle, self._literals, None, real, shape, Trim.NOTHING, (extra_size,))
+            return Group(oracle, self._literals, part_mask=real, settings=shape, extra_sizes=(extra_size,))
         rows = reduce(_outer, axes[:-1], np.ones((1, 1, 1), bool))
-        return Group(oracle, self._literals, rows, axes[-1], shape, Trim.MASKED, (extra_size,))
+        return Group(
+            oracle, self._literals, row_mask=rows, col_mask=axes[-1], settings=shape, extra_sizes=(extra_size,)
+        )
 
 
 def _outer(first: Numbers, second: Numbers) -> Numbers:

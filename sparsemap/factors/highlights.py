@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.highlights import HighlightsOracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.sequences.sequences import HighlightsOracle
 from sparsemap.factors.base import Factor
 
 MAX_STATES = 2**26  # positions times the budget
@@ -57,4 +57,4 @@ class Highlights(Factor):
             raise ValueError(f"Highlights takes a budget of at most {MAX_STATES // n} over {n} positions")
         limits = np.concatenate([budget, np.full_like(budget, self.exact)], axis=-1)
         real = self._real(batch, n, settings)
-        return Group(HighlightsOracle(), self._literals, real, None, limits, Trim.EMPTY_ROWS, (), 1, 1)
+        return Group(HighlightsOracle(), self._literals, row_mask=real, settings=limits, extra_sizes=(max(n - 1, 0),))

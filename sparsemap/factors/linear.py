@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Array, Numbers, Shape, as_constant, is_tensor, library
-from sparsemap._ext.linear import KnapsackOracle, LinearOracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.logic.logic import KnapsackOracle, LinearOracle
 from sparsemap.factors.vector import VectorFactor
 
 DOUBLE_ROUNDING = 1e-14  # of a bound that was computed as a sum
@@ -68,7 +68,7 @@ class Knapsack(_Rows):
         if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
             raise ValueError("Knapsack's costs must be finite, and its budget must not be NaN")
         rounding = _rounding(self._settings["costs"].array), _rounding(self._settings["budget"].array)
-        return Group(KnapsackOracle(rounding), self._literals, None, real, self._join(budget, costs), Trim.NOTHING)
+        return Group(KnapsackOracle(rounding), self._literals, part_mask=real, settings=self._join(budget, costs))
 
 
 class Linear(_Rows):
@@ -120,4 +120,4 @@ class Linear(_Rows):
             raise ValueError("Linear's bounds must not be NaN")
         rounding = self._matrix_rounding, _rounding(self._settings["lower"].array, self._settings["upper"].array)
         oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, rounding)
-        return Group(oracle, self._literals, None, self._real(batch, self._length, settings), bounds, Trim.NOTHING)
+        return Group(oracle, self._literals, part_mask=self._real(batch, self._length, settings), settings=bounds)

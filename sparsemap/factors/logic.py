@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.logic import CountOracle, Gate, GateOracle
-from sparsemap._ext.problem import Group
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.logic.logic import CountOracle, Gate, GateOracle
 from sparsemap.factors.vector import VectorFactor
 
 COUNT = CountOracle()
@@ -25,7 +25,10 @@ class _Count(VectorFactor):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         return Group(
-            COUNT, self._literals, None, self._real(batch, self._length, settings), self._limits(batch, settings)
+            COUNT,
+            self._literals,
+            col_mask=self._real(batch, self._length, settings),
+            settings=self._limits(batch, settings),
         )
 
     def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
@@ -101,7 +104,7 @@ class _Gate(VectorFactor):
     _oracle: GateOracle
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(self._oracle, self._literals, None, self._real(batch, self._length, settings))
+        return Group(self._oracle, self._literals, col_mask=self._real(batch, self._length, settings))
 
 
 class Imply(_Gate):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.matching import MatchingOracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.matchings.matchings import MatchingOracle
 from sparsemap.factors.base import column_labels
 from sparsemap.factors.grid import GridFactor
 
@@ -66,7 +66,7 @@ class Matching(GridFactor):
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         budget = self._whole_numbers(settings["budget"], batch, "budget") if "budget" in settings else None
         rows, cols = self._real_sides(batch, settings)
-        return Group(MatchingOracle(self.partial), self._literals, rows, cols, budget, Trim.EMPTY_LINES)
+        return Group(MatchingOracle(self.partial), self._literals, row_mask=rows, col_mask=cols, settings=budget)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         return f"it must give each row a real column or -1, such that {self._rule}"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, as_scores, in_one_library
-from sparsemap._ext.pairs import PairOracle
-from sparsemap._ext.problem import Group, Trim
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.logic.logic import PairOracle
 from sparsemap.factors.base import Factor
 from sparsemap.variables import Variables, concatenate, graph_of, holds_variables
 
@@ -47,4 +47,4 @@ class Pair(Factor):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings)
-        return Group(PairOracle(), self._literals, real, trim=Trim.PARTIAL_ROWS, extra_per_row=1)
+        return Group(PairOracle(), self._literals, row_mask=real, extra_sizes=self._literals.shape[1:2])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from sparsemap._base.arrays import Array, Numbers, Shape, cast, library
-from sparsemap._ext.problem import Group, Trim
-from sparsemap._ext.ranking import RankingOracle
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.matchings.matchings import RankingOracle
 from sparsemap.factors.vector import VectorFactor
 
 
@@ -27,4 +27,4 @@ class Ranking(VectorFactor):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._length, settings)
-        return Group(RankingOracle(), self._literals, None, real, None, Trim.EMPTY_LINES)
+        return Group(RankingOracle(), self._literals, col_mask=real)

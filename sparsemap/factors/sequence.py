@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, as_scores
-from sparsemap._ext.problem import Group, Trim
-from sparsemap._ext.sequence import SequenceOracle
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.sequences.sequences import SequenceOracle
 from sparsemap.factors.base import Factor, column_labels
 
 MAX_TAGS = 4096
@@ -66,8 +66,8 @@ class Sequence(Factor):
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         _, n, k = self._literals.shape
         real = self._real(batch, n, settings)
-        sizes, per_row = ((k, k, k * k), 0) if self._shared else ((k, k), k * k)
-        return Group(SequenceOracle(self._shared), self._literals, real, None, None, Trim.EMPTY_ROWS, sizes, per_row, 1)
+        sizes = k, k, k * k * (1 if self._shared else max(n - 1, 0))
+        return Group(SequenceOracle(self._shared), self._literals, row_mask=real, extra_sizes=sizes)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         position = rows[np.argmax(codes.sum(axis=1) != 1)]

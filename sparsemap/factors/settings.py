@@ -18,7 +18,7 @@ from sparsemap._base.arrays import (
     item_name,
 )
 from sparsemap._engine.model import Setting, as_mask
-from sparsemap._ext.encoding import first_invalid_count, mask_lengths
+from sparsemap._ext.model.problem import first_invalid_count, mask_lengths
 
 
 class Settings:

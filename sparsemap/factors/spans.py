@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.problem import Group, Trim
-from sparsemap._ext.spans import SpanOracle
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.trees.trees import SpanOracle
 from sparsemap.factors.base import Factor, cached_if_small
 from sparsemap.factors.tree import MAX_CHART_WORDS
 
@@ -47,4 +47,4 @@ class SpanTree(Factor):
         words = self._real(batch, self._given.shape[-1], settings)
         last, first = _last_and_first(self._given.shape[-2:])
         real = None if words is None else words.take(first, -1) & words.take(last, -1)
-        return Group(SpanOracle(), self._literals, None, real, None, Trim.EMPTY_SPANS)
+        return Group(SpanOracle(), self._literals, col_mask=real)

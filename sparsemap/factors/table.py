@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, in_one_library
-from sparsemap._ext.problem import Group, Trim
-from sparsemap._ext.table import TableOracle
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.logic.logic import TableOracle
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
 
@@ -41,4 +41,4 @@ class Table(Factor):
 
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         oracle = TableOracle(np.array(self._sizes, np.int32))
-        return Group(oracle, self._literals, trim=Trim.NOTHING, extra_sizes=(math.prod(self._sizes),))
+        return Group(oracle, self._literals, extra_sizes=(math.prod(self._sizes),))

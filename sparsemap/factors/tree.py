@@ -9,13 +9,12 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, in_one_library, library
 from sparsemap._engine.gold import INVALID, Gold, labelled_gold
-from sparsemap._ext.problem import Group, Trim
-from sparsemap._ext.tree import TreeOracle
+from sparsemap._ext.model.problem import Group
+from sparsemap._ext.structures.trees.trees import TreeOracle
 from sparsemap.factors.base import Factor, cached_if_small, column_labels
 
 MAX_WORDS = 4096
 MAX_CHART_WORDS = 1024  # one pass over a chart is cubic, and cannot be interrupted
-EMPTY_WORDS = int(Trim.EMPTY_WORDS)
 
 _oracle = cache(TreeOracle)
 
@@ -132,7 +131,7 @@ class DepTree(Factor):
     def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
         real = self._real(batch, self._literals.shape[1], settings) if settings else None
         cols = real.repeat(self._item[2], -1) if self.labelled and real is not None else real
-        return Group(_oracle(self.projective, self.single_root), self._literals, real, cols, None, EMPTY_WORDS)
+        return Group(_oracle(self.projective, self.single_root), self._literals, row_mask=real, col_mask=cols)
 
     def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
         words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._ext.bounded import AT_LOWER, AT_UPPER, FREE
+from sparsemap._ext.mappings.bounded import AT_LOWER, AT_UPPER, FREE
 from sparsemap.mappings._entropy import alpha_shift, log_on_support, regulariser_slope
 from sparsemap.mappings._kernels import BOUNDED, POOLED
 

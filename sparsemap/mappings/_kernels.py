@@ -10,15 +10,15 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers, item_name
 from sparsemap._base.memory import empty
-from sparsemap._ext.bounded import DISORDERED, BoundedJob
-from sparsemap._ext.bounded_backward import BoundedGradientJob
-from sparsemap._ext.entmax import EntmaxJob
-from sparsemap._ext.entmax_backward import EntmaxBackwardJob
-from sparsemap._ext.entmax_loss import LossGradientJob, LossJob
-from sparsemap._ext.hinge import HingeJob
-from sparsemap._ext.pooled import PooledJob
-from sparsemap._ext.rowwise import RowJob
-from sparsemap._ext.sparsemax_variants import TemperedJob, TopKJob
+from sparsemap._ext.mappings.bounded import DISORDERED, BoundedJob
+from sparsemap._ext.mappings.bounded_backward import BoundedGradientJob
+from sparsemap._ext.mappings.entmax import EntmaxJob
+from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
+from sparsemap._ext.mappings.entmax_loss import LossGradientJob, LossJob
+from sparsemap._ext.mappings.hinge import HingeJob
+from sparsemap._ext.mappings.pooled import PooledJob
+from sparsemap._ext.mappings.rowwise import RowJob
+from sparsemap._ext.mappings.sparsemax_variants import TemperedJob, TopKJob
 from sparsemap.errors import InfeasibleError
 
 LOSSES = ("loss", "hinge")

@@ -1,0 +1,61 @@
+"""Jacobian products from saved faces. The Jacobian is symmetric, so this is both the vjp and the jvp."""
+
+
+# A vector over an item's scores and then its extra scores. A missing half reads as zeros.
+cdef struct Halves:
+    Numbers scores
+    Numbers extra
+    int size
+
+
+cdef inline double get(const Halves* vector, int position) noexcept nogil:
+    cdef Numbers half = vector.scores if position < vector.size else vector.extra
+    if position < 0 or half.data == NULL:
+        return 0
+    return read(half, position if position < vector.size else position - vector.size)
+
+
+cdef inline void put(const Halves* vector, int position, double value) noexcept nogil:
+    if position >= vector.size:
+        write(vector.extra, position - vector.size, value)
+    elif position >= 0:
+        write(vector.scores, position, value)
+
+
+cdef class BackwardJob(Job):
+    cdef View faces, report, scores, extra, scores_out, extra_out
+    cdef readonly bint stopped
+
+    def __init__(self, count, faces, report, inputs, outputs):
+        self.faces, self.report = view_of(faces), rows_of(report, count)
+        self.scores, self.extra = rows_of(inputs[0], count), rows_of(inputs[1], count)
+        self.scores_out, self.extra_out = rows_of(outputs[0], count), rows_of(outputs[1], count)
+
+    cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
+        cdef Py_ssize_t i, start = <Py_ssize_t>(<double*>self.report.at(item, 0))[0]
+        cdef int size = self.scores_out.length
+        cdef Halves source = Halves(self.scores.numbers(item), self.extra.numbers(item), size)
+        cdef Halves target = Halves(self.scores_out.numbers(item), self.extra_out.numbers(item), size)
+        cdef Face face
+        cdef double* x
+        self.scores_out.zero(item)
+        self.extra_out.zero(item)
+        spend(&worker.space, 2.0 * size)
+        if start < 0:
+            return 0
+        unpack(&face, &worker.space.item, <double*>self.faces.data + start)
+        spend(&worker.space, 10.0 * face.size + 100.0 * face.matrix.count + <double>largest_hull(&face) ** 2)
+        x = face_vector(&face, &worker.space.item)
+        for i in range(face.size):
+            x[i] = get(&source, face.positions[i])
+        for i in range(face.lifts.count if source.extra.data != NULL else 0):
+            add_row_to(&face.lifts, i, get(&source, face.lifts.tags[i]), x)
+        apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
+        if enforce_rows(&face, &worker.space, x) == INFINITY:
+            self.stopped = True
+        for i in range(face.size):
+            x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature
+            put(&target, face.positions[i], x[i])
+        for i in range(face.lifts.count):
+            put(&target, face.lifts.tags[i], get(&target, face.lifts.tags[i]) + row_dot(&face.lifts, i, x))
+        return 0

@@ -1,0 +1,111 @@
+"""The entry points that Python calls, each a job over a batch: solve, backward, argmax and the k best.
+
+stages.pxi is the place to start: it takes one item from its scores to its marginals and their face.
+"""
+
+import enum
+
+import numpy as np
+
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize, PyByteArray_Resize
+from libc.float cimport DBL_MAX, FLT_EPSILON
+from libc.math cimport INFINITY, fabs, isfinite, isnan, rint
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.base cimport tolerances, tuning
+from sparsemap._ext.active_set.active_set cimport MAX_VERTICES, ActiveSet, extras_of, mix_extra_values, new_active_set
+from sparsemap._ext.base.arrays cimport Numbers, View, read, rows_of, view_of, write
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
+from sparsemap._ext.base.threads cimport Job, Worker
+from sparsemap._ext.base.vectors cimport fill, largest_size, list_above, vectorised
+from sparsemap._ext.decomposition.decomposition cimport peel
+from sparsemap._ext.linalg.faces cimport (
+    FREE,
+    Face,
+    add_variable,
+    apply_cells,
+    clear_face,
+    close_cell,
+    enforce_rows,
+    face_vector,
+    largest_hull,
+    open_face,
+    pack,
+    packed_size,
+    unpack,
+)
+from sparsemap._ext.linalg.sparse cimport Entry, add_row_to, append, close_row, reserve, row_dot
+from sparsemap._ext.model.extremes cimport (
+    Extremes,
+    common_fill,
+    load_extra,
+    note_marginals,
+    note_vertex,
+    screen,
+    soften_for_oracle,
+    soften_program,
+)
+from sparsemap._ext.model.problem cimport Group, Member, Problem
+from sparsemap._ext.model.program cimport (
+    COUNT,
+    INVALID,
+    SOLVER,
+    Block,
+    Input,
+    Program,
+    add_free,
+    add_row,
+    add_solver_block,
+    blame,
+    close_program,
+    gold_at,
+    is_broken,
+    open_program,
+    share_with_copies,
+)
+from sparsemap._ext.model.scope cimport (
+    BAD_GOLD,
+    BAD_SCORE,
+    FORBIDDEN_GOLD,
+    ILL_CONDITIONED,
+    INFEASIBLE,
+    OUT_OF_RANGE,
+    PADDING,
+    SOLVED,
+    STOPPED,
+    Listing,
+    Projector,
+    Scope,
+    position_of_literal,
+)
+from sparsemap._ext.model.structure cimport Structure
+from sparsemap._ext.newton.newton cimport (
+    Limits,
+    Outcome,
+    add_tight_rows,
+    add_violated,
+    finish,
+    finish_extras,
+    has_tied_scores,
+    is_well_conditioned,
+    normalise,
+    optimise,
+    optimise_linear,
+    proves_conflict,
+    rescale,
+    round_solution,
+    tie_for,
+)
+
+include "item.pxi"
+include "gold.pxi"
+include "assembly.pxi"
+include "export.pxi"
+include "stages.pxi"
+include "listing.pxi"
+include "results.pxi"
+include "forward.pxi"
+include "backward.pxi"
+include "argmax.pxi"
+include "kbest.pxi"

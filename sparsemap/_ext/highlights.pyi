@@ -1,3 +1,0 @@
-from sparsemap._ext.oracle import Oracle
-
-class HighlightsOracle(Oracle): ...

@@ -1,0 +1,144 @@
+# The face that a solution lies on, which is all that a derivative needs.
+#
+# Its variables are the parts that can move. They are split into cells, each with a simple Jacobian J,
+# and tied by rows A x = 0. The Jacobian of the whole solution is J - J A' (A J A')^+ A J.
+
+from sparsemap._ext.base.memory cimport Arena, Workspace
+from sparsemap._ext.linalg.sparse cimport SparseMatrix
+
+
+# A lower Cholesky factor that can lose a row. Columns are contiguous, so every update is a vector loop.
+
+
+cdef enum:
+    SEVERAL = 8
+
+
+cdef struct Triangle:
+    double* data  # the diagonal holds reciprocals
+    int size
+    int stride  # between columns
+    bint packed  # no room above the diagonal; stride == size
+
+
+cdef inline double* column(const Triangle* factor, Py_ssize_t j) noexcept nogil:
+    """Entry (i, j), for i >= j, is column(j)[i]."""
+    return factor.data + j * factor.stride - (j * (j + 1) // 2 if factor.packed else 0)
+
+cdef void solve_lower(const Triangle* factor, double* x) noexcept nogil
+
+cdef void solve_upper(const Triangle* factor, double* x) noexcept nogil
+
+# For that many right sides at once, as x[row, side].
+cdef void solve_lower_several(const Triangle* factor, double* x) noexcept nogil
+
+# Drop row and column j of the factored matrix. `first` and `second` are results of solve_lower, and stay so.
+cdef void remove_row(Triangle* factor, int j, double* first, double* second) noexcept nogil
+
+
+cdef enum CellKind:
+    FREE  # each variable moves alone
+    GROUP  # the variables keep their sum
+    HULL  # the variables stay in the affine hull of some vertices
+    PEELED  # only for a distribution: a hull without a factor; see peeling.pxd
+
+
+cdef struct Hull:
+    Triangle factor  # of the vertices' weighted Gram matrix, plus one
+    double* ones  # factor^-1 (1, ..., 1)
+    int* vertices  # factor.size lists of `width` indices; -1 is an unused place, and reads or writes x[-1]
+    int width
+    double* mixture  # the vertices' probabilities
+    # Real-valued vertices have a width of zero. Each is `length` numbers, for the variables from `first` on.
+    double* values
+    int first, length
+    double scale  # their Gram matrix is that of values / scale
+
+
+cdef struct Cell:
+    CellKind kind
+    int start
+    int end
+    Hull hull  # only for HULL; indices are those of the face
+
+
+cdef struct Face:
+    double temperature  # the Jacobian in the caller's units is divided by this
+    int size
+    double* softness  # 1 / the variable's weight in the penalty
+    int* positions  # of each variable in the item's scores and then its extra scores, or -1
+    int n_cells
+    Cell* cells
+    SparseMatrix matrix
+    bint spanned  # instead, all cells are FREE and the rows are directions that span the face
+    SparseMatrix lifts  # extra parts that are linear in the variables; the tag is the part's position
+
+cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t cells) except -1 nogil
+
+# Vectors over a face start with a zero at index -1.
+cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil
+
+# The two halves of a hull's Jacobian: J x = from_coordinates(to_coordinates(x)). The second adds to x.
+cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil
+
+cdef void from_coordinates(const Hull* hull, double* coordinates, double* x) noexcept nogil
+
+# The last step of to_coordinates, which keeps the probabilities' sum fixed.
+cdef void centre(const Hull* hull, double* coordinates) noexcept nogil
+
+# x = J x. `scratch` holds a number for each vertex of the largest hull.
+cdef void apply_cells(const Face* face, double* x, double* scratch) noexcept nogil
+
+cdef int largest_hull(const Face* face) noexcept nogil
+
+# A flat copy, measured in doubles. An unpacked face points into it.
+cdef size_t packed_size(const Face* face) noexcept nogil
+
+cdef void pack(const Face* face, double* target) noexcept nogil
+
+cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
+
+
+cdef inline void clear_face(Face* face) noexcept nogil:
+    face.size = face.n_cells = face.matrix.count = face.matrix.size = face.lifts.count = face.lifts.size = 0
+    face.spanned = False
+
+
+cdef inline int add_variable(Face* face, double weight, int position) noexcept nogil:
+    face.softness[face.size] = 1 / weight
+    face.positions[face.size] = position
+    face.size += 1
+    return face.size - 1
+
+
+cdef inline Cell* close_cell(Face* face, CellKind kind, int start) noexcept nogil:
+    cdef Cell* cell = face.cells + face.n_cells
+    cell.kind = kind
+    cell.start = start
+    cell.end = face.size
+    face.n_cells += 1
+    return cell
+
+cdef struct System:
+    const Face* face
+    const char* frozen  # rows left out, whose y is zero; may be NULL
+    double* damping  # one for each row; the solver raises it where the matrix is singular
+    double singular_damping  # what a dependent row gets; INFINITY drops the row
+    double accuracy  # of the residual, where the solver is iterative
+
+# Overwrites `y`, the right side, with the solution. Returns 0 if the accuracy was not reached.
+cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil
+
+# x = J A' y, and image = (A J A' + damping) y.
+cdef void multiply_normal(
+    const System* system, const double* y, double* x, double* scratch, double* image
+) noexcept nogil
+
+# x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns the largest size in
+# (A J A')^+ A x, or infinity if the accuracy was not reached.
+cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil
+
+cdef void fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil
+
+# A random vector along the face, in the temporary arena. `size` gets what enforce_rows returned for it.
+cdef double* random_direction(const Face* face, Workspace* space, unsigned int seed, double* size) except NULL nogil

@@ -1,0 +1,30 @@
+"""TODO"""
+
+from libc.math cimport INFINITY, fabs, nextafter
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.base.memory cimport doubles, ints, take
+from sparsemap._ext.base.vectors cimport (
+    Bits,
+    Lanes,
+    bits_above,
+    bits_of_maximum,
+    clip,
+    fill,
+    if_above,
+    lane_sum,
+    larger,
+    largest,
+    list_above,
+    load,
+    load_tail,
+    lowest_bit,
+    minus,
+    plus,
+    splat,
+    store,
+    vectorised,
+)
+
+include "counting.pxi"
+include "pools.pxi"

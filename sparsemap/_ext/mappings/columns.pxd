@@ -1,0 +1,106 @@
+# The thresholds of sparsemax and 1.5-entmax for several short rows at once, each in a lane of its own.
+#
+# On one short row, a Newton step of thresholds.pxd mostly waits for its sums across lanes and for its division.
+# Here there are no such sums, and one division serves all the rows. A row that has converged stands still, so
+# its result does not depend on the others.
+
+from libc.math cimport INFINITY
+
+from sparsemap._ext.mappings.packed_rows cimport BLOCK, get, precision, starting_at, width
+from sparsemap._ext.mappings.packs cimport Pack, above, all_of, if_above, larger, root, smaller, trade
+from sparsemap._ext.mappings.thresholds cimport Curve, add_powers
+from sparsemap._ext.base.vectors cimport Bits
+
+cdef enum:
+    MOST_LANES = 8
+
+
+cdef inline Pack transposed(const void** rows, Py_ssize_t start, Pack* columns, Pack* total) noexcept nogil:
+    """Store a square of columns, add them to the total, and return their maximum."""
+    cdef Py_ssize_t i, stage, lanes = width(columns), half = lanes // 2
+    cdef Pack[MOST_LANES] square
+    cdef Pack best, partial
+    for i in range(lanes):
+        square[i] = starting_at(<const Pack*>rows[i], start)[0]
+    for stage in range(2):
+        for i in range(lanes):
+            if 2 << stage < lanes and not i & (1 << stage):
+                trade(&square[i], &square[i + (1 << stage)], 1 << stage)
+    # The last stage stores as it goes: a loop that only copies would become a memcpy through the stack.
+    best = partial = columns[0] = square[0]
+    for i in range(half):
+        trade(&square[i], &square[i + half], half)
+        columns[i], columns[i + half] = square[i], square[i + half]
+        best = larger(larger(square[i], square[i + half]), best) if i else larger(square[0], square[half])
+        partial = partial + (square[i] + square[i + half]) if i else square[0] + square[half]
+    total[0] += partial
+    return best
+
+
+cdef inline void subtract_from_all(Pack* columns, Py_ssize_t n, Pack top) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(0, n, 4):
+        for j in range(BLOCK):
+            columns[i + j] -= top
+
+
+cdef inline Pack climb_columns(const Pack* gaps, Py_ssize_t n, bint squares, Pack* level) noexcept nogil:
+    """Raise the levels over n padded columns. Returns the last steps, which they may be too coarse for."""
+    cdef Pack mass, slope, step, progress, zero = all_of(gaps, 0), one = all_of(gaps, 1)
+    cdef Pack last_count = all_of(gaps, INFINITY), height = level[0]
+    cdef Pack least_step = root(all_of(gaps, precision(gaps) / n))
+    cdef Py_ssize_t i
+    while True:
+        mass = slope = zero
+        for i in range(0, n, 4):
+            add_powers(
+                gaps[i] - height, gaps[i + 1] - height, gaps[i + 2] - height, gaps[i + 3] - height, squares,
+                &mass, &slope,
+            )
+        if squares:
+            step = (mass - all_of(gaps, 2) * root(mass)) / slope
+            progress = step - least_step
+        else:
+            step = (mass - one) / slope
+            progress = if_above(step, zero, last_count - slope)
+            last_count = smaller(slope, last_count)
+        if not above(progress, zero):
+            break
+        height += if_above(progress, zero, step)
+    level[0] = height
+    return step
+
+
+cdef inline Bits search_columns(
+    const void** rows, Py_ssize_t n, double order, Pack* columns, Curve* curves
+) noexcept nogil:
+    """For as many rows as there are lanes, each at least a pack long. `columns` holds 2 * (n + BLOCK) packs.
+
+    Returns a bit for each row that may hold NaN.
+    """
+    cdef Py_ssize_t i, lanes = width(columns), n_maxima = (n + lanes - 1) // lanes, whole = (n_maxima - 1) * lanes
+    cdef Pack* maxima = columns + n + BLOCK
+    cdef Pack step, top, hidden = all_of(columns, -INFINITY), total = all_of(columns, 0)
+    cdef Pack level = all_of(columns, -1 / order)
+    # The last square can overlap the one before it, and no score may count twice among the maxima.
+    transposed(rows, n - lanes, columns + n - lanes, &total)
+    top = hidden
+    for i in range(whole, n):
+        top = larger(top, columns[i])
+    maxima[n_maxima - 1] = top
+    for i in range(n_maxima - 1):
+        maxima[i] = transposed(rows, i * lanes, columns + i * lanes, &total)
+        top = larger(top, maxima[i])
+    for i in range(BLOCK):
+        columns[n + i] = maxima[n_maxima + i] = hidden
+    subtract_from_all(columns, n, top)
+    subtract_from_all(maxima, n_maxima, top)
+    if order == 1:
+        climb_columns(maxima, n_maxima, False, &level)
+        step = climb_columns(columns, n, False, &level)
+    else:
+        climb_columns(maxima, n_maxima, True, &level)
+        step = climb_columns(columns, n, True, &level)
+    for i in range(lanes):
+        curves[i] = Curve(order, 1, get(&top, i), get(&level, i) + get(&step, i), 1)
+    return ~above(all_of(columns, INFINITY), total)

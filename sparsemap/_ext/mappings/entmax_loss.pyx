@@ -1,0 +1,235 @@
+"""The Fenchel-Young losses of entmax, and their gradients."""
+
+from libc.math cimport INFINITY, NAN, isfinite
+
+from sparsemap._ext.base.arrays cimport View, read, rows_of, write
+from sparsemap._ext.mappings.elementary cimport exp_of, log_of
+from sparsemap._ext.mappings.emission cimport Output, Scratch
+from sparsemap._ext.mappings.entmax cimport EntmaxJob
+from sparsemap._ext.mappings.packed_rows cimport RUN, copy_numbers, get, n_runs, pad_pack, put, real, run_end, width
+from sparsemap._ext.mappings.packs cimport (
+    Doubles,
+    Floats,
+    Pack,
+    above,
+    all_of,
+    if_above,
+    larger,
+    root,
+    smaller,
+    sum_of,
+    unless_above,
+)
+from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
+from sparsemap._ext.mappings.thresholds cimport near_softmax
+from sparsemap._ext.base.vectors cimport vectorised
+from sparsemap._ext.base.memory cimport Workspace
+
+cdef enum:
+    HIDDEN = -1  # stands for the probability of a class that gets no gradient
+
+
+# What a target makes of a row of scores.
+cdef struct Terms:
+    double loss
+    double count  # the visible classes, or the mass that the target gives them
+
+
+cdef inline long long class_of(Strided gold, Py_ssize_t row) noexcept nogil:
+    return (<long long*>gold.start(row))[0]
+
+
+cdef inline void mark_hidden(const Pack* scores, Py_ssize_t n, Pack* p) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        put(p, i, get(p, i) + HIDDEN * (get(scores, i) == -INFINITY))
+
+
+cdef vectorised class_terms(
+    const Pack* scores, Py_ssize_t n, Py_ssize_t gold, double smoothing, const Output* output, Terms* terms
+) noexcept nogil:
+    """Leaves out the regulariser of the smoothed target."""
+    cdef Pack gaps, counts, hidden = all_of(scores, -INFINITY), one = all_of(scores, 1)
+    cdef Pack share = all_of(scores, 1.0 / n)  # the plain sum of the gaps to several fills would overflow
+    cdef Py_ssize_t run, i, size = n // width(scores)
+    cdef double gap = 0, count = 0, top = output.top, gold_gap = top - get(scores, gold)
+    terms.loss = max(output.conjugate + gold_gap, 0.0)
+    if not smoothing and terms.loss < INFINITY:
+        return
+    for run in range(n_runs(size)):
+        gaps = counts = all_of(scores, 0)
+        for i in range(run * RUN, run_end(run, size)):
+            gaps += if_above(scores[i], hidden, (all_of(scores, top) - scores[i]) * share)
+            counts += if_above(scores[i], hidden, one)
+        gap, count = gap + sum_of(gaps), count + sum_of(counts)
+    for i in range(size * width(scores), n):
+        if get(scores, i) > -INFINITY:
+            gap, count = gap + (top - get(scores, i)) / n, count + 1
+    if count < n:
+        mark_hidden(scores, n, <Pack*>output.p)
+    if terms.loss < INFINITY:
+        terms.loss, terms.count = terms.loss + smoothing * (gap * (n / count) - gold_gap), count
+
+
+cdef inline Pack tsallis_log(Pack q, double order) noexcept nogil:
+    """(q ** order - 1) / order, for q up to 1."""
+    cdef Pack logarithm, power, change, zero = all_of(&q, 0), one = all_of(&q, 1)
+    if order == 1:
+        return q - one
+    if order == 0.5:
+        return (root(larger(q, zero)) - one) * all_of(&q, 2)
+    logarithm = log_of(q)
+    if order == 0:
+        return logarithm
+    power = exp_of(smaller(logarithm, zero) * all_of(&q, order))
+    change = power - one
+    if not near_softmax(order):
+        return change * all_of(&q, 1 / order)
+    # Dividing by the logarithm of the rounded power cancels its rounding error.
+    return logarithm * (if_above(change * change, zero, change / log_of(power) - one) + one)
+
+
+cdef vectorised probability_terms(
+    const Pack* row, Pack* target, Py_ssize_t n, const Output* output, Pack* scores, Terms* terms
+) noexcept nogil:
+    """`scores` is scratch memory for a padded row, and the target has room for padding."""
+    cdef Pack costs, total, zero = all_of(row, 0), hidden = all_of(row, -INFINITY), top = all_of(row, output.top)
+    cdef Pack scale, lowest = top, forbidden = zero, weight = all_of(row, 1 / (1 + output.order))
+    cdef Py_ssize_t run, i, n_packs = pad_pack(target, n, 0)
+    copy_numbers(row, n, scores)
+    pad_pack(scores, n, output.top)
+    for run in range(n_runs(n_packs)):
+        total = zero
+        for i in range(run * RUN, run_end(run, n_packs)):
+            total += if_above(scores[i], hidden, target[i])
+            lowest = smaller(lowest, scores[i])
+            forbidden = larger(unless_above(scores[i], hidden, target[i]), forbidden)
+        terms.count += sum_of(total)
+    scale = all_of(row, 1 / max(terms.count, 1e-30))
+    for run in range(n_runs(n_packs)):
+        total = zero
+        for i in range(run * RUN, run_end(run, n_packs)):
+            costs = (top - scores[i]) + weight * tsallis_log(target[i] * scale, output.order)
+            total += if_above(scores[i], hidden, if_above(target[i], zero, target[i] * costs))
+        terms.loss += sum_of(total)
+    terms.loss += terms.count * output.conjugate + (INFINITY if above(forbidden, zero) else 0)
+    if terms.loss < 0:
+        terms.loss = 0
+    if above(unless_above(lowest, hidden, all_of(row, 1)), zero):
+        mark_hidden(row, n, <Pack*>output.p)
+
+
+cdef class LossJob(EntmaxJob):
+    """The target holds classes, or probabilities in the scores' precision. Losses and any counts start as zeros."""
+
+    cdef Strided target
+    cdef View losses, counts
+    cdef bint classes
+    cdef double smoothing, ignored
+    cdef readonly Py_ssize_t n_counted  # the rows whose class is not ignored
+
+    def __init__(
+        self, scores, mask, out, losses, counts, double alpha, alphas, target, double smoothing, double ignored
+    ):
+        EntmaxJob.__init__(self, scores, mask, out, alpha, alphas)
+        self.wants_conjugate, self.smoothing, self.ignored = True, smoothing, ignored
+        self.target, self.classes = strided(target, self.shape), target.dtype.kind == "i"
+        self.losses, self.counts = rows_of(losses, self.n_rows), rows_of(counts, self.n_rows)
+        cdef Py_ssize_t row
+        for row in range(losses.size if self.classes else 0):
+            if class_of(self.target, row) == ignored:
+                continue
+            if not 0 <= class_of(self.target, row) < self.n:
+                raise ValueError(f"class targets must be at least 0 and below {self.n}, or ignore_index")
+            self.n_counted += 1
+
+    def total(self):
+        cdef double total = 0
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            total += read(self.losses.numbers(row), 0)
+        return total
+
+    cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil:
+        if self.classes and class_of(self.target, row) == self.ignored:
+            self.fill_output(row, HIDDEN)
+            return NULL
+        return RowJob.visible(self, row, scratch)
+
+    cdef void finish(self, Py_ssize_t row, const void* scores, Output* output, const Scratch* scratch) noexcept nogil:
+        cdef Terms terms = Terms(0, 0)
+        cdef void* target = scratch.search.probabilities
+        cdef void* spare = scratch.search.listed
+        if output.top == -INFINITY:
+            self.fill_output(row, HIDDEN)
+        elif not isfinite(output.top):
+            terms.loss = NAN
+        elif self.classes and self.single:
+            class_terms(<Floats*>scores, self.n, class_of(self.target, row), self.smoothing, output, &terms)
+        elif self.classes:
+            class_terms(<Doubles*>scores, self.n, class_of(self.target, row), self.smoothing, output, &terms)
+        else:
+            self.stage(self.target, row, target)
+            if self.single:
+                probability_terms(<Floats*>scores, <Floats*>target, self.n, output, <Floats*>spare, &terms)
+            else:
+                probability_terms(<Doubles*>scores, <Doubles*>target, self.n, output, <Doubles*>spare, &terms)
+        write(self.losses.numbers(row), 0, terms.loss)
+        if self.counts.data:
+            write(self.counts.numbers(row), 0, terms.count)
+
+
+cdef vectorised class_gradient(
+    const real* p, Py_ssize_t n, long long gold, double smoothing, double count, double scale, real* out
+) noexcept nogil:
+    cdef double share = smoothing / max(count, 1.0)
+    cdef real factor = scale, uniform = share, zero = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = zero if p[i] < zero else (p[i] - uniform) * factor
+    if 0 <= gold < n and not p[gold] < 0:
+        out[gold] = (p[gold] - share - (1 - smoothing)) * scale
+
+
+cdef vectorised probability_gradient(
+    const real* p, Py_ssize_t n, const real* target, real mass, real scale, real* out
+) noexcept nogil:
+    cdef real entry, zero = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        entry = (p[i] * mass - target[i]) * scale
+        out[i] = zero if p[i] < zero else entry
+
+
+cdef class LossGradientJob(RowJob):
+    """The losses' own gradient is `scale`, or else one number for each row."""
+
+    cdef Strided scales, target, counts
+    cdef bint classes
+    cdef double scale, smoothing
+
+    def __init__(self, p, out, double scale, scales, target, counts, double smoothing):
+        RowJob.__init__(self, p, None, out, 2)
+        self.scale = scale
+        self.target, self.classes = strided(target, self.shape), target.dtype.kind == "i"
+        self.scales, self.counts, self.smoothing = strided(scales, self.shape), strided(counts, self.shape), smoothing
+
+    cdef int map_rows(self, Workspace* space, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
+        cdef void* spare = self.new_row(space)
+        cdef void* spare_target = self.new_row(space)
+        cdef Py_ssize_t row
+        for row in range(first, end):
+            if self.single:
+                write_gradient(self, row, <float*>self.source.contiguous(row, spare), spare_target)
+            else:
+                write_gradient(self, row, <double*>self.source.contiguous(row, spare), spare_target)
+        return 0
+
+
+cdef inline void write_gradient(LossGradientJob job, Py_ssize_t row, const real* p, void* spare) noexcept nogil:
+    cdef real scale = job.scales.first_or(row, job.scale), count = job.counts.first_or(row, 0)
+    cdef real* out = <real*>job.out.at(row, 0)
+    if job.classes:
+        class_gradient(p, job.n, class_of(job.target, row), job.smoothing, count, scale, out)
+    else:
+        probability_gradient(p, job.n, <const real*>job.target.contiguous(row, spare), count, scale, out)

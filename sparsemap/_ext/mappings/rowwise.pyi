@@ -1,0 +1,4 @@
+from sparsemap._ext.base.threads import Job
+
+class RowJob(Job):
+    def run_rows(self, threads: int) -> None: ...

@@ -1,0 +1,42 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sparsemap._ext.oracle import Oracle
+
+class Group:
+    def __init__(
+        self,
+        oracle: Oracle,
+        literals: NDArray[Any],
+        *,
+        row_mask: NDArray[Any] | None = None,
+        col_mask: NDArray[Any] | None = None,
+        part_mask: NDArray[Any] | None = None,
+        settings: NDArray[Any] | None = None,
+        extra_sizes: Sequence[int] = (),
+    ) -> None: ...
+
+class Problem:
+    serial: bool
+    has_oracle: bool
+    valued: bool
+    ranks: bool
+    def __init__(
+        self,
+        groups: list[Group],
+        order: Sequence[int],
+        use_oracle: Sequence[bool],
+        size: int,
+        mask: NDArray[Any] | None = None,
+        alone: bool = False,
+    ) -> None: ...
+    def mark_real(self, item: int, marks: NDArray[Any]) -> int: ...
+    def widest(self, count: int) -> int: ...
+    def literals_of(self, item: int, factor: int) -> dict[int, list[int]]: ...
+
+def first_invalid_count(numbers: NDArray[Any], most: float) -> int: ...
+def mask_lengths(lengths: NDArray[Any], mask: NDArray[Any]) -> None: ...
+def encode_choices(choices: NDArray[Any], labels: NDArray[Any], no_choice: float, codes: NDArray[Any]) -> None: ...
+def encode_bits(values: NDArray[Any], codes: NDArray[Any]) -> None: ...

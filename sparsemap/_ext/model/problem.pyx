@@ -1,0 +1,176 @@
+"""A padded batch of lone factors or of graphs, from which the engines open one factor of one item at a time."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport floor
+from libc.string cimport memchr, memcpy, memset
+
+from sparsemap._ext.base.arrays cimport rows_of, view_of
+from sparsemap._ext.base.memory cimport close_arena, ints, open_arena, reset_arena, take
+from sparsemap._ext.model.program cimport CHOSEN, INVALID
+from sparsemap._ext.model.scope cimport PADDING, Grid, position_of_literal
+from sparsemap._ext.model.structure cimport as_structure
+from sparsemap._ext.oracle cimport Oracle
+
+include "padding.pxi"
+include "encoding.pxi"
+
+
+cdef void* allocate(size_t size) except NULL:
+    cdef void* data = PyMem_Malloc(size)
+    if data == NULL:
+        raise MemoryError
+    return data
+
+
+cdef class Group:
+    def __init__(
+        self, Oracle oracle not None, literals, *, row_mask=None, col_mask=None, part_mask=None, settings=None,
+        extra_sizes=(),
+    ):
+        self.structure = as_structure(oracle)
+        self.count, self.rows, self.cols = literals.shape
+        self.literals, self.settings = rows_of(literals, self.count), view_of(settings)
+        self.row_mask, self.col_mask, self.part_mask = view_of(row_mask), view_of(col_mask), view_of(part_mask)
+        self.n_extra_arrays, self.extra_size = len(extra_sizes), sum(extra_sizes)
+        self.extra_sizes = <int*>allocate(self.n_extra_arrays * sizeof(int))
+        for array, size in enumerate(extra_sizes):
+            self.extra_sizes[array] = size
+
+    def __dealloc__(self):
+        PyMem_Free(self.extra_sizes)
+
+
+cdef class Scratchpad:
+    """An arena for a call from Python."""
+
+    cdef Arena arena
+
+    def __cinit__(self):
+        open_arena(&self.arena, 4096)
+
+    def __dealloc__(self):
+        close_arena(&self.arena)
+
+
+cdef class Problem:
+    def __init__(self, list groups, order, use_oracle, int size, mask=None, bint alone=False):
+        """Factors and extra scores are numbered in the order of `groups`; they join the program in `order`."""
+        cdef Group group
+        cdef int turn, index, extra_start = size
+        cdef list turns = [0] * len(groups)
+        self.groups, self.n_members, self.size, self.mask, self.alone = groups, len(groups), size, view_of(mask), alone
+        self.has_oracle = alone and (<Group>groups[0]).structure.has_map
+        self.members = <Member*>allocate(self.n_members * sizeof(Member))
+        for turn in range(self.n_members):
+            turns[order[turn]] = turn
+        for index in range(self.n_members):
+            group, turn = groups[index], turns[index]
+            self.members[turn] = Member(
+                <void*>group, extra_start, self.n_factors, use_oracle[index] and group.structure.has_map
+            )
+            extra_start += group.count * group.extra_size
+            self.n_factors += group.count
+            self.n_parts += <size_t>group.count * group.rows * group.cols
+            self.serial |= group.structure.serial
+            self.valued |= group.structure.valued
+
+    def __dealloc__(self):
+        PyMem_Free(self.members)
+
+    cdef int find_real(self, Py_ssize_t item, Arena* arena, const char** real) except -1 nogil:
+        cdef const Member* member
+        cdef char* combined = NULL
+        real[0] = self.mask.at(item, 0)
+        if self.alone:
+            return 0
+        for member in self.members[:self.n_members]:
+            if has_masks(<Group>member.group):
+                if combined == NULL:
+                    combined = <char*>memset(take(arena, self.size), 1, self.size)
+                    if real[0] != NULL:
+                        memcpy(combined, real[0], self.size)
+                    real[0] = combined
+                switch_off_masked(<Group>member.group, item, combined)
+        return 0
+
+    cdef int open_scope(
+        self, Scope* scope, const Member* member, Py_ssize_t item, int index, const char* real, Arena* arena
+    ) except -1 nogil:
+        memset(scope, 0, sizeof(Scope))
+        scope.factor = member.first_factor + index
+        if not select_parts(<Group>member.group, scope, item, index, real, arena):
+            return 0
+        select_extra(<Group>member.group, scope, index, member.extra_start, arena)
+        return 1
+
+    cdef int length_of(self, Py_ssize_t item) noexcept nogil:
+        if self.n_members == 0:
+            return 1
+        return 1 + max(
+            count_real((<Group>self.members[0].group).row_mask, item),
+            count_real((<Group>self.members[0].group).col_mask, item),
+        )
+
+    @property
+    def ranks(self):
+        return self.alone and (<Group>self.groups[0]).structure.compares_only
+
+    def widest(self, Py_ssize_t count):
+        """The most places that a vertex of the lone factor has, in any of the items."""
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Scope scope
+        cdef Py_ssize_t item
+        cdef int width = 0
+        for item in range(count):
+            reset_arena(&scratch.arena)
+            memset(&scope, 0, sizeof(Scope))
+            if select_parts(<Group>self.members.group, &scope, item, 0, NULL, &scratch.arena):
+                width = max(width, scope.shape.width + scope.shape.extra_width)
+        return width
+
+    def literals_of(self, Py_ssize_t item, int factor):
+        """A factor's literals without padding, keyed by their row, for error messages."""
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Scope scope
+        cdef const Member* member
+        cdef const char* real
+        self.find_real(item, &scratch.arena, &real)
+        for member in self.members[:self.n_members]:
+            if 0 <= factor - member.first_factor < (<Group>member.group).count:
+                self.open_scope(&scope, member, item, factor - member.first_factor, real, &scratch.arena)
+        if scope.literals == NULL:
+            return {}
+        rows, cols = scope.shape.rows, scope.shape.cols
+        return {scope.kept_rows[i]: [scope.literals[i * cols + j] for j in range(cols)] for i in range(rows)}
+
+    def mark_real(self, Py_ssize_t item, marks):
+        """Set the booleans of the item's scores and extra scores that are not padding.
+
+        Returns the places in the factors' vertices, which for a lone 0/1 factor bound how many parts a structure has.
+        """
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Scope scope
+        cdef const Member* member
+        cdef const char* real
+        cdef View view = view_of(marks)
+        cdef int index, position
+        cdef size_t places = 0
+        self.find_real(item, &scratch.arena, &real)
+        if not self.alone:
+            for position in range(self.size):
+                view.data[position] = not hides(real, position)
+        for member in self.members[:self.n_members]:
+            for index in range((<Group>member.group).count):
+                if self.open_scope(&scope, member, item, index, real, &scratch.arena):
+                    mark_scope(&scope, view.data)
+                    places += scope.shape.width + scope.shape.extra_width
+        return places
+
+
+cdef void mark_scope(const Scope* scope, char* marks) noexcept nogil:
+    cdef int i, literal
+    for literal in scope.literals[:scope.shape.rows * scope.shape.cols]:
+        if literal != PADDING:
+            marks[position_of_literal(literal)] = True
+    for i in range(scope.extra_size):
+        marks[scope.extra_positions[i]] = not (<Structure>scope.structure).pads_extra(scope, i)

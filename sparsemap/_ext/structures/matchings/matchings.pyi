@@ -1,0 +1,6 @@
+from sparsemap._ext.model.structure import Structure
+
+class MatchingOracle(Structure):
+    def __init__(self, partial: bool) -> None: ...
+
+class RankingOracle(Structure): ...

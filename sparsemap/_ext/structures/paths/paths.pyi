@@ -1,0 +1,3 @@
+from sparsemap._ext.model.structure import Structure
+
+class AlignmentOracle(Structure): ...

@@ -1,0 +1,6 @@
+from sparsemap._ext.model.structure import Structure
+
+class SequenceOracle(Structure):
+    def __init__(self, shared: bool) -> None: ...
+
+class HighlightsOracle(Structure): ...

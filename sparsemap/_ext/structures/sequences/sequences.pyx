@@ -1,0 +1,41 @@
+"""TODO"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy, memset
+
+from sparsemap._ext.active_set.active_set cimport ActiveSet, extras_of, new_active_set, parts_of
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
+from sparsemap._ext.base.vectors cimport (
+    Bits,
+    Lanes,
+    best_other,
+    bits_above,
+    dot,
+    fill,
+    larger,
+    largest,
+    list_above,
+    load,
+    lowest_bit,
+    plus,
+    position_of,
+    splat,
+    store,
+    vectorised,
+)
+from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell, enforce_rows, face_vector, open_face
+from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, reserve
+from sparsemap._ext.model.program cimport Block, Program, add_solver_block
+from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, new_projector
+from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
+from sparsemap._ext.oracle cimport Shape
+from sparsemap._ext.structures.logic.logic cimport describe_pairs, finish_pairs
+
+include "viterbi.pxi"
+include "chain_face.pxi"
+include "windows.pxi"
+include "chain.pxi"
+include "tags.pxi"
+include "highlights.pxi"

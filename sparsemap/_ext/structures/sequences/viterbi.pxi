@@ -1,0 +1,132 @@
+"""Viterbi's algorithm, with vector loops and no back pointers."""
+
+# A sequence's extra scores are k start scores, k end scores, and then [previous, next] transition matrices:
+# one for all steps, or one for each.
+
+
+cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step, int first_transition) noexcept nogil:
+    """Turn n tags into their parts, followed by their n - 1 transitions."""
+    cdef int t
+    for t in range(n - 1):
+        vertex[n + t] = first_transition + t * step + vertex[t] * k + vertex[t + 1]
+    for t in range(n):
+        vertex[t] += t * k
+
+
+cdef inline void max_plus_block(
+    const double* scores, const double* matrix, Py_ssize_t k, Py_ssize_t first, int count, const double* added,
+    double* message,
+) noexcept nogil:
+    """For `count` vectors of next tags, which stay in registers. The last ones may overlap."""
+    cdef Lanes[5] best
+    cdef Py_ssize_t[5] starts
+    cdef Py_ssize_t i, j
+    for j in range(count):
+        best[j], starts[j] = splat(-INFINITY), min(first + 4 * j, k - 4)
+    for i in range(k):
+        for j in range(count):
+            best[j] = larger(best[j], plus(splat(scores[i]), load(matrix + i * k + starts[j])))
+    for j in range(count):
+        store(message + starts[j], best[j] if added == NULL else plus(best[j], load(added + starts[j])))
+
+
+cdef inline void max_plus(
+    const double* scores, const double* matrix, Py_ssize_t k, const double* added, double* message
+) noexcept nogil:
+    cdef Py_ssize_t i, j = 0
+    cdef double best
+    if k < 4:
+        for j in range(k):
+            best = -INFINITY
+            for i in range(k):
+                best = max(best, scores[i] + matrix[i * k + j])
+            message[j] = best if added == NULL else best + added[j]
+        return
+    while k - j > 12:
+        max_plus_block(scores, matrix, k, j, 5, added, message)
+        j += 20
+    if k - j > 4:
+        max_plus_block(scores, matrix, k, j, 3, added, message)
+    elif k > j:
+        max_plus_block(scores, matrix, k, j, 1, added, message)
+
+
+cdef vectorised one_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
+    max_plus(scores, matrix, k, NULL, message)
+
+
+# message[next] = max over previous of scores[previous] + matrix[previous, next]
+cdef void pass_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
+    one_message(scores, matrix, k, message)
+
+
+cdef inline int best_previous(const double* scores, const double* matrix, int k, int state) noexcept nogil:
+    cdef int i, found = 0
+    cdef double score, best = -INFINITY
+    for i in range(k):
+        score = scores[i] + matrix[<Py_ssize_t>i * k + state]
+        found, best = i if score > best else found, max(best, score)
+    return found
+
+
+cdef vectorised decode(
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, Py_ssize_t n, Py_ssize_t k,
+    int* tags, double* table,
+) noexcept nogil:
+    """Sets the last tag to -1 if every path is forbidden."""
+    cdef double* line = table
+    cdef Py_ssize_t t, j
+    cdef double top
+    for j in range(k):
+        line[j] = scores[j] + (0 if ends == NULL else ends[j])
+    for t in range(1, n):
+        max_plus(line, transitions + (t - 1) * step, k, scores + t * k, line + k)
+        line += k
+        if t % 8 == 0:  # long chains would otherwise lose digits to their running total
+            top = max(largest(line, k), -1e300)
+            for j in range(k):
+                line[j] -= top
+    for j in range(0 if ends == NULL else k):
+        line[j] += ends[k + j]
+    top = largest(line, k)
+    tags[n - 1] = position_of(line, k, top) if top > -INFINITY else -1
+    for t in range(n - 2 if top > -INFINITY else -1, -1, -1):
+        tags[t] = best_previous(table + t * k, transitions + t * step, k, tags[t + 1])
+
+
+# Writes the best tags, or returns False. `ends` is the start and then the end scores, or NULL. `step` is the
+# distance between transition matrices, and `table` holds n * k numbers.
+cdef bint viterbi(
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, int* tags,
+    double* table,
+) noexcept nogil:
+    decode(scores, ends, transitions, step, n, k, tags, table)
+    return tags[n - 1] >= 0
+
+
+cdef vectorised pass_back(const double* ahead, const double* matrix, int k, double* sums, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(k):
+        for j in range(k):
+            sums[j] = matrix[i * k + j] + ahead[j]
+        out[i] = largest(sums, k)
+
+
+# After that: turn the table into the best score of a path through each tag, up to a constant for each position.
+# `spare` holds 3 k numbers.
+cdef void add_futures(
+    const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, double* table,
+    double* spare,
+) noexcept nogil:
+    cdef double* future = spare + k
+    cdef Py_ssize_t t, j
+    cdef double top
+    for j in range(k):
+        future[j] = ends[k + j]  # which the table's last row has already
+    for t in range(n - 1, 0, -1):
+        top = largest(future, k)
+        for j in range(k):
+            spare[j] = (future[j] - top) + scores[t * k + j]
+        pass_back(spare, transitions + (t - 1) * step, k, spare + 2 * k, future)
+        for j in range(k):
+            table[(t - 1) * k + j] += future[j]

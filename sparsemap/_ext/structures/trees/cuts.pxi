@@ -1,0 +1,189 @@
+"""Finds the violated set constraints of the tree polytope, by maximum flow on the support.
+
+Each word in turn draws a unit of flow from the source, and then joins it. The source grows, so most paths
+are an arc or two long. When a word cannot draw enough, the words that can still reach it are a violated set.
+"""
+
+
+cdef double NEGLIGIBLE = 1e-14
+
+
+# A set of words is `span` blocks of 64 bits.
+cdef struct Network:
+    Py_ssize_t n, span
+    double* capacity  # [to, from], kept only between neighbours
+    Bits* neighbours  # for each word, those with an arc to it or from it
+    double* supply  # capacity straight from the source; -inf for words that have joined it
+    Bits* outside  # the words that have not
+    Bits* unseen  # those of them that the last search did not reach
+    int* queue  # the words that it reached
+    int n_reached
+    int* toward  # where a reached word passes flow on
+    int* ready  # words with a full supply, which can join the source without a search
+    int n_ready
+    double enough
+
+
+cdef inline void add_word(Bits* words, Py_ssize_t word) noexcept nogil:
+    words[word >> 6] |= <Bits>1 << (word & 63)
+
+
+cdef inline void drop_word(Bits* words, Py_ssize_t word) noexcept nogil:
+    words[word >> 6] &= ~(<Bits>1 << (word & 63))
+
+
+cdef vectorised connect(Network* network, const double* arcs) noexcept nogil:
+    cdef Py_ssize_t word, block, head, n = network.n, span = network.span
+    cdef Bits bits
+    memset(network.neighbours, 0, (n + 1) * span * sizeof(Bits))
+    network.n_ready = 0
+    for word in range(n):
+        add_word(network.outside, word)
+        network.supply[word] = arcs[word * (n + 1)]
+        if network.supply[word] >= network.enough:
+            network.ready[network.n_ready] = word
+            network.n_ready += 1
+        for block in range(span):
+            bits = bits_above(arcs + word * n + 64 * block, n - 64 * block, 0)
+            network.neighbours[word * span + block] |= bits
+            while bits:
+                head = 64 * block + lowest_bit(bits)
+                bits &= bits - 1
+                add_word(network.neighbours + head * span, word)
+                network.capacity[word * n + head] = arcs[word * n + head]
+                network.capacity[head * n + word] = arcs[head * n + word]
+
+
+cdef inline double push_flow(Network* network, Py_ssize_t word, Py_ssize_t sink, double wanted) noexcept nogil:
+    cdef double* capacity = network.capacity
+    cdef double amount = min(wanted, network.supply[word])
+    cdef Py_ssize_t at = word, n = network.n
+    while at != sink:
+        amount, at = min(amount, capacity[network.toward[at] * n + at]), network.toward[at]
+    network.supply[word] -= amount
+    at = word
+    while at != sink and amount > 0:
+        capacity[network.toward[at] * n + at] -= amount
+        capacity[at * n + network.toward[at]] += amount
+        at = network.toward[at]
+    return amount
+
+
+cdef double draw(Network* network, int sink, double wanted) noexcept nogil:
+    """One breadth-first search back from the sink, augmenting at each word that has supply."""
+    cdef Py_ssize_t at, block, word, done = 0, n_reached = 1, n = network.n, span = network.span
+    cdef double drawn = 0
+    cdef Bits bits
+    memcpy(network.unseen, network.outside, span * sizeof(Bits))
+    drop_word(network.unseen, sink)
+    network.queue[0] = sink
+    while done < n_reached:
+        at = network.queue[done]
+        done += 1
+        # Flow cannot pass a word whose link has since filled up. A later search finds what lies behind it.
+        if at != sink and network.capacity[network.toward[at] * n + at] <= NEGLIGIBLE:
+            continue
+        for block in range(span):
+            bits = network.neighbours[at * span + block] & network.unseen[block]
+            while bits:
+                word = 64 * block + lowest_bit(bits)
+                bits &= bits - 1
+                if network.capacity[at * n + word] <= NEGLIGIBLE:
+                    continue
+                drop_word(network.unseen, word)
+                network.toward[word], network.queue[n_reached] = at, word
+                n_reached += 1
+                if network.supply[word] > NEGLIGIBLE:
+                    drawn += push_flow(network, word, sink, wanted - drawn)
+                    if drawn >= wanted - NEGLIGIBLE:
+                        network.n_reached = n_reached
+                        return wanted
+    network.n_reached = n_reached
+    return drawn
+
+
+cdef void join_source(Network* network, Py_ssize_t sink) noexcept nogil:
+    cdef Py_ssize_t block, word
+    cdef double before
+    cdef Bits bits
+    drop_word(network.outside, sink)
+    network.supply[sink] = -INFINITY
+    for block in range(network.span):
+        bits = network.neighbours[sink * network.span + block] & network.outside[block]
+        while bits:
+            word = 64 * block + lowest_bit(bits)
+            bits &= bits - 1
+            before = network.supply[word]
+            network.supply[word] += network.capacity[word * network.n + sink]
+            if before < network.enough <= network.supply[word]:
+                network.ready[network.n_ready] = word
+                network.n_ready += 1
+
+
+cdef int add_set(Program* program, const Network* network, const int* literals, int n_labels) except -1 nogil:
+    """Either the arcs inside the set sum to at most its size less one, or those into it to at least one."""
+    cdef int word, head, label, count = 0, n_others = 0, n = network.n, size = network.n_reached
+    cdef bint inside = size - 1 <= n - size + 1
+    cdef int* others = ints(&program.space.temp, n)
+    cdef int* row = ints(&program.space.temp, <size_t>size * n_labels * (size if inside else n - size + 1))
+    for head in range(0 if inside else n):
+        if not (network.outside[head >> 6] & ~network.unseen[head >> 6]) >> (head & 63) & 1:
+            others[n_others] = head
+            n_others += 1
+    for word in network.queue[:size]:
+        others[n_others] = word  # its arc from the root
+        for head in (network.queue if inside else others)[:size if inside else n_others + 1]:
+            for label in range(n_labels if head != word or not inside else 0):
+                row[count] = literals[(word * n + head) * n_labels + label]
+                count += 1
+    if inside:
+        return add_row(program, row, NULL, count, -INFINITY, size - 1, INFINITY)
+    return add_row(program, row, NULL, count, 1, INFINITY, INFINITY)
+
+
+cdef vectorised best_supplied(const Network* network, int* word) noexcept nogil:
+    word[0] = position_of(network.supply, network.n, largest(network.supply, network.n))
+
+
+# For arcs [dependent, head] that give each word one head in total: add a row for sets of words that less
+# than 1 - slack of arc mass enters. When there is no such set, the marginals are a mixture of trees.
+# Returns whether the arcs in use have a cycle.
+cdef int add_violated_sets(Program* program, const Scope* scope, double slack) except -1 nogil:
+    cdef Arena* arena = &program.space.temp
+    cdef Arena mark = arena[0]
+    cdef Py_ssize_t part, n = scope.shape.rows, span = (n + 63) // 64
+    cdef Py_ssize_t arc, n_labels = scope.shape.cols // n
+    cdef bint in_place = scope.start >= 0 and n_labels == 1
+    cdef double* arcs = program.marginals + scope.start if in_place else doubles(arena, n * n)
+    cdef Network network
+    cdef int sink, _word
+    cdef double missing, drawn
+    cdef bint cyclic = False
+    for arc in range(0 if in_place else n * n):
+        arcs[arc] = 0
+        for part in range(arc * n_labels, (arc + 1) * n_labels):
+            arcs[arc] += literal_value(program, scope.literals[part])
+    network.n, network.span, network.enough = n, span, 1 - slack
+    network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
+    network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
+    network.outside, network.unseen = network.neighbours + n * span, network.neighbours + (n + 1) * span
+    network.queue, network.toward, network.ready = ints(arena, n), ints(arena, n), ints(arena, n)
+    connect(&network, arcs)
+    for _word in range(n):
+        if network.n_ready:
+            network.n_ready -= 1
+            sink = network.ready[network.n_ready]
+        else:
+            best_supplied(&network, &sink)
+            cyclic = True
+        missing = 1 - network.supply[sink] if network.supply[sink] < network.enough else 0
+        while missing > slack:
+            drawn = draw(&network, sink, missing)
+            spend(program.space, 100.0 * network.n_reached)
+            if drawn == 0:
+                add_set(program, &network, scope.literals, n_labels)
+                break
+            missing -= drawn
+        join_source(&network, sink)
+    arena[0] = mark
+    return cyclic

@@ -1,0 +1,6 @@
+from sparsemap._ext.model.structure import Structure
+
+class TreeOracle(Structure):
+    def __init__(self, projective: bool, single_root: bool) -> None: ...
+
+class SpanOracle(Structure): ...
