@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from common.arff_data import without_comment
+from common.arff_data import Dataset, without_comment
 from common.files import InputError, numbered_lines, run
-from common.tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
-from common.training import command_line, fit, print_results, run_each, seed_everything
+from common.tabular import first_and_rest, options_and_splits, read_tables, shuffled_batches
+from common.training import command_line, fit, print_results, run_each
 from torch import Tensor, nn
 from torch.distributions import Bernoulli
 
@@ -72,7 +72,7 @@ class Sampled(Autoencoder):
         codes = posterior.sample((self.samples,))
         costs = self.reconstruction_cost(codes.flatten(0, 1), items.repeat(self.samples, 1)).view(self.samples, -1)
         excess = (costs - costs.mean(0)).detach() * self.samples / (self.samples - 1)
-        surrogate = excess * posterior.log_prob(codes).sum(-1)  # only its gradient counts
+        surrogate = excess * posterior.log_prob(codes).sum(-1)  # Only its gradient counts.
         return (costs + surrogate - surrogate.detach()).mean(0), posterior.entropy().sum(-1)
 
 
@@ -80,7 +80,7 @@ class SparseMAP(Autoencoder):
     """The posterior is a mixture of at most BITS + 1 codes."""
 
     def posterior(self, scores: Tensor) -> Distribution:
-        return BitVector(scores + 0.5).solve().distribution()  # a score of zero leaves its bit undecided
+        return BitVector(scores + 0.5).solve().distribution()  # A score of zero leaves its bit undecided.
 
     def cost_and_entropy(self, scores: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         codes = self.posterior(scores)
@@ -109,46 +109,50 @@ def generate(size: int, causes: int = 8, features: int = 160) -> Tensor:
     return (active ^ (torch.rand(size, features) < 0.02)).float()
 
 
-def binary(items: Tensor, path: Path) -> Tensor:
+def check_binary(items: Tensor, path: Path) -> None:
     if len(faults := ((items != 0) & (items != 1)).nonzero()):
         row, column = faults[0].tolist()
         row_lines = [number for number, line in numbered_lines(path) if without_comment(line)][-len(items) :]
         raise InputError(path, f"attribute {column} must be 0 or 1, not {items[row, column]:g}", row_lines[row])
-    return items
 
 
-def load(args: argparse.Namespace) -> Sequence[Tensor]:
-    if not args.train:
-        return generate(800).split(640)
+def read_binary_tables(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
     train, test = read_tables(args)
-    return binary(train.features, args.train), binary(test.features, args.test)
+    check_binary(train.features, args.train)
+    check_binary(test.features, args.test)
+    return train, test
 
 
-def train_and_test(untrained: Autoencoder, train: Tensor, dev: Tensor, test: Tensor, epochs: int) -> str:
+def generate_tables() -> tuple[Dataset, Dataset]:
+    return first_and_rest(Dataset(generate(800), labels=torch.empty(800, 0)), 640)
+
+
+def train_and_test(kind: type[Autoencoder], train: Dataset, dev: Dataset, test: Dataset, epochs: int) -> str:
+    untrained = kind(train.features)
     model = fit(
         untrained,
-        lambda: [train[index] for index in shuffled_rows(len(train))],
+        lambda: [batch.features for batch in shuffled_batches(train)],
         lambda costs, _: costs.mean(),
-        lambda model: elbo(model, dev),
+        lambda model: elbo(model, dev.features),
         metric="ELBO",
         epochs=epochs,
         learning_rate=untrained.learning_rate,
     )
-    dev_elbo = elbo(model, dev)
+    dev_elbo = elbo(model, dev.features)
     model.decoder_calls = model.items_seen = 0
     return (
-        f"dev ELBO {dev_elbo:.1f}, test ELBO {elbo(model, test):.1f}, "
+        f"dev ELBO {dev_elbo:.1f}, test ELBO {elbo(model, test.features):.1f}, "
         f"decoder calls per item: {untrained.calls_per_item:.1f} in training, {model.calls_per_item:.1f} on test"
     )
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    args = parse_with_tables(command_line(__doc__, epochs=12), argv)
-    seed_everything(args.seed)
-    items, test = load(args)
-    dev, train = (items[rows] for rows in dev_and_train_rows(len(items)))
-    results = run_each(MODELS, args.seed, lambda kind: train_and_test(kind(train), train, dev, test, args.epochs))
-    print(f"no code: test log-likelihood {independent_features(train).log_prob(test).sum(1).mean():.1f}")
+    args, (train, dev, test) = options_and_splits(
+        command_line(__doc__, epochs=12), argv, read_binary_tables, generate_tables
+    )
+    results = run_each(MODELS, args.seed, lambda kind: train_and_test(kind, train, dev, test, args.epochs))
+    no_code = independent_features(train.features).log_prob(test.features).sum(1).mean()
+    print(f"no code: test log-likelihood {no_code:.1f}")
     print_results(results)
 
 

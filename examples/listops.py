@@ -29,7 +29,7 @@ from sparsemap import Budget, DepTree, FactorGraph
 OPERATORS, DIGITS, CLOSE = ["[MAX", "[MIN", "[MED", "[SM"], list("0123456789"), "]"
 VOCABULARY = {token: index for index, token in enumerate([*OPERATORS, *DIGITS, CLOSE])}
 MAX_VALENCY, MAX_TOKENS = 5, 40
-UNTAGGED = -100  # cross_entropy's default ignore_index
+UNTAGGED = -100  # cross_entropy ignores this label by default.
 
 Expression = list[tuple[str, int]]  # tokens and their tags
 

@@ -4,14 +4,13 @@ Give two ARFF files and the number of labels, or nothing to use generated data. 
 out to choose each model's epoch and threshold. --models adds sparsemax with its loss, and the hinge losses.
 """
 
-import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from common.arff_data import Dataset
 from common.files import run
-from common.tabular import dev_and_train_rows, parse_with_tables, read_tables, shuffled_rows
-from common.training import command_line, fit, print_results, run_each, seed_everything
+from common.tabular import first_and_rest, options_and_splits, read_tables, shuffled_batches
+from common.training import command_line, fit, print_results, run_each
 from torch import Tensor, nn
 
 from sparsemap import (
@@ -83,32 +82,24 @@ class Sparsemax(Independent):
     """The same network, trained to spread one unit of probability evenly over the labels that are on."""
 
     temperature, input_dropout, hidden_dropout = 4.0, 0.2, 0.6
+    mapping: Callable[[Tensor], Tensor] = staticmethod(sparsemax)
+    criterion: Callable[[Tensor, Tensor], Tensor] = staticmethod(sparsemax_loss)
 
     def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
-        loss: Tensor = sparsemax_loss(scores / self.temperature, shares(batch.labels))
-        return loss
+        return self.criterion(scores / self.temperature, shares(batch.labels))
 
     def marginals(self, scores: Tensor) -> Tensor:
-        marginals: Tensor = sparsemax(scores / self.temperature)
-        return marginals
+        return self.mapping(scores / self.temperature)
 
 
 class Hinge(Sparsemax):
     """With a temperature, this is also the sparsegen-lin hinge, for lam = 1 - temperature."""
 
-    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
-        loss: Tensor = sparsemax_hinge_loss(scores / self.temperature, shares(batch.labels))
-        return loss
+    criterion = staticmethod(sparsemax_hinge_loss)
 
 
 class Hourglass(Sparsemax):
-    def loss(self, scores: Tensor, batch: Dataset) -> Tensor:
-        loss: Tensor = sparsehourglass_hinge_loss(scores / self.temperature, shares(batch.labels))
-        return loss
-
-    def marginals(self, scores: Tensor) -> Tensor:
-        marginals: Tensor = sparsehourglass(scores / self.temperature)
-        return marginals
+    mapping, criterion = staticmethod(sparsehourglass), staticmethod(sparsehourglass_hinge_loss)
 
 
 MODELS = {"logistic": Independent, "pairwise": Pairwise, "sparsemax": Sparsemax, "hinge": Hinge, "hourglass": Hourglass}
@@ -138,18 +129,11 @@ def generate(size: int, topics: int = 6, features: int = 40) -> Dataset:
     return Dataset(active @ torch.randn(topics, features) + torch.randn(size, features), labels)
 
 
-def load(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
-    if args.train:
-        return read_tables(args)
-    data = generate(2000)
-    return data.rows(torch.arange(1500)), data.rows(torch.arange(1500, 2000))
-
-
 def train_and_test(kind: type[Independent], train: Dataset, dev: Dataset, test: Dataset, epochs: int) -> str:
     untrained = kind(train.features.shape[1], train.labels.shape[1])
     model = fit(
         untrained,
-        lambda: [train.rows(index) for index in shuffled_rows(len(train.labels))],
+        lambda: shuffled_batches(train),
         untrained.loss,
         lambda model: best_f1_and_threshold(model, dev)[0],
         metric="F1",
@@ -166,10 +150,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     options.add_argument(
         "--models", nargs="+", choices=MODELS, default=["logistic", "pairwise"], help="default: %(default)s"
     )
-    args = parse_with_tables(options, argv)
-    seed_everything(args.seed)
-    labelled, test = load(args)
-    dev, train = map(labelled.rows, dev_and_train_rows(len(labelled.labels)))
+    args, (train, dev, test) = options_and_splits(
+        options, argv, read_tables, lambda: first_and_rest(generate(2000), 1500)
+    )
     kinds = {name: MODELS[name] for name in args.models}
     print_results(run_each(kinds, args.seed, lambda kind: train_and_test(kind, train, dev, test, args.epochs)))
 

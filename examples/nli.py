@@ -41,7 +41,7 @@ def same_words(items: Sequence[Item], n: int) -> Tensor:
 
 
 def both_ways(pairwise: Tensor) -> Tensor:
-    """From the premises' side and then from the hypotheses', in the order of a batch's sentences."""
+    """Appends the transposes, because a batch lists all its premises and then all its hypotheses."""
     return torch.cat([pairwise, pairwise.mT])
 
 
@@ -133,7 +133,7 @@ class TreeMarginals(SoftmaxAttention):
 class TreeExpectation(TreeMarginals):
     """The encoder runs on each tree of each sentence, all in one batch, and its outputs are averaged exactly."""
 
-    temperature = 0.1  # low, so that a sentence has few trees
+    temperature = 0.1  # A low temperature gives each sentence few trees.
 
     def read_tree(self, states: Tensor, real: Tensor) -> Tensor:
         trees = self.trees(states, real)

@@ -53,7 +53,10 @@ def read_arff(path: Path, labels: int | None = None) -> Dataset:
 
 
 def prepared(line: str) -> str:
-    """liac-arff knows no tabs or trailing comments, rounds `integer` attributes, and lets two mistakes pass."""
+    """Rewrites a line for liac-arff, which cannot read tabs or trailing comments and rounds `integer` attributes.
+
+    It also raises on two mistakes that liac-arff would accept: an unknown declaration and a repeated index.
+    """
     line = without_comment(line).expandtabs(1)
     if re.match(r"(?i)@(?!relation |attribute |data$)", line):
         raise ValueError(f"expected @relation, @attribute or @data, found {line[:60]!r}")

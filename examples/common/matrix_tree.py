@@ -6,7 +6,7 @@ Scores are finite and in DepTree's square layout: (batch, dependent, head), with
 import torch
 from torch import Tensor
 
-IMPOSSIBLE = -1e9  # finite, because logsumexp has no gradient where all its terms are -inf
+IMPOSSIBLE = -1e9  # It is finite because logsumexp has no gradient where all its terms are -inf.
 
 
 def log_partition(scores: Tensor, lengths: Tensor) -> Tensor:

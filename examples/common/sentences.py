@@ -18,7 +18,7 @@ from common.training import SPLITS, fit, in_groups, parse_with_files, seed_every
 SENTIMENTS = ("0", "1")
 RELATIONS = ("entailment", "neutral", "contradiction")
 PAIR_COLUMNS = ("sentence_a", "sentence_b", "entailment_judgment")
-WORD = re.compile(r"\w+(?=n't)|n't|\w+")  # "isn't" is two words
+WORD = re.compile(r"\w+(?=n't)|n't|\w+")  # This splits "isn't" into two words.
 
 Model = TypeVar("Model", bound="Classifier")
 

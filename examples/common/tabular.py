@@ -1,14 +1,13 @@
-"""What the examples on ARFF files share: their options, their two files, and random choices of rows."""
+"""What the examples on ARFF files share: their options, their two files, their splits and their batches."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
 
 from common.arff_data import Dataset, read_arff
 from common.files import InputError
-from common.training import parse_with_files, positive
+from common.training import parse_with_files, positive, seed_everything
 
 DEV_EVERY = 5
 
@@ -32,10 +31,25 @@ def read_tables(args: argparse.Namespace) -> tuple[Dataset, Dataset]:
     return train, test
 
 
-def dev_and_train_rows(count: int) -> Sequence[Tensor]:
-    return torch.randperm(count).tensor_split([count // DEV_EVERY])
+def options_and_splits(
+    options: argparse.ArgumentParser,
+    argv: Sequence[str] | None,
+    read: Callable[[argparse.Namespace], tuple[Dataset, Dataset]],
+    generate: Callable[[], tuple[Dataset, Dataset]],
+) -> tuple[argparse.Namespace, tuple[Dataset, Dataset, Dataset]]:
+    """Parses the command line, reads or generates the two tables, and holds out random rows of the first."""
+    args = parse_with_tables(options, argv)
+    seed_everything(args.seed)
+    known, test = read(args) if args.train else generate()
+    count = len(known.features)
+    dev, train = map(known.rows, torch.randperm(count).tensor_split([count // DEV_EVERY]))
+    return args, (train, dev, test)
 
 
-def shuffled_rows(count: int) -> Sequence[Tensor]:
-    """An epoch's batches."""
-    return torch.randperm(count).split(64)
+def shuffled_batches(data: Dataset) -> list[Dataset]:
+    return [data.rows(index) for index in torch.randperm(len(data.features)).split(64)]
+
+
+def first_and_rest(data: Dataset, count: int) -> tuple[Dataset, Dataset]:
+    first, rest = torch.arange(len(data.features)).tensor_split([count])
+    return data.rows(first), data.rows(rest)

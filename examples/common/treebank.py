@@ -81,7 +81,7 @@ def parse_sentence(block: list[tuple[int, str]], fields: Sequence[str], path: Pa
 
 
 def parse_word(line: str, fields: Sequence[str], expected_id: int, row: int) -> Word | None:
-    """None for a multiword token or an empty node, which is no part of the tree."""
+    """Returns None for a multiword token or an empty node, since neither is part of the tree."""
     texts = [text.strip() for text in line.split("\t")]
     if len(texts) != len(fields):
         raise ParseException(f"expected {len(fields)} columns separated by tabs, found {len(texts)} in {line[:60]!r}")
