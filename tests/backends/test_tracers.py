@@ -71,7 +71,7 @@ def draw(rng, *shape):
 @each("module", TRACEABLE)
 def test_mappings_and_losses_are_traced(rng, trace, module):
     program, x = trace(module, draw(rng, 3, 4, 4)), draw(rng, 3, 4, 4)
-    x[0, 0, 1] = -torch.inf  # which the example did not have
+    x[0, 0, 1] = -torch.inf  # The input that was traced had no -inf.
     assert_close(program(x), module(x))
 
 

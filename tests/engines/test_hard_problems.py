@@ -58,7 +58,7 @@ def test_badly_scaled_rows(size):
 @pytest.mark.parametrize("close", [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8])
 @pytest.mark.parametrize("as_slabs", [False, True])
 def test_nearly_parallel_rows(close, as_slabs):
-    """Their difference fixes the second variable."""
+    """The difference between the two rows fixes the second variable."""
     matrix = np.array([[1, 1, 1, 1], [1, 1 + close, 1, 1]])
     bounds = matrix @ [0.4, 0.3, 0.2, 0.1]
     sides = ([bounds[0], -np.inf], [np.inf, bounds[1]]) if as_slabs else (bounds, bounds)
@@ -208,7 +208,7 @@ def test_highlights_with_tiny_scores(rng):
 
 
 def test_the_distribution_of_a_tree_of_zeros():
-    """Its face has a direction for nearly every arc, and by symmetry each arc has the same marginal."""
+    """The solution's face has a direction for nearly every arc, and by symmetry each arc has the same marginal."""
     mixture = sm.DepTree(np.zeros((120, 120))).solve().distribution()
     assert len(mixture) == 120 * 119
     heads = np.zeros((120, 121))
@@ -227,7 +227,7 @@ def test_a_fill_against_a_large_coefficient(size, fill):
 @pytest.mark.parametrize("n", [50, 500, 5000])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_knapsack_with_costs_of_all_sizes(seed, n):
-    """Its linear program is greedy, by score for each unit of cost."""
+    """A fractional knapsack is solved by taking the items greedily, in order of score for each unit of cost."""
     rng = np.random.default_rng(seed)
     scores, costs = rng.normal(size=n), 10 ** rng.uniform(-6, 6, n)
     order, expected = np.argsort(-scores / costs)[: np.sum(scores > 0)], np.zeros(n)

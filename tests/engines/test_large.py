@@ -197,7 +197,7 @@ def test_long_sequence_with_forbidden_transitions(rng, fill):
 )
 def test_engines_agree_in_gradients(rng, build, scale):
     fast, general, grad = assert_engines_agree(build(scale * rng.normal(size=(26, 26))), rng)
-    if scale or build is sm.DepTree or build is sm.Matching:  # zero scores can be a kink of the others
+    if scale or build is sm.DepTree or build is sm.Matching:  # The others can have a kink at zero scores.
         assert_allclose(fast.vjp(grad), general.vjp(grad), atol=1e-6)
 
 
@@ -226,7 +226,7 @@ def test_budget(rng, budget, scale, tied):
 
 @pytest.mark.parametrize("scale", [1e-6, 1e-4])
 def test_tiny_transitions_do_not_stall_the_active_set(rng, scale):
-    """They make the problem nearly a linear program. The marginals are then within their scale of uniform."""
+    """Tiny transitions make the problem nearly a linear program. The marginals stay about that close to uniform."""
     tagger = sm.Sequence(scale * rng.normal(size=(42, 5)), scale * rng.normal(size=(5, 5)))
     assert_allclose(tagger.solve(method="active-set").marginals, tagger.solve().marginals, atol=1e-7)
     selection = sm.Highlights(scale * rng.normal(size=130), scale * rng.normal(size=129), 78, exact=True)

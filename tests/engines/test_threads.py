@@ -64,7 +64,7 @@ def test_an_error_on_any_thread_reaches_the_caller():
         with pytest.raises(MemoryError, match="parts in all"):
             solution.distribution()
         threads.append(len(list(Path("/proc/self/task").glob("*"))))
-    assert threads[-1] <= threads[0] + 3  # the helpers go back to work for later calls
+    assert threads[-1] <= threads[0] + 3  # The worker threads must still serve later calls.
     assert_array_equal(both_passes(2), both_passes(1))
 
 

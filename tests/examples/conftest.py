@@ -1,5 +1,6 @@
 import pytest
 import torch
+from common.training import seed_everything
 
 
 @pytest.fixture(autouse=True)
@@ -9,6 +10,11 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    seed_everything(0)
 
 
 @pytest.fixture

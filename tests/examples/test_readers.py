@@ -5,7 +5,7 @@ from common.arff_data import read_arff
 from common.files import InputError
 from common.lexicon import Entry, read_lexicon
 from common.treebank import format_prediction, read_treebank
-from support.example_files import SAVED_AS
+from support.example_files import ARFF_HEADER, SAVED_AS, as_windows_saves_it
 
 TREEBANK = """\
 # text = Hà Nội đẹp
@@ -149,3 +149,33 @@ def test_arff_errors(save, way, text, message):
 def test_other_encodings_are_refused(save, newline, encoding, line):
     with pytest.raises(InputError, match=f"input, line {line}: .*save the file as UTF-8"):
         read_arff(save(f"\n{ARFF}".replace("\n", newline), encoding=encoding), labels=2)
+
+
+def test_arff_rows_may_be_sparse_or_dense(save):
+    data = read_arff(save(as_windows_saves_it(ARFF_HEADER + "{0 2.5, 3 1}\n\n{}\n0,-1,1,0\n")), labels=2)
+    assert data.features.tolist() == [[2.5, 0], [0, 0], [0, -1]]
+    assert data.labels.tolist() == [[0, 1], [0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("row", ["{4 1}", "{0}", "{0 1", "{0 ?}", "{0 nan}", "{3 2}", "1,0,1"])
+def test_arff_errors_name_the_line(save, row):
+    with pytest.raises(InputError, match="input, line 8"):
+        read_arff(save(ARFF_HEADER + row), labels=2)
+
+
+def test_lexicon_as_people_save_it(tmp_path):
+    (path := tmp_path / "input").write_bytes("\ufeffe\u0301te\u0301\te t e\t\r\n\r\nà la\ta  l a".encode())
+    assert read_lexicon(path) == [Entry("été", ("e", "t", "e")), Entry("à la", ("a", "l", "a"))]
+
+
+@pytest.mark.parametrize("line", [b"word w o r d", b"word\t", b"\tw o", b"a\tb\tc", b"\xe9\te"])
+def test_lexicon_errors_name_the_line(tmp_path, line):
+    (path := tmp_path / "input").write_bytes(b"a\ta\n" + line)
+    with pytest.raises(InputError, match="input, line 2"):
+        read_lexicon(path)
+
+
+def test_an_empty_lexicon_is_refused(tmp_path):
+    (path := tmp_path / "input").write_text("\n")
+    with pytest.raises(InputError, match="no words"):
+        read_lexicon(path)

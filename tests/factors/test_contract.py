@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from support.cases import each_case
+from support.layers import tensors
 from support.reference import distance_to_hull, solve_qp
 
 import sparsemap as sm
@@ -30,10 +31,6 @@ def best_among(case, arrays, allowed):
 
 def forbid(rng, arrays, fill, share=0.25):
     return [np.where(rng.random(array.shape) < share, fill, array) for array in arrays]
-
-
-def tensors(arrays):
-    return [torch.tensor(array, requires_grad=True) for array in arrays]
 
 
 def test_argmax_is_the_best_structure(case, rng):

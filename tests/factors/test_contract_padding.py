@@ -7,6 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from support.cases import CASES, POSITIONS, each_case, pairs, sequence
+from support.layers import tensors
 from support.padded import PaddedBatch
 
 import sparsemap as sm
@@ -37,10 +38,6 @@ def each_marking(where=lambda case: True):
         ("case", "marking"),
         [pytest.param(case, marking, id=f"{case.name}-{marking}") for case, marking in chosen if where(case)],
     )
-
-
-def tensors(arrays):
-    return [torch.tensor(array, requires_grad=True) for array in arrays]
 
 
 @each_case()

@@ -207,7 +207,7 @@ def test_gold_gets_its_best_extra_parts(rng, parts):
     for _ in range(10):
         scores, extra = rng.normal(size=1), rng.normal(size=3)
         totals = vertices @ scores + extra
-        # With a part of 1: the middle vertex, and either the last or the mixture of the other two.
+        # Gold's part is 1. So is that of the middle vertex, and of either the last or an even mix of the other two.
         gold_score = max(totals[1], totals[2] if parts[2] == 1 else (totals[0] + totals[2]) / 2)
         loss = sm.Custom(scores, enumerating_oracle(vertices, extras), extra).loss([1], temperature=0)
         assert_allclose(loss, totals.max() - gold_score, atol=1e-8)

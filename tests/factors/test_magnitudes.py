@@ -81,7 +81,7 @@ def test_losses(case, rng, spoil):
         arrays, totals = draw(rng, case, spoil)
         gold = np.argsort(-totals)[index]
         costs = margin * (1 - case.vertices[gold])
-        # The margin as a bonus on each structure, with the marginals that an ordinary problem gives for that.
+        # The margin adds a bonus to each structure. A problem with the same gaps but moderate scores has the marginals.
         bonused = totals + [Fraction(cost) for cost in case.vertices @ costs]
         moderate = sm.Custom(np.zeros(len(costs)), picking(case.vertices), -np.minimum(behind(bonused), 1e4))
         best = assert_optimal(case, bonused, moderate.solve(temperature=temperature).marginals, temperature)
@@ -139,7 +139,7 @@ def test_bans_and_padding_of_different_sizes(rng, dtype, temperature):
 )
 @pytest.mark.parametrize("temperature", [1, 0.3])
 def test_a_large_shift_changes_nothing(rng, build, shape, temperature):
-    """Not the other items of the batch either."""
+    """It does not change the other items of the batch either."""
     scores, grad = np.round(64 * rng.normal(size=(3, *shape))) / 64, rng.normal(size=(3, *shape))
     shifted = scores + np.reshape([2.0**40, 0, -(2.0**44)], (3, *[1] * len(shape)))
     found, expected = (build(x).solve(temperature=temperature) for x in (shifted, scores))

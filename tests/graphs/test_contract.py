@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from support.cases import each_case
+from support.layers import tensors
 from support.neighbours import NEIGHBOURS, beside
 from support.reference import solve_lp, solve_qp
 
@@ -29,7 +30,7 @@ def test_gradients_match_differences(case, neighbours, rng, method):
             [x.flatten() for x in (solution.marginals, solution.value, *solution.extra_marginals.values())]
         )
 
-    inputs = [torch.tensor(array, requires_grad=True) for array in problem.arrays]
+    inputs = tensors(problem.arrays)
     steps = [torch.tensor(1e-6 * rng.normal(size=array.shape)) for array in problem.arrays]
     outputs = solve(*inputs)
     weights = torch.tensor(rng.normal(size=len(outputs)))
@@ -46,7 +47,7 @@ def test_loss_matches_its_definition(case, neighbours, rng):
     (scores, *constraints), (_, (gold_score,)) = problem.written_out(), problem.assignments(gold[None])
     costs = 0.7 * (1 - gold)
     marginals, best = solve_qp(scores + costs, *constraints, temperature=2)
-    inputs = [torch.tensor(array, requires_grad=True) for array in problem.arrays]
+    inputs = tensors(problem.arrays)
     graph, u = problem.build(inputs)
     loss = graph.loss({u: gold}, margin=0.7, temperature=2)
     assert_allclose(loss.item(), best - (gold_score + costs @ gold - gold @ gold), atol=1e-7)

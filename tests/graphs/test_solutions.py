@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
+from support.layers import tensors
 from support.random_graphs import BOTH, RandomGraph
 from support.reference import Polytope, solve_lp, solve_qp
 
@@ -68,7 +69,7 @@ def test_fills_cost_no_accuracy(seed, rng, fill):
 def test_whole_rows_with_a_fill_added(rng, fill, budget, build):
     """Each row sums to 1, so a constant added to it changes nothing, even if it is added twice."""
     scores, solutions = rng.normal(size=(12, 12)), []
-    scores[10:] = np.round(scores[10:]) * (fill > -1e16)  # what survives the addition
+    scores[10:] = np.round(scores[10:]) * (fill > -1e16)  # Only these digits survive adding the fill.
     for given in (scores, scores + float(fill) * np.array([0] * 10 + [1, 2])[:, None]):
         graph = sm.FactorGraph()
         u = graph.variable_from(given)
@@ -122,7 +123,7 @@ def test_gradients_match_differences(seed, method):
         solution = case.build(inputs)[0].solve(method=method, temperature=1.3, tol=1e-13)
         return solution.marginals, solution.value, *solution.extra_marginals.values()
 
-    inputs = [torch.tensor(array, requires_grad=True) for array in case.arrays]
+    inputs = tensors(case.arrays)
     assert torch.autograd.gradcheck(solve, inputs, check_forward_ad=True, fast_mode=True)
 
 
@@ -195,7 +196,7 @@ def test_loss(seed, rng, margin, temperature):
             graph, u = case.build(inputs)
             return graph.loss({u: gold}, margin=margin, temperature=temperature)
 
-        inputs = [torch.tensor(array, requires_grad=True) for array in case.arrays]
+        inputs = tensors(case.arrays)
         assert torch.autograd.gradcheck(loss, inputs, fast_mode=True)
 
 

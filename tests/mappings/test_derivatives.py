@@ -169,7 +169,7 @@ def test_modes(rng):
 
 
 def everything(x, alpha, upper):
-    """Each path through the Python code once, since compiling is slow."""
+    """Takes each path through the Python code only once, because compiling is slow."""
     names = ("top-2", "sparsegen", "oscarmax", "constrained_sparsemax", "entmax15 loss", "sparsehourglass hinge")
     results = [FUNCTIONS[name](x) for name in (*names, "sparsehourglass")]
     results += [sm.entmax(x, alpha, 0), sm.sparsemax_loss(x, x.softmax(1)), sm.constrained_softmax(x, upper)]

@@ -86,7 +86,7 @@ def test_a_targets_mass_weights_its_row(rng, alpha):
     scores, q, masses = rng.normal(size=700), rng.dirichlet(np.full(700, 0.1)), np.array([0, 0.3, 1, 2])
     options = {"alpha": alpha, "reduction": "none"}
     value, gradient = with_gradient(sm.entmax_loss, [scores] * 4, np.outer(masses, q), **options)
-    nearby = alpha if alpha > 1.1 else 1  # the reference cancels near 1
+    nearby = alpha if alpha > 1.1 else 1  # Near alpha = 1, the reference loses its digits to cancellation.
     assert_allclose(value, masses * reference.fenchel_young(scores, q, nearby), atol=1e-7)
     assert_allclose(gradient, np.outer(masses, reference.entmax(scores, alpha) - q), atol=1e-12)
 

@@ -38,7 +38,7 @@ def rows(draw):
 
 
 def finite_part(z, p, tolerance=1e-11):
-    """Both without the hidden entries, once p has proved to be a distribution over the others."""
+    """Checks that p is a distribution over the finite scores, and returns z and p at those entries."""
     z, p = np.asarray(z, float), np.asarray(p, float)
     assert p.min() >= 0 and abs(p.sum() - 1) < tolerance and not p[z == -np.inf].any()
     return z[z > -np.inf], p[z > -np.inf]

@@ -17,7 +17,7 @@ both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
 def exact_shift(dtype):
-    """The largest here that keeps scores in 64ths exact."""
+    """A huge shift that this dtype can still add to multiples of 1/64 without rounding."""
     return 2.0**40 if dtype == np.float64 else 2.0**16
 
 
@@ -82,7 +82,7 @@ def test_hinges_keep_small_differences_beside_large_ones(rng, dtype, n, n_gold, 
     gold, scores = np.arange(n) < n_gold, rng.integers(-64, 64, size=n) / 64 + exact_shift(dtype)
     scores[-2:] += level
     if level < 0:
-        scores[~gold] = level  # so that only the differences between gold labels are left
+        scores[~gold] = level  # This leaves only the differences between gold labels.
     total, gradient = exact_hinge(scores := scores.astype(dtype), gold, margin)
     found = loss_and_gradient(sm.sparsegen_lin_hinge_loss, scores, gold, 1 - margin)
     assert_allclose(found[0] * margin, total, rtol=1e-5)

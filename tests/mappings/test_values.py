@@ -67,7 +67,7 @@ def test_worked_examples(mapping, scores, expected, convert):
 
 
 def awkward_rows(rng, n):
-    """From flat to peaked, and the shapes that slow a search down or test its rounding."""
+    """Rows that range from flat to peaked, and rows that slow the search for a threshold or test its rounding."""
     ramp, leader = np.linspace(0, 1, n), np.eye(1, n)[0]
     rows = [scale * rng.normal(size=n) for scale in (0, 1e-6, 1e-3, 0.1, 1, 10, 1e15)]
     rows += [0.9 * leader, 1.9 * leader + 1e-4 * rng.normal(size=n), rng.integers(3, size=n) / 4, 1e6 + rows[4]]

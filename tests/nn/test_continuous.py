@@ -65,7 +65,7 @@ def test_parabolas_of_any_width(half_width):
 
 
 def paraboloid_response(ellipse, centre):
-    """Under the paraboloid on {t: t' inv(ellipse) t < 1}, for a standard normal basis: a fine polar rule."""
+    """Integrates a standard normal basis against the paraboloid on {t: t' inv(ellipse) t < 1}, on a fine polar grid."""
     axes = np.linalg.cholesky(ellipse)
     seen = np.linalg.solve(axes, centre)
     radius, margin = np.hypot(*seen), 8 / math.sqrt(np.linalg.eigvalsh(ellipse)[0])
@@ -95,7 +95,7 @@ def test_paraboloids_of_any_size(semi_axes):
 
 @pytest.mark.parametrize("semi_axes", [(13, 7), (14, 10), (18, 14)])
 def test_bases_that_just_reach_the_rim_of_a_large_ellipse(semi_axes):
-    """There the chords within reach span the widest range."""
+    """Such a basis overlaps the widest range of the ellipse's chords, which is hardest for the quadrature."""
     ellipse, centres = np.diag(semi_axes) ** 2, [[6.5, semi_axes[1] - 6.5], [0, 0]]
     covariance = ellipse * math.pi * math.prod(semi_axes) / 4
     found = continuous_sparsemax(*tensors([0, 0], covariance, centres, np.eye(2))).detach()

@@ -74,6 +74,10 @@ class Case(NamedTuple):
     def vertices(self):
         return self.parts[0].reshape(len(self.compact), -1)
 
+    def indices_of(self, structures):
+        known = {np.array(compact, float).tobytes(): i for i, compact in enumerate(self.compact)}
+        return np.array([known[np.asarray(structure, float).tobytes()] for structure in structures], int)
+
     def draw(self, rng, batch=(), scale=1.0):
         return [scale * rng.normal(size=batch + part.shape[1:]) for part in self.parts]
 

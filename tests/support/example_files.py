@@ -4,6 +4,11 @@ import re
 
 ARFF_HEADER = "% a comment\n@relation toy\n" + "".join(f"@ATTRIBUTE {name} numeric\n" for name in "abcd") + "@data\n"
 
+
+def as_windows_saves_it(text):
+    return "\ufeff" + text.rstrip("\n").replace("\n", "\r\n")
+
+
 SAVED_AS = {
     "clean": lambda text: text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
@@ -12,7 +17,7 @@ SAVED_AS = {
     "no final newline": lambda text: text.rstrip("\n"),
     "spare blank lines": lambda text: "\n" + text.replace("\n\n", "\n \n\n") + "\n\n",
     "trailing blanks": lambda text: text.replace("\n", " \t\n"),
-    "all that Windows does": lambda text: "\ufeff" + text.rstrip("\n").replace("\n", "\r\n"),
+    "all that Windows does": as_windows_saves_it,
 }
 
 

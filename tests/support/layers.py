@@ -6,6 +6,10 @@ import torch
 import sparsemap as sm
 
 
+def tensors(arrays):
+    return [torch.tensor(array, requires_grad=True) for array in arrays]
+
+
 def lengths_for(scores):
     return scores.shape[-1] - torch.arange(len(scores), device=scores.device) % 2
 

@@ -17,7 +17,7 @@ def bisect(mass, low, high, steps=200):
 
 
 def entmax(z, alpha):
-    """For alpha up to 2."""
+    """Entmax by bisection in extended precision, for alpha up to 2."""
     z, order = np.asarray(z, np.longdouble) - np.max(z), np.longdouble(alpha - 1)
 
     def at(t):
@@ -28,7 +28,7 @@ def entmax(z, alpha):
 
 
 def entmax_in_decimals(z, alpha):
-    """For any alpha above 1, and a few scores."""
+    """Entmax in decimal arithmetic, for any alpha above 1. It is slow, so it suits only a few scores."""
     with localcontext() as context:
         context.prec = 70
         order, z = Decimal(alpha) - 1, [Decimal(float(x)) for x in z]
@@ -141,7 +141,7 @@ def fusedmax_violation(z, p, penalty):
 
 
 def oscarmax_violation(z, p, penalty):
-    """No top set may gain from more mass, and none that ends a positive group from less."""
+    """At the optimum, no set of the largest entries gains from more mass, nor from less unless it splits a tie."""
     order = np.lexsort((-z, -p))
     p, size = p[order], np.count_nonzero(p)
     residuals = (z[order] - z.max()) - p + penalty * np.arange(len(p))

@@ -15,7 +15,7 @@ MASK, ALPHAS = torch.tensor([True, True, True, False]), torch.tensor([1.25, 1.5,
 FY = {"ignore_index": 3, "reduction": "none", "label_smoothing": 0.25}
 HINGE = {"dim": 1, "reduction": "sum"}
 
-# For each: its function, the settings and the call's other arguments.
+# Each module comes with the function that it wraps, its settings, and the other arguments of a call.
 FORMS = {
     nn.Sparsemax: (sm.sparsemax, {"dim": 1, "k": 2}, ()),
     nn.Entmax15: (sm.entmax15, {"dim": 1}, ()),
@@ -35,7 +35,7 @@ FORMS = {
     nn.SparsegenLinHingeLoss: (sm.sparsegen_lin_hinge_loss, {"lam": -1, **HINGE}, (LABELS,)),
     nn.SparsehourglassHingeLoss: (sm.sparsehourglass_hinge_loss, {"q": 0.5, **HINGE}, (LABELS,)),
 }
-# For each: the settings, and the call's arguments given the input.
+# Each module comes with its settings, and a function from the input to the arguments of a call.
 MODULES = {
     **{kind: (settings, lambda x, rest=rest: (x, *rest)) for kind, (_, settings, rest) in FORMS.items()},
     nn.TreeAttention: ({"embed_dim": 4, "temperature": 2.0}, lambda x: (x, LENGTHS)),

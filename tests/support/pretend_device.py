@@ -4,7 +4,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-DEVICE = torch.device("meta")  # the one other device that autograd accepts in every build
+DEVICE = torch.device("meta")  # Autograd accepts no other such device in every build.
 
 
 class Remote(torch.Tensor):
@@ -22,7 +22,7 @@ class Remote(torch.Tensor):
         raise RuntimeError("a Remote tensor works only inside Transfers")
 
     def numpy(self, *, force=False):
-        """As on a real device; torch refuses this for all subclasses."""
+        """Behaves as on a real device. Without this method, torch would refuse to convert any subclass."""
         if not force:
             raise TypeError("cannot convert a tensor on another device to NumPy")
         return self.detach().cpu().numpy()

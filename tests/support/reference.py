@@ -129,7 +129,7 @@ def solve_qp(scores, polytopes, rows=(), temperature=1.0):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
-    settings.max_step_fraction = 0.8  # the default stalls short of 1e-6 on some degenerate problems
+    settings.max_step_fraction = 0.8  # The default stalls short of 1e-6 on some degenerate problems.
     result = clarabel.DefaultSolver(
         sparse.diags(float(temperature) * (np.arange(len(costs)) < len(scores))).tocsc(),
         costs,
@@ -155,7 +155,7 @@ def best_path_score(scores, transitions):
 
 
 def best_projective_score(scores, single_root):
-    """By spans: forest[i, j, h] is the best cover of words i..j - 1 by subtrees that all hang from h."""
+    """In the chart, forest[i, j, h] is the best cover of words i..j - 1 by subtrees that all hang from h."""
     n = len(scores)
     arcs = np.column_stack([scores, scores.diagonal()])  # head n is the root
     subtree, forest = np.full((2, n + 1, n + 1, n + 1), -np.inf)

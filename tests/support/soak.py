@@ -25,7 +25,7 @@ def outcome_of(seed, patience):
     signal.alarm(patience)
     try:
         outcome = try_seed(seed, log)
-    except BaseException as error:  # pytest's failures and the alarm are no Exceptions
+    except BaseException as error:  # Neither pytest's failures nor the alarm derive from Exception.
         outcome = "failures"
         print(f"seed {seed}: {log}: {error!r:.200}", flush=True)
     signal.alarm(0)

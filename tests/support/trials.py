@@ -38,7 +38,7 @@ def with_rule(make, *options):
 
 
 BOTH = (False, True)
-# Each makes the case of a given length, and comes with the longest.
+# Each function makes the case of a given length, and comes with the greatest length to try.
 FAMILIES = [
     (cache(make), longest)
     for makers, longest in [
@@ -65,14 +65,14 @@ def corner(part):
 def draw_scores(choose, rng, case, batch):
     scale, tied, fill = choose(SCALES), choose(BOTH), choose([None, -np.inf, FILL, None])
     arrays = [scale * (np.round(array) if tied else array) for array in case.draw(rng, batch)]
-    fill = None if fill == FILL and scale > 1e9 else fill  # where it is an ordinary score
+    fill = None if fill == FILL and scale > 1e9 else fill  # Beside such scores, a fill is an ordinary score.
     if choose(BOTH):
         arrays = [array + rng.normal(size=array.shape) for array in arrays]
     return arrays if fill is None else [np.where(rng.random(a.shape) < 0.15, fill, a) for a in arrays]
 
 
 def as_given(choose, arrays):
-    """In some library, precision and memory layout."""
+    """Converts the arrays to a chosen library, precision and memory layout. Also returns that precision's epsilon."""
     dtype, layout, library = choose([np.float64, np.float32]), choose(["C", "F", "gaps"]), choose(["numpy", "torch"])
     if layout == "gaps":
         arrays = [np.repeat(array.astype(dtype), 2, -1)[..., ::2] for array in arrays]
@@ -169,7 +169,7 @@ def try_larger(choose, rng):
     slopes = build(np.broadcast_to(scores - u, (len(dist), *u.shape)))
     regrets = slopes.loss(dist.structures, temperature=0, reduction="none")
     assert dist.probabilities @ regrets <= slack * n, "the duality gap is not zero"
-    if scale == 1e-6:  # some structures then come within the solver's tolerance of a tie
+    if scale == 1e-6:  # Some structures then come within the solver's tolerance of a tie.
         return 1
     grad = rng.normal(size=u.shape)
     directions = (dist.parts - dist.parts[0]).reshape(len(dist), -1).T

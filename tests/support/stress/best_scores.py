@@ -74,7 +74,7 @@ def span_tree(scores):
 
 
 def alignment(scores):
-    """By antidiagonals, each indexed by its row and with -inf before the first."""
+    """Dynamic programming over antidiagonals. Each is stored by row, with -inf before its first entry."""
     n, m = scores.shape
     before, last = np.full((2, n + 1), -np.inf, scores.dtype)
     before[0] = 0

@@ -1,4 +1,4 @@
-"""What lone factors and graphs are both checked for."""
+"""The checks that the soak applies both to lone factors and to graphs."""
 
 import math
 from fractions import Fraction
@@ -18,7 +18,7 @@ def join(arrays):
 
 
 def product(scores, amounts):
-    """Without -inf times zero."""
+    """The inner product, where a score of -inf times an amount of zero counts as zero."""
     return (np.where(amounts == 0, 0, scores) * amounts).sum(-1)
 
 
@@ -47,7 +47,7 @@ def check_gradient(rng, solve, scores, marginals, multiply, temperature):
     for step, tolerance in ((2.0**-17, 1e-4), (2.0**-24, 1e-3), (2.0**-30, 3e-2)):
         (ahead, more), (behind, less) = (solve(centre + signed * temperature * direction) for signed in (step, -step))
         ahead, behind = (ahead - marginals).ravel() / step, (marginals - behind).ravel() / step
-        if direction[marginals.size :].any() and np.abs(more - less).max() > 0.01:  # tied extra parts jump
+        if direction[marginals.size :].any() and np.abs(more - less).max() > 0.01:  # Tied extra marginals can jump.
             return False
         if np.abs(ahead - behind).max() > tolerance:
             return False

@@ -19,12 +19,12 @@ from support.stress.scores import KINDS, ordinary, pick, spoil
 
 
 class Family(NamedTuple):
-    build: Callable  # this and the next take the scores and any extra scores
+    build: Callable  # This and `best_score` take the scores and any extra scores.
     best_score: Callable
     shapes: list
-    groups: np.ndarray  # broadcasts to the scores; see `spoil`
-    valid: Callable  # for structures as parts, along the first axis
-    extra_parts: Callable = None  # from the same
+    groups: np.ndarray  # It broadcasts to the scores, and `spoil` says what it means.
+    valid: Callable  # It takes a stack of structures, as parts, and checks them.
+    extra_parts: Callable = None  # It takes the same stack, and returns the structures' extra parts.
 
 
 def are_trees(arcs, projective, single_root):
@@ -120,7 +120,7 @@ def ranking(rng, n):
     )
 
 
-# Each comes with its share of the cases, and with whether its cost is cubic in the number of its parts in doubt.
+# Each family comes with its share of the cases, and with whether its time is cubic in the number of fractional parts.
 FAMILIES = {
     "tree": (tree, 6, True),
     "projective tree": (partial(tree, projective=True), 2, True),
@@ -149,8 +149,9 @@ def try_factor(rng, log):
     groups = np.append(np.broadcast_to(family.groups, shapes[0]), np.full(len(moderate) - n_parts, -1))
     scores = spoil(rng, moderate, n_parts, groups, name != "ranking")
     log.update(levels=scores.sizes, shift=np.abs(scores.shift).max())
-    # Each level outweighs all smaller ones, which three of them can do within extended precision.
-    # Ranks make for larger sums, but need only the scores' order and gaps of n times the temperature.
+    # The reference replaces each level of huge scores by a smaller size that still outweighs the levels below it.
+    # Three such levels fit in extended precision.
+    # Ranks give larger sums, but they depend only on the scores' order once the gaps exceed n times the temperature.
     unit, ratio = (2.0**11, 4.0) if name == "ranking" else (2.0**10, 2.0**8)
     standing = scores.moderate.astype(np.longdouble)
     standing += sum(unit * ratio**rank * signs for rank, signs in enumerate(reversed(scores.signs)))

@@ -15,13 +15,16 @@ from support.stress.scores import KINDS, ordinary, pick, spoil
 
 
 class Sketch:
-    """A graph over one array of variables. The program's are those, then the extra parts, then any it alone has."""
+    """A graph over one array of variables, together with a linear program for the same polytope.
+
+    The program's variables are the graph's, then the extra parts, then any auxiliary ones.
+    """
 
     def __init__(self, shape):
         self.shapes, self.cells = [shape], np.arange(np.prod(shape)).reshape(shape)
         self.size, self.groups, self.factors, self.blocks = self.cells.size, np.array(-1), [], []
         self.has_matrix = self.has_parallel_rows = False
-        self.hidden = False  # whether the program has variables that a solution does not show
+        self.hidden = False  # It is true if the program has auxiliary variables.
 
     def new(self, shape):
         self.size += int(np.prod(shape))
@@ -35,13 +38,13 @@ class Sketch:
         self.factors.append((make, n_extras))
 
     def require(self, columns, coefficients, lower, upper):
-        """A row for each slice along the last axis."""
+        """Adds a constraint to the program for each slice along the last axis."""
         coefficients = np.broadcast_to(coefficients, columns.shape).reshape(-1, columns.shape[-1])
         sides = [np.broadcast_to(side, len(coefficients)) for side in (lower, upper)]
         self.blocks.append((columns.reshape(coefficients.shape), coefficients, *sides))
 
     def require_sums(self, terms, totals):
-        """Along the last axis."""
+        """Requires the terms along the last axis to add up to their total."""
         self.require(np.concatenate([terms, totals[..., None]], -1), [1] * terms.shape[-1] + [-1], 0, 0)
 
     def rows(self):
@@ -61,7 +64,7 @@ class Sketch:
         self.require(np.moveaxis(self.cells, axis, -1), 1, lower, upper)
 
     def add_tables(self, left, right, factor=None):
-        """Over the one-hot variables at these indices."""
+        """Adds tables over the one-hot variables at these indices."""
         first, second = self.cells[left], self.cells[right]
         joint = self.extra((*first.shape, second.shape[-1]))
         self.add(factor or (lambda u, table: sm.Table([u[left], u[right]], table)), 1)
@@ -106,7 +109,7 @@ def assignment(rng):
 
 
 def latin_square(rng):
-    """With clues, as in Sudoku, which leave the polytope no interior."""
+    """Some cells are given, as in Sudoku, so the polytope has no interior."""
     n = int(rng.integers(4, 7))
     sketch, square = Sketch((n, n, n)), (rng.permutation(n)[:, None] + rng.permutation(n)) % n
     sketch.groups = np.arange(n * n).reshape(n, n, 1)
@@ -289,7 +292,7 @@ def try_graph(rng, log):
     # Each level of huge scores must be at its best, and the smaller ones choose only among such points.
     for (size, smaller), signs in zip(itertools.pairwise([*scores.sizes, 100]), scores.signs, strict=True):
         best, gentlest, rows, lower, upper = best_face(signs, rows, lower, upper)
-        if size / smaller * gentlest < 10:  # smaller scores can outweigh this level along that edge
+        if size / smaller * gentlest < 10:  # Smaller scores can outweigh this level along that edge.
             return "feasible"
         assert best - signs @ point <= TOLERANCE, f"huge scores lose {best - signs @ point:.2g}"
     slopes = np.where(scores.moderate > -np.inf, scores.moderate, 0)

@@ -31,7 +31,7 @@ class Scores(NamedTuple):
     """Flat scores: moderate + shift + the sum of each level's size times its signs. Levels go from the largest down."""
 
     moderate: np.ndarray
-    shift: np.ndarray  # the same for all structures
+    shift: np.ndarray  # It adds the same to the score of every structure.
     sizes: list
     signs: list
 

@@ -1,14 +1,11 @@
-"""The examples of the sparse mappings learn on generated data, and their reader is right."""
+"""The transducer learns to spell out sounds, and its search and fertility are right."""
 
 import re
 
 import g2p
-import mappings_figure
-import multilabel
 import pytest
 import torch
-from common.files import InputError
-from common.lexicon import Entry, read_lexicon
+from common.lexicon import Entry
 from torch.testing import assert_close
 
 import sparsemap as sm
@@ -56,34 +53,3 @@ def test_fertility_caps_each_letter_and_the_end_takes_the_rest(alpha):
     state = model.encode(*model.spell(entries))
     weights, _ = model.attend(torch.tensor([40.0, 20, 0]).expand(2, 6, 3), state.real, state.credit)
     assert_close(weights.sum(1), torch.tensor([[1.5, 1.5, 3], [1.5, 4.5, 0]]))
-
-
-def test_lexicon_as_people_save_it(tmp_path):
-    (path := tmp_path / "input").write_bytes("\ufeffe\u0301te\u0301\te t e\t\r\n\r\nà la\ta  l a".encode())
-    assert read_lexicon(path) == [Entry("été", ("e", "t", "e")), Entry("à la", ("a", "l", "a"))]
-
-
-@pytest.mark.parametrize("line", [b"word w o r d", b"word\t", b"\tw o", b"a\tb\tc", b"\xe9\te"])
-def test_lexicon_errors_name_the_line(tmp_path, line):
-    (path := tmp_path / "input").write_bytes(b"a\ta\n" + line)
-    with pytest.raises(InputError, match="input, line 2"):
-        read_lexicon(path)
-
-
-def test_an_empty_lexicon_is_refused(tmp_path):
-    (path := tmp_path / "input").write_text("\n")
-    with pytest.raises(InputError, match="no words"):
-        read_lexicon(path)
-
-
-def test_multilabel_mappings_learn(capsys):
-    multilabel.main(["--epochs", "6", "--models", "sparsemax", "hinge", "hourglass"])
-    scores = printed("test F1", capsys.readouterr().out)
-    assert len(scores) == 3 and min(scores) > 70
-
-
-def test_the_figure_shows_every_mapping(tmp_path):
-    mappings = {name for name in sm.mappings.__all__ if not name.endswith("_loss")}
-    assert mappings == {re.split("[,:]", title)[0] for title in mappings_figure.MAPPINGS} - {"softmax"}
-    mappings_figure.main(["--output", str(tmp_path / "figure.png")])
-    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -1,22 +1,17 @@
-"""The training examples learn on generated data, and their readers and baselines are right."""
+"""The parser learns on generated data and writes what it read, and its CRF baseline is right."""
 
 import subprocess
 import sys
 
 import conllu
-import listops
-import multilabel
 import numpy as np
 import parse
 import pytest
 import torch
-from common.arff_data import read_arff
 from common.files import InputError
-from common.layers import BiLSTM
 from common.matrix_tree import crf_loss, log_partition
-from common.training import backpropagate
 from common.treebank import read_treebank
-from support.example_files import ARFF_HEADER, printed_test_scores
+from support.example_files import as_windows_saves_it, printed_test_scores
 from support.reference import arcs_of, is_tree, trees
 
 
@@ -26,10 +21,6 @@ def token(index, form, head):
 
 def sentence(*heads):
     return "".join(token(index, f"w{index}", head) for index, head in enumerate(heads, 1)) + "\n"
-
-
-def as_windows_saves_it(text):
-    return "\ufeff" + text.rstrip("\n").replace("\n", "\r\n")
 
 
 RICH_SENTENCE = "".join(
@@ -117,64 +108,3 @@ def test_matrix_tree_equals_enumeration(rng, scale):
     first_trees = torch.tensor([trees(n, False, True)[0] + (0,) * (5 - n) for n in lengths.tolist()])
     surprisal = expected - torch.stack([each[0] for each in tree_scores])
     torch.testing.assert_close(crf_loss(scores, lengths, first_trees), surprisal.mean())
-
-
-def test_bilstm_ignores_padding(rng):
-    layer, states = BiLSTM(3, 4).double(), torch.tensor(rng.normal(size=(2, 6, 3)))
-    torch.testing.assert_close(layer(states, torch.tensor([6, 4]))[1:, :4], layer(states[1:, :4], torch.tensor([4])))
-
-
-def test_backpropagate_reaches_the_model_and_the_weights_in_the_loss():
-    in_model, in_loss = torch.tensor(2.0, requires_grad=True), torch.tensor(3.0, requires_grad=True)
-    value, _ = backpropagate(in_model**2, lambda output, batch: output * in_loss * batch, 5)
-    assert (value, in_model.grad, in_loss.grad) == (60, 60, 20)
-
-
-def test_multilabel_models_learn(capsys):
-    multilabel.main(["--epochs", "8"])
-    independent, pairwise = printed_test_scores(capsys)
-    assert min(independent, pairwise) > 75
-
-
-def test_example_f1():
-    predicted, gold = torch.tensor([[1, 1], [0, 0], [0, 0]]).bool(), torch.tensor([[1.0, 0], [0, 0], [0, 1]])
-    assert multilabel.example_f1(predicted, gold) == pytest.approx(100 * (2 / 3 + 1 + 0) / 3)
-
-
-def test_arff_rows_may_be_sparse_or_dense(save):
-    data = read_arff(save(as_windows_saves_it(ARFF_HEADER + "{0 2.5, 3 1}\n\n{}\n0,-1,1,0\n")), labels=2)
-    assert data.features.tolist() == [[2.5, 0], [0, 0], [0, -1]]
-    assert data.labels.tolist() == [[0, 1], [0, 0], [1, 0]]
-
-
-@pytest.mark.parametrize("row", ["{4 1}", "{0}", "{0 1", "{0 ?}", "{0 nan}", "{3 2}", "1,0,1"])
-def test_arff_errors_name_the_line(save, row):
-    with pytest.raises(InputError, match="input, line 8"):
-        read_arff(save(ARFF_HEADER + row), labels=2)
-
-
-def test_listops_tags_count_the_arguments():
-    for expression in listops.generate_expressions(50):
-        missing = [1]  # how many arguments each open operator still needs
-        for symbol, valency in expression:
-            if symbol == listops.CLOSE:
-                assert missing.pop() == 0
-            else:
-                missing[-1] -= 1
-                missing += [valency] * (symbol in listops.OPERATORS)
-        assert missing == [0]
-
-
-def test_listops_budget_limits_dependents_but_not_the_root_arc():
-    scores = torch.zeros(2, 9, 9, dtype=torch.float64)
-    scores[:, :, 0] = 10  # everything wants to hang from the first token
-    arcs = listops.latent_tree_with_budget(scores, torch.tensor([9, 4]))
-    assert arcs[:, 1:, 0].sum(1).tolist() == pytest.approx([listops.MAX_VALENCY, 3])
-    assert arcs[:, 0, 0].tolist() == pytest.approx([1, 1])
-
-
-def test_listops_needs_the_latent_tree(capsys, monkeypatch):
-    monkeypatch.setattr(listops, "MAX_TOKENS", 12)
-    listops.main(["--size", "1000", "--epochs", "5"])
-    chain, tree, budget = printed_test_scores(capsys)
-    assert min(tree, budget) > chain + 15
