@@ -78,4 +78,4 @@ else:
 
 
 if sys.modules.get("torch") is not None:
-    importlib.import_module("sparsemap.mappings._torch")  # torch.export.load looks its operators up by name
+    importlib.import_module("sparsemap._backends.torch_rows")  # torch.export.load looks its operators up by name.

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsemap._backends import dispatch
+from sparsemap._backends.dispatch import as_constant
 from sparsemap._base.arrays import (
     Array,
     Shape,
-    as_constant,
     as_scores,
     as_setting,
     check_not_boolean,

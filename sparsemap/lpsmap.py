@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from sparsemap import graph
-from sparsemap._base.arrays import Array, as_constant, as_scores, check_not_boolean, in_one_library
+from sparsemap._backends.dispatch import as_constant
+from sparsemap._base.arrays import Array, as_scores, check_not_boolean, in_one_library
 from sparsemap.factors import logic, pair, sequence, tree
 from sparsemap.factors.base import Factor
 from sparsemap.factors.counted import counted_sequence

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsemap._backends.dispatch import to_numpy
+from sparsemap._backends.dispatch import backend_of, to_numpy
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
 from sparsemap._base.threads import thread_count
 from sparsemap._engine.mixtures import Mixtures, Saved
@@ -97,13 +97,7 @@ class Solution:
             return Mixtures(task, factor, None if seed is None else hash(seed) % 2**29, saved, threads)
 
         arrays = [*marginals, self._value, self._report, self._faces, *self._inputs, *settings]
-        if is_tensor(first):
-            from sparsemap._backends.torch_mixtures import decompose
-
-            probabilities, mixtures = decompose(find, len(marginals), *arrays)
-        else:
-            mixtures = find([to_numpy(array) if is_tensor(array) else array for array in arrays], thread_count())
-            probabilities = like(first, mixtures.probabilities)
+        probabilities, mixtures = backend_of(first).decompose(find, len(marginals), *arrays)
         return Distribution(factor, task.batch, mixtures.choices, probabilities, like(first, mixtures.batch_index))
 
     def vjp(self, grad: Any, extra_grad: Any = None) -> Any:

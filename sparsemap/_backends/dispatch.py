@@ -1,75 +1,70 @@
-"""Sends a task to the core, through the torch bridge if any score is a tensor."""
+"""What a backend offers, and the choice of one for the caller's arrays."""
 
 from __future__ import annotations
 
-import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
-
-from sparsemap._base.arrays import Array, Numbers, expand, is_tensor
-from sparsemap._base.precision import wide_type
-from sparsemap._base.threads import thread_count
-from sparsemap._engine import solve
+from sparsemap._backends import numpy_backend
+from sparsemap._base.arrays import Array, Numbers, as_setting, is_tensor
+from sparsemap._engine.mixtures import Mixtures
 from sparsemap._engine.solve import Outputs, Task
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def run(task: Task, arrays: Sequence[Array | None]) -> Outputs:
-    """The outputs of `solve.forward`, in the caller's library and precision. Arrays broadcast to the batch."""
+class Backend(Protocol):
+    """The modules `numpy_backend` and `torch_backend` each provide this. Results are in the backend's own library."""
+
+    def threads(self) -> int:
+        """How many threads may work on a batch."""
+
+    def to_numpy(self, array: Array) -> Numbers:
+        """The values on the host. They may share the array's memory."""
+
+    def can_read(self, *arrays: Array) -> bool:
+        """Whether code may branch on their values. It may not on a device, nor under a tracer or a transform."""
+
+    def refuse_tracers(self) -> None:
+        """Raise if a tracer is recording, because it would take the results of compiled code for constants."""
+
+    def check_constant(self, array: Array, name: str) -> None:
+        """Raise if a derivative with respect to the array is being asked for."""
+
+    def map_rows(self, name: str, settings: Sequence[float], *arrays: Array) -> Sequence[Array]:
+        """The results of the mapping with this name. The other arguments are the fields of a `rows.Call`."""
+
+    def solve(self, task: Task, arrays: Sequence[Array]) -> Outputs:
+        """The outputs in the precision of the scores. Each array of scores broadcasts to the batch, or is None."""
+
+    def decode(self, task: Task, arrays: Sequence[Array]) -> Sequence[Array]:
+        """What the task's decoder gives, with no derivative. The arguments are those of `solve`."""
+
+    def decompose(self, find: Callable[..., Mixtures], n_scores: int, *arrays: Array) -> tuple[Array, Mixtures]:
+        """The probabilities and the mixtures that ``find(arrays, threads)`` makes of the arrays' values.
+
+        The first `n_scores` arrays are the marginals, in which the probabilities are differentiable.
+        """
+
+
+def backend_of(*arrays: Any) -> Backend:
+    """torch's if any of them is a tensor."""
     for array in arrays:
         if is_tensor(array):
-            return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
-    marginals, value, report, faces = solve.forward(task, _inputs(task, arrays), thread_count())
-    first: Array = next(array for array in arrays if array is not None)
-    marginals = [
-        each.astype((first if array is None else array).dtype, copy=False)
-        for each, array in zip(marginals, arrays, strict=True)
-    ]
-    if first.itemsize < value.itemsize:
-        with np.errstate(over="ignore"):  # several fills can add up to less than the lowest float
-            value = value.astype(wide_type(first))
-    return Outputs(marginals, value, report, faces)
+            import sparsemap._backends.torch_backend as torch_backend  # NumPy users never load torch.
+
+            return torch_backend
+    return numpy_backend
+
+
+def run(task: Task, arrays: Sequence[Array | None]) -> Outputs:
+    return backend_of(*arrays).solve(task, arrays)
 
 
 def decode(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
-    """The outputs of `solve.decode`, in the caller's library."""
-    for array in arrays:
-        if is_tensor(array):
-            return _bridge().run(task, arrays, array)  # type: ignore[no-any-return]
-    return solve.decode(task, _inputs(task, arrays), thread_count())
-
-
-def _inputs(task: Task, arrays: Sequence[Array | None]) -> list[Any]:
-    shapes = task.model.layout.shapes
-    scores = [a if a is None else expand(a, task.batch + shape) for a, shape in zip(arrays, shapes, strict=True)]
-    return scores + [to_numpy(setting.array) for setting in task.settings]
-
-
-def to_numpy(array: Array) -> Numbers:
-    numbers: Numbers = _bridge().to_numpy(array) if is_tensor(array) else np.asarray(array)
-    return numbers
-
-
-def refuse_tracers(scores: Array) -> None:
-    """Before a tracer's symbolic sizes can fail in some obscure way."""
-    if is_tensor(scores):
-        _bridge().refuse_tracers()
-
-
-@cache
-def _bridge() -> Any:
-    return importlib.import_module("sparsemap._backends.torch_solve")
-
-
-def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> None:
-    if reduction not in choices:
-        raise ValueError(f"reduction must be one of {choices}, not {reduction!r}")
+    return backend_of(*arrays).decode(task, arrays)
 
 
 def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
@@ -79,3 +74,31 @@ def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     weight = 1 / max(math.prod(task.batch), 1) if reduction == "mean" else 1.0
     total = run(replace(task, n_summed=len(task.batch), weight=weight), arrays).value
     return total if is_tensor(total) else total[()]
+
+
+def check_reduction(reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> None:
+    if reduction not in choices:
+        raise ValueError(f"reduction must be one of {choices}, not {reduction!r}")
+
+
+def to_numpy(array: Array) -> Numbers:
+    return backend_of(array).to_numpy(array)
+
+
+def refuse_tracers(scores: Array) -> None:
+    """Call this early, before a tracer's symbolic sizes can fail in some obscure way."""
+    backend_of(scores).refuse_tracers()
+
+
+def as_constant(value: Any, name: str) -> Array:
+    """An input on which the result depends smoothly, but for which no derivative is computed."""
+    _check_constant(value, name)
+    return as_setting(value, name)
+
+
+def _check_constant(value: Any, name: str) -> None:
+    if isinstance(value, (list, tuple)):
+        for piece in value:
+            _check_constant(piece, name)
+    else:
+        backend_of(value).check_constant(value, name)

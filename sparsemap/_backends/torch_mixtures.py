@@ -11,9 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsemap._backends.torch_modes import Function, refuse_tracers
-from sparsemap._backends.torch_solve import Tensors, to_numpy, torch_threads
-from sparsemap._base.arrays import like
+from sparsemap._backends.torch_arrays import read, threads, to_numpy, to_tensor
+from sparsemap._backends.torch_modes import Function, Tensors, refuse_tracers
 from sparsemap._engine.mixtures import Mixtures
 
 
@@ -22,8 +21,8 @@ class Decompose(Function):
 
     @staticmethod
     def forward(find: Callable[..., Mixtures], n_scores: int, *arrays: Any) -> tuple[Tensor, Mixtures]:
-        mixtures = find(list(map(to_numpy, arrays)), torch_threads())
-        return like(arrays[0], mixtures.probabilities), mixtures
+        mixtures = find(list(map(read, arrays)), threads())
+        return to_tensor(mixtures.probabilities, arrays[0], arrays[0].dtype), mixtures
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, Mixtures]) -> None:
@@ -42,9 +41,9 @@ class Decompose(Function):
         raise RuntimeError("items have different numbers of structures, so distribution() takes a batch, not vmap")
 
 
-def decompose(*arguments: Any) -> Any:
-    refuse_tracers()  # torch.jit.trace does not show within a Function
-    return Decompose.apply(*arguments)
+def decompose(find: Callable[..., Mixtures], n_scores: int, *arrays: Any) -> Any:
+    refuse_tracers()  # Within a Function, torch.jit.trace would not show.
+    return Decompose.apply(find, n_scores, *arrays)
 
 
 class Weigh(Function):
@@ -52,9 +51,9 @@ class Weigh(Function):
 
     @staticmethod
     def forward(mixtures: Mixtures, transposed: bool, *vectors: Tensor) -> tuple[Tensor, ...]:
-        arrays, threads = list(map(to_numpy, vectors)), torch_threads()
-        products = mixtures.pull_back(arrays[0], threads) if transposed else [mixtures.weigh(arrays, threads)]
-        return tuple(like(vectors[0], product) for product in products)
+        arrays = list(map(to_numpy, vectors))
+        products = mixtures.pull_back(arrays[0], threads()) if transposed else [mixtures.weigh(arrays, threads())]
+        return tuple(to_tensor(product, vectors[0], vectors[0].dtype) for product in products)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+Tensors = tuple[Tensor | None, ...]
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
@@ -61,12 +62,26 @@ def is_transformed(tensor: Tensor) -> bool:
     return not is_unwrapped(tensor) or unpack_dual(tensor).tangent is not None
 
 
-@contextmanager
-def forward_mode() -> Iterator[None]:
-    """torch switches forward mode off within a Function's jvp, which hides that rule from an outer jvp.
+def is_followed(*tensors: Tensor) -> bool:
+    """Whether something may differentiate or map over what a backward pass makes of these."""
+    return torch.is_grad_enabled() or any(map(is_transformed, tensors))
 
-    Leaving inference mode switches on both modes of differentiation.
+
+@contextmanager
+def forward_mode(ctx: Any) -> Iterator[list[Any]]:
+    """For the body of a Function's jvp. It gives the saved tensors without their tangents.
+
+    torch switches forward mode off there, which hides the rule from an outer jvp. Leaving inference mode switches on
+    both modes of differentiation.
     """
     backward_mode = torch.is_grad_enabled()
     with torch.inference_mode(False), torch.set_grad_enabled(backward_mode):
-        yield
+        yield [None if saved is None else unpack_dual(saved).primal for saved in ctx.saved_tensors]
+
+
+def mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int) -> list[Any]:
+    """For a Function's vmap rule. The mapped axis becomes one more batch axis, in front of the others."""
+    return [
+        None if tensor is None else tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        for tensor, dim in zip(tensors, dims, strict=True)
+    ]

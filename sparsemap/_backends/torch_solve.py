@@ -1,4 +1,4 @@
-"""The torch bridge: autograd Functions over the NumPy core.
+"""Factors and graphs under torch: autograd Functions over the NumPy engine.
 
 `Solve` keeps the face of the optimum beside the marginals. `Jacobian` multiplies by the Jacobian on that face,
 which is symmetric and locally constant, so it serves as its own backward and jvp, to any order.
@@ -12,100 +12,79 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
-from sparsemap._backends.torch_modes import Function, forward_mode, is_transformed, is_unwrapped, refuse_tracers
-from sparsemap._base.arrays import Array, Numbers
+from sparsemap._backends.torch_arrays import read, threads, to_tensor
+from sparsemap._backends.torch_modes import (
+    Function,
+    Tensors,
+    forward_mode,
+    is_followed,
+    is_unwrapped,
+    mapped_first,
+    refuse_tracers,
+)
+from sparsemap._base.arrays import Array, Numbers, expand
 from sparsemap._base.precision import wide_type, widened
-from sparsemap._base.threads import thread_count
 from sparsemap._compiling import hide_from_compiler
-from sparsemap._engine import solve
+from sparsemap._engine import solve as engine
 from sparsemap._engine.layout import Layout
 from sparsemap._engine.solve import Outputs, Task
 
-Tensors = tuple[Tensor | None, ...]
-HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 
-
-def run(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Any:
+def solve(task: Task, arrays: Sequence[Array]) -> Outputs:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(_run_untraced)(task, arrays, first)
-    refuse_tracers()
-    inputs = list(arrays)
-    for i, shape in enumerate(task.model.layout.shapes):
-        array = inputs[i]
-        if array is None:
-            continue
-        if array is not first:
-            if not isinstance(array, Tensor):
-                array = torch.tensor(array.copy(), dtype=first.dtype, device=first.device)
-            if array.device != first.device:
-                raise ValueError(f"scores must all be on one device, not on {first.device} and {array.device}")
-        inputs[i] = array if array.shape == task.batch + shape else array.expand(task.batch + shape)
-    for setting in task.settings:
-        inputs.append(setting.array)
-    if task.decoder is not None:
-        return Decode.apply(task, *inputs)
-    *marginals, value, report, faces = Solve.apply(task, *inputs)
+        return torch.compiler.disable(_untraced)(solve, task, arrays)  # type: ignore[no-any-return]
+    *marginals, value, report, faces = Solve.apply(task, *_inputs(task, arrays))
     if is_unwrapped(report):
         report, faces = report.numpy(), faces.numpy()
     return Outputs(marginals, value, report, faces)
 
 
-def _run_untraced(task: Task, arrays: Sequence[Array | None], first: Tensor) -> Any:
+def decode(task: Task, arrays: Sequence[Array]) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(_untraced)(decode, task, arrays)
+    return Decode.apply(task, *_inputs(task, arrays))
+
+
+def _untraced(function: Any, task: Task, arrays: Sequence[Array]) -> Any:
     hide_from_compiler()
-    return run(task, arrays, first)
+    return function(task, arrays)
 
 
-def torch_threads() -> int:
-    return thread_count(torch.get_num_threads())
-
-
-def to_numpy(tensor: Any) -> Numbers:
-    if isinstance(tensor, Tensor):
-        refuse_tracers()
-    return _read(tensor)
-
-
-def _read(tensor: Any) -> Numbers:
-    if isinstance(tensor, Tensor):
-        tensor = (tensor.float() if tensor.dtype in HALF_PRECISIONS else tensor).numpy(force=True)
-    return tensor  # type: ignore[no-any-return]
+def _inputs(task: Task, arrays: Sequence[Array]) -> list[Any]:
+    """The scores as tensors with all the batch axes, and then the settings, which vmap may map over too."""
+    refuse_tracers()
+    first, inputs = _first_tensor(arrays), []
+    for array, shape in zip(arrays, task.model.layout.shapes, strict=True):
+        if array is not None:
+            if not isinstance(array, Tensor):
+                array = torch.tensor(array.copy(), dtype=first.dtype, device=first.device)
+            if array.device != first.device:
+                raise ValueError(f"scores must all be on one device, not on {first.device} and {array.device}")
+            array = expand(array, task.batch + shape)
+        inputs.append(array)
+    return inputs + [setting.array for setting in task.settings]
 
 
 def _first_tensor(values: Sequence[Any]) -> Tensor:
-    return values[0] if isinstance(values[0], Tensor) else next(filter(torch.is_tensor, values))
-
-
-def _to_tensor(array: Numbers, model: Tensor, dtype: torch.dtype) -> Tensor:
-    """It is cast on the host, because the model's device may lack float64."""
-    tensor = torch.from_numpy(array)
-    tensor = tensor if tensor.dtype == dtype else tensor.to(dtype)
-    return tensor if model.is_cpu else tensor.to(model.device)
+    return next(value for value in values if isinstance(value, Tensor))
 
 
 def _to_tensors(arrays: Sequence[Numbers], like: Sequence[Tensor | None]) -> list[Tensor]:
     """Tensors like their counterparts, or where those are None, like the first."""
     models = [_first_tensor(like) if model is None else model for model in like]
-    return [_to_tensor(array, model, model.dtype) for array, model in zip(arrays, models, strict=True)]
-
-
-def _mapped_first(tensors: Sequence[Any], dims: Sequence[int | None], size: int) -> list[Any]:
-    """vmap's axis becomes one more batch axis."""
-    return [
-        None if tensor is None else tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-        for tensor, dim in zip(tensors, dims, strict=True)
-    ]
+    return [to_tensor(array, model, model.dtype) for array, model in zip(arrays, models, strict=True)]
 
 
 def _mapped_task(size: int, dims: Sequence[int | None], args: Sequence[Any]) -> list[Any]:
+    """The arguments of `Solve` or `Decode`, with vmap's axis as the first batch axis."""
     task, n = replace(args[0], batch=(size, *args[0].batch)), len(args[0].model.layout.shapes) + 1
     settings = list(args[n:])
     for i, (dim, setting) in enumerate(zip(dims[n:], task.settings, strict=True)):
         if dim is not None:
             moved = settings[i].movedim(dim, 0)
             settings[i] = moved[(slice(None), *[None] * (len(task.batch) + setting.rank - moved.ndim))]
-    return [task, *_mapped_first(args[1:n], dims[1:n], size), *settings]
+    return [task, *mapped_first(args[1:n], dims[1:n], size), *settings]
 
 
 def _product(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Tensor | None]) -> list[Tensor]:
@@ -113,8 +92,8 @@ def _product(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Te
         raise RuntimeError(
             "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
         )
-    arrays = list(map(_read, vectors))
-    products = solve.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, torch_threads())
+    arrays = list(map(read, vectors))
+    products = engine.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, threads())
     return _to_tensors(products, vectors)
 
 
@@ -123,7 +102,7 @@ def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> list[Any]:
     if not given:
         return list(vectors)
     refuse_tracers()
-    if torch.is_grad_enabled() or any(map(is_transformed, (ctx.face[0], *given))):
+    if is_followed(ctx.face[0], *given):
         return list(Jacobian.apply(ctx.layout, *ctx.face, *vectors))
     return _product(ctx.layout, ctx.face[0], ctx.face[1], vectors)
 
@@ -139,17 +118,17 @@ class Solve(Function):
 
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
-        arrays, value, report, faces = solve.forward(task, list(map(_read, inputs)), torch_threads())
+        arrays, value, report, faces = engine.forward(task, list(map(read, inputs)), threads())
         marginals = _to_tensors(arrays, inputs[: len(arrays)])
-        value = _to_tensor(value, marginals[0], wide_type(marginals[0]))
+        value = to_tensor(value, marginals[0], wide_type(marginals[0]))
         return (*marginals, value, torch.from_numpy(report), torch.from_numpy(faces))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
-        task, marginals, face = inputs[0], output[:-3], output[-2:]
+        task, (*marginals, _, report, faces) = inputs[0], output
         ctx.n_summed, ctx.weight = task.n_summed, task.weight
-        ctx.mark_non_differentiable(*face)
-        _keep_face(ctx, task.model.layout, face)
+        ctx.mark_non_differentiable(report, faces)
+        _keep_face(ctx, task.model.layout, (report, faces))
         ctx.save_for_backward(*marginals)
         ctx.save_for_forward(*marginals)
 
@@ -175,8 +154,7 @@ class Solve(Function):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
         shapes = ctx.layout.shapes
         tangents = tangents[1 : len(shapes) + 1]
-        with forward_mode():
-            marginals = [unpack_dual(saved).primal for saved in ctx.saved_tensors]
+        with forward_mode(ctx) as marginals:
             products = _multiply(ctx, tangents)
             value: Any = sum(
                 torch.where(marginal == 0, 0, widened(marginal) * tangent)
@@ -217,18 +195,17 @@ class Jacobian(Function):
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, tuple[int, ...]]:
-        report, *vectors = _mapped_first((args[1], *args[3:]), (dims[1], *dims[3:]), info.batch_size)
+        report, *vectors = mapped_first((args[1], *args[3:]), (dims[1], *dims[3:]), info.batch_size)
         return Jacobian.apply(args[0], report, args[2], *vectors), (0,) * len(vectors)
 
 
 class Decode(Function):
-    """A Function only so that torch.func unwraps its inputs."""
+    """It has no derivative, and is a Function only so that torch.func unwraps its inputs."""
 
     @staticmethod
     def forward(task: Task, *inputs: Any) -> tuple[Tensor, ...]:
         first = _first_tensor(inputs)
-        outputs = tuple(map(torch.from_numpy, solve.decode(task, list(map(_read, inputs)), torch_threads())))
-        return outputs if first.is_cpu else tuple(output.to(first.device) for output in outputs)
+        return tuple(to_tensor(array, first) for array in engine.decode(task, list(map(read, inputs)), threads()))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

@@ -90,22 +90,6 @@ def as_setting(value: Any, name: str = "gold, a mask or lengths") -> Array:
     return value.detach() if is_tensor(value) else as_numpy(value, name)
 
 
-def as_constant(value: Any, name: str) -> Array:
-    """An input on which the result depends smoothly, but for which no derivative is computed."""
-    _check_constant(value, name)
-    return as_setting(value, name)
-
-
-def _check_constant(value: Any, name: str) -> None:
-    if isinstance(value, (list, tuple)):
-        for piece in value:
-            _check_constant(piece, name)
-    elif is_tensor(value) and value.is_floating_point():
-        from sparsemap._backends.torch_constants import check_constant  # which imports torch
-
-        check_constant(value, name)
-
-
 def check_not_boolean(value: Any, name: str) -> None:
     """A flag or a mask in the wrong place would count as 0 or 1."""
     if is_tensor(value):

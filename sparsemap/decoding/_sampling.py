@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsemap import entmax
 from sparsemap._base.precision import wide_type, widened, widest_type
 from sparsemap.decoding._steps import Prefixes, Step
 from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
+from sparsemap.mappings.tsallis import entmax
 
 
 @torch.no_grad()

@@ -11,11 +11,11 @@ import numpy as np
 
 from sparsemap import _structures
 from sparsemap._backends import dispatch
+from sparsemap._backends.dispatch import as_constant
 from sparsemap._base.arrays import (
     Array,
     Numbers,
     Shape,
-    as_constant,
     as_scores,
     as_setting,
     check_not_boolean,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._backends.dispatch import to_numpy
-from sparsemap._base.arrays import Array, Numbers, Shape, as_constant, is_tensor, library
+from sparsemap._backends.dispatch import as_constant, to_numpy
+from sparsemap._base.arrays import Array, Numbers, Shape, is_tensor, library
 from sparsemap._ext.model.problem import Group
 from sparsemap._ext.structures.logic.logic import KnapsackOracle, LinearOracle
 from sparsemap.factors.vector import VectorFactor

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sparsemap._backends.dispatch import as_constant
 from sparsemap._base.arrays import (
     Numbers,
     Shape,
-    as_constant,
     as_setting,
     check_not_boolean,
     check_shape,

@@ -9,9 +9,7 @@ import numpy as np
 
 from sparsemap._backends.dispatch import check_reduction, to_numpy
 from sparsemap._base.arrays import Array, cast, detached
-from sparsemap._base.threads import thread_count
-from sparsemap.mappings import _kernels
-from sparsemap.mappings._rows import Rows, torch_bridge
+from sparsemap.mappings._rows import Rows
 
 
 class LossRows(Rows):
@@ -26,11 +24,11 @@ class LossRows(Rows):
 
         Where the host cannot wait for the answer, a bad row's loss and gradient become NaN.
         """
-        at_hand = self.at_hand(target)
-        if at_hand and (0 in target.shape or to_numpy(target).min() >= least):
+        can_read = self.can_read(target)
+        if can_read and (0 in target.shape or to_numpy(target).min() >= least):
             return
         bad = ~(target >= least) if self.mask is None else ~(target >= least) & self.mask
-        if not at_hand:
+        if not can_read:
             self.bad_rows = bad.any(-1)[..., None]
         elif bad.any():
             index = np.argwhere(to_numpy(self.arrange(bad)))[0].tolist()
@@ -41,18 +39,13 @@ class LossRows(Rows):
         if self.bad_rows is not None:
             losses = losses * self.xp.where(self.bad_rows, math.nan, self.xp.ones_like(losses))
         if self.reduction == "none":
-            return self._typed(losses.sum(-1))
+            return self.typed(losses.sum(-1))
         if self.reduction == "sum" or 0 in losses.shape:
-            return self._typed(losses.sum())
-        return self._typed(losses.mean() if counted is None else losses.sum() / counted.sum().clip(min=1))
+            return self.typed(losses.sum())
+        return self.typed(losses.mean() if counted is None else losses.sum() / counted.sum().clip(min=1))
 
-    def total_loss(self, alpha: float, ignored: int, gold: Array) -> Array:
-        """The sum or mean, straight from `_kernels.total_loss`. The scores must be at hand."""
-        arguments = alpha, ignored, self.reduction == "mean", self.scores, self.mask, gold
-        if self.xp is np:
-            return self._typed(_kernels.total_loss(*arguments, thread_count())[1][()])
-        return self._typed(torch_bridge().total_loss(*arguments))
-
-    def _typed(self, losses: Array) -> Array:
+    def typed(self, losses: Array) -> Array:
         """Like the caller's scores, except that a loss of half-precision scores stays in float32."""
+        if self.xp is np:
+            losses = losses[()]  # NumPy's own reductions give a scalar, not an array without axes.
         return losses if self.dtype.itemsize < 4 else cast(losses, self.dtype)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
+from sparsemap._backends.dispatch import backend_of
+from sparsemap._backends.rows import Mapping
 from sparsemap._base.arrays import (
     Array,
     as_numpy,
@@ -23,8 +24,6 @@ from sparsemap._base.arrays import (
     move_axis,
 )
 from sparsemap._base.precision import widest_type
-from sparsemap._base.threads import thread_count
-from sparsemap.mappings import _kernels
 from sparsemap.mappings._numbers import integer
 
 
@@ -33,24 +32,19 @@ def in_working_precision(array: Array) -> Array:
     return cast(array, xp.float32 if array.dtype.itemsize <= 4 else xp.float64)
 
 
-def torch_bridge() -> Any:
-    import sparsemap.mappings._torch as bridge  # the quickest form of import
-
-    return bridge
-
-
 class Rows:
     """Scores with `dim` moved last, and their mask."""
 
     def __init__(self, x: Any, dim: int, mask: Any) -> None:
         x = as_scores(x, "scores")
-        self.xp = xp = np if isinstance(x, np.ndarray) else sys.modules["torch"]
+        self.backend = backend_of(x)
+        self.xp = library(x)
         self.dtype, self.shape, self.rank = x.dtype, tuple(x.shape), x.ndim or 1
         self.dim = integer(dim, "dim")
         if not -self.rank <= self.dim < self.rank:
             raise ValueError(f"dim {dim} is out of range for scores of shape {self.shape}")
         self.moved = self.dim not in (-1, self.rank - 1)
-        self.scores = self.align(x if self.dtype == xp.float32 else in_working_precision(x))
+        self.scores = self.align(x if self.dtype == self.xp.float32 else in_working_precision(x))
         self.mask = None
         if mask is not None:
             self.mask = self.companion(mask, "mask")
@@ -83,13 +77,16 @@ class Rows:
         check_shape(array, self.shape, name)
         return self.align(array)
 
-    def at_hand(self, *others: Array) -> bool:
-        """Whether values may choose a shortcut: not on a device, nor under a tracer or a transform."""
-        return self.xp is np or torch_bridge().at_hand(self.scores, self.mask, *others)
+    def can_read(self, *others: Array) -> bool:
+        """Whether code may branch on values. It may not on a device, nor under a tracer or a transform."""
+        return self.backend.can_read(self.scores, self.mask, *others)
 
     def visible(self) -> Array:
-        """False where a score is masked or -inf. It broadcasts, and may be None if none is: selecting is slow."""
-        if self.at_hand() and 0 not in self.shape and detached(self.scores).min() > -math.inf:
+        """An array that broadcasts to the scores, and is false where they are masked or -inf.
+
+        It may be None if all are visible, which spares the caller a slow selection.
+        """
+        if self.can_read() and 0 not in self.shape and detached(self.scores).min() > -math.inf:
             return self.mask
         finite = self.scores != -math.inf
         return finite if self.mask is None else finite & self.mask
@@ -108,20 +105,9 @@ class Rows:
         """NumPy would warn of the NaN and overflow that rows are allowed to hold."""
         return np.errstate(invalid="ignore", over="ignore") if self.xp is np else nullcontext()
 
-    def solve(
-        self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None
-    ) -> Sequence[Array]:
-        """See `_kernels.forward` for the arguments."""
-        if self.xp is np:
-            return _kernels.forward(kind, settings, self.scores, self.mask, first, second, thread_count())
-        if self.xp.compiler.is_dynamo_compiling():
-            from sparsemap.mappings import _compiled
-
-            return _compiled.traced(kind, settings, self.scores, self.mask, first, second)
-        bridge = torch_bridge()
-        call = bridge.recorded if self.xp.compiler.is_compiling() or self.xp.jit.is_tracing() else bridge.apply
-        results: Sequence[Array] = call(kind, settings, self.scores, self.mask, first, second)
-        return results
+    def solve(self, mapping: Mapping, settings: Sequence[float], first: Array = None, second: Array = None) -> Array:
+        """All the mapping's results. Its parameters must be laid out like the rows."""
+        return self.backend.map_rows(mapping.name, settings, self.scores, self.mask, first, second)
 
     def arrange(self, array: Array) -> Array:
         """The reverse of `align`, for an array shaped like the rows."""
@@ -130,6 +116,6 @@ class Rows:
             return array if self.xp is np else array.contiguous()
         return array if self.shape else array.reshape(())
 
-    def map(self, kind: str, settings: tuple[float, ...], first: Array = None, second: Array = None) -> Array:
+    def map(self, mapping: Mapping, settings: Sequence[float], first: Array = None, second: Array = None) -> Array:
         """The probabilities, laid out and typed like the caller's scores."""
-        return self.arrange(cast(self.solve(kind, settings, first, second)[0], self.dtype))
+        return self.arrange(cast(self.solve(mapping, settings, first, second)[0], self.dtype))

@@ -1,26 +1,66 @@
-"""Multilabel hinge losses, which are zero exactly when their mapping is uniform on the gold labels."""
+"""The multilabel hinge losses of Laha et al. (2018), which are zero when their mapping is uniform on the gold labels.
+
+Each loss sums over the pairs of a gold label and another label. It is piecewise linear in the scores, so the forward
+pass also finds its gradient, and the derivatives only scale that.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from sparsemap._base.arrays import Array, as_scores, cast, detached
+from sparsemap._backends.rows import Call, Mapping, Result, Saved
+from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached
+from sparsemap._ext.mappings.hinge import HingeJob
+from sparsemap.mappings._jacobians import row_sum, zero_where
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings.scaled import hourglass_temperatures, temperature_of
 
 
+class HingeLoss(Mapping):
+    """The setting is the margin, unless the first parameter holds one for each row. The second holds the labels.
+
+    The results are the losses' gradient in the scores, the losses, and their slopes in the margin.
+    """
+
+    results = Result("score", constant=True), Result("row"), Result("row", constant=True)
+    saves_parameters = False
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        (margin,), scores, mask, margins, labels = call
+        gradient, losses, slopes = results
+        HingeJob(scores, mask, gradient, losses, slopes, margin, margins, labels).run_rows(threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        return grads[1] * saved.output, grads[1] * saved.state if wanted[0] else None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        losses = row_sum(saved.output * zero_where(saved.output == 0, scores))
+        return None, losses if first is None else losses + first * saved.state, None
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import hinge_losses, masked_scores
+
+        (margin,), _, mask, margins, labels = call
+        labelled = labels > 0 if mask is None else (labels > 0) & mask
+        return hinge_losses(masked_scores(call), margin if margins is None else margins, labelled)
+
+
+HINGE_LOSS = HingeLoss("hinge")
+
+
 def _hinge_losses(rows: LossRows, target: Array, margin: float, margins: Array = None) -> Array:
-    """For each row, with the gold labels sharing this margin, or else the row's own."""
+    """The loss of each row. Its gold labels share `margin`, or the row's own entry of `margins`."""
     given = rows.adopt(target, "target")
     target = detached(as_scores(given, "target"))
     if tuple(target.shape) != rows.shape:
         raise ValueError(f"target must have the shape of input, {rows.shape}, not {tuple(target.shape)}")
     labels = rows.align(target)
-    if target.dtype == given.dtype:  # whole numbers are never NaN
+    if target.dtype == given.dtype:  # Whole numbers are never NaN.
         rows.check_target(labels, -math.inf, "labels must not be NaN")
     if labels.dtype != rows.scores.dtype:
         labels = cast(labels > 0, rows.scores.dtype)
-    return rows.solve("hinge", (margin,), margins, labels)[1]
+    return rows.solve(HINGE_LOSS, (margin,), margins, labels)[1]
 
 
 def sparsemax_hinge_loss(

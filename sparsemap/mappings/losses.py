@@ -1,20 +1,126 @@
-"""Fenchel-Young losses of the entmax family, called like ``torch.nn.functional.cross_entropy``."""
+"""Fenchel-Young losses of the entmax family, called like ``torch.nn.functional.cross_entropy``.
+
+With p the entmax of the scores x and R its regulariser, the loss for a target q is ``<x, p - q> - R(p) + R(q)``. Its
+gradient in x is ``p - q`` (Blondel et al., 2020). Label smoothing follows Peters and Martins (2021).
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, as_scores, cast, detached, take_along_rows
-from sparsemap.mappings._entropy import regulariser, regulariser_terms
+from sparsemap._backends.rows import Call, Mapping, Result, Saved
+from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached, library, take_along_rows
+from sparsemap._ext.mappings.entmax_loss import LossGradientJob, LossJob
+from sparsemap.mappings._entropy import regulariser, regulariser_slope, regulariser_terms
+from sparsemap.mappings._jacobians import row_sum, zero_where
 from sparsemap.mappings._numbers import finite_number, integer
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings._rows import Rows
-from sparsemap.mappings.tsallis import split_alpha
+from sparsemap.mappings.tsallis import ENTMAX, check_alphas, order_of, split_alpha
 
 TARGET_ROUNDING = 1e-6  # a probability such as 1 - sum(others) may fall this far below zero in float32
+
+
+class EntmaxLoss(Mapping):
+    """The settings are alpha, the label smoothing and the ignored class. The results are p, the losses and counts.
+
+    The first parameter may hold an alpha for each row. The second is the target: classes, or constant probabilities.
+
+    Only classes are smoothed, and their losses lack the regulariser of the smoothed target. The counts then say over
+    how many classes it is spread, and are 0 in rows that have no finite loss. For probabilities they are the target's
+    mass. Classes that get no gradient have -1 in place of a probability: all in an ignored row, and hidden ones where
+    their gradient would not be 0 anyway.
+    """
+
+    results: tuple[Result, ...] = Result("score"), Result("row"), Result("row", constant=True)
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        (alpha, smoothing, ignored), scores, mask, alphas, target = call
+        p, losses, counts = results
+        check_alphas(alphas)
+        LossJob(scores, mask, p, losses, counts, alpha, alphas, target, smoothing, ignored).run_rows(threads)
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        (_, smoothing, _), p, counts, _, target = saved
+        LossGradientJob(p, gradients[0], 1.0, grad, target, counts, smoothing).run_rows(threads)
+
+    def grad_for_kernel(self, grads: Sequence[Array], wanted: Sequence[bool]) -> Array:
+        """The kernel goes only from the losses to the scores. In a second derivative, p has a gradient too."""
+        return grads[1] if grads[0] is None and not wanted[0] else None
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        hidden, p, gradient = _loss_gradient(saved)
+        scores = alpha = None
+        if grads[0] is not None:
+            scores, alpha, _ = ENTMAX.vjp(saved._replace(output=p), grads, wanted)
+        if grads[1] is not None:
+            scores = _added(scores, (grads[1] * gradient).masked_fill(hidden, 0))
+            if wanted[0]:
+                alpha = _added(alpha, -grads[1] * regulariser_slope(p, cast(saved.first - 1, p.dtype)))
+        return scores, alpha, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        hidden, p, gradient = _loss_gradient(saved)
+        losses = row_sum(gradient * zero_where(hidden | ((gradient == 0) & (p == 0)), scores))
+        if first is not None:
+            losses = losses - first * regulariser_slope(p, cast(saved.first - 1, p.dtype))
+        return *ENTMAX.jvp(saved._replace(output=p), scores, first, None), losses, None
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        """The target always holds classes here, because `_probability_losses` reduces probabilities to a class."""
+        from sparsemap.mappings._device import class_losses, masked_scores
+
+        (alpha, smoothing, ignored), scores, _, alphas, gold = call
+        return class_losses(masked_scores(call), order_of(alpha, alphas, scores.dtype), gold, smoothing, int(ignored))
+
+
+class ReducedEntmaxLoss(EntmaxLoss):
+    """The sum or mean of the losses of unsmoothed classes, which spares the usual call a separate reduction.
+
+    The settings are alpha, whether to take the mean, and the ignored class. It serves only scores whose values can be
+    read, so it is never mapped over, given a tangent or run on a device.
+    """
+
+    results = Result("score"), Result("batch")
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        (alpha, mean, ignored), scores, mask, _, gold = call
+        job = LossJob(scores, mask, results[0], np.zeros(gold.shape), None, alpha, None, gold, 0.0, ignored)
+        job.run_rows(threads)
+        results[1][()] = job.total() / max(job.n_counted, 1) if mean else job.total()
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        (_, mean, ignored), p, _, _, gold = saved
+        scale = float(grad) / max(int(np.count_nonzero(gold != ignored)), 1) if mean else float(grad)
+        LossGradientJob(p, gradients[0], scale, None, gold, None, 0.0).run_rows(threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        (alpha, mean, ignored), p, _, _, gold = saved
+        if mean and grads[1] is not None:
+            grads = grads[0], grads[1] / (gold != ignored).sum().clamp(min=1)
+        return super().vjp(Saved((alpha, 0.0, ignored), p, p.new_ones(()), None, gold), grads, wanted)
+
+
+ENTMAX_LOSS, REDUCED_LOSS = EntmaxLoss("loss"), ReducedEntmaxLoss("reduced_loss")
+
+
+def _loss_gradient(saved: Saved) -> tuple[Array, Array, Array]:
+    """The classes that get no gradient, p with zeros for those, and the losses' gradient in the scores."""
+    (_, smoothing, _), marked, counts, _, target = saved
+    torch, hidden = library(marked), marked < 0
+    p = marked.masked_fill(hidden, 0)
+    if target.is_floating_point():
+        return hidden, p, counts * p - target.masked_fill(hidden, 0)
+    is_gold, share = torch.arange(p.shape[-1], device=p.device) == target, smoothing / counts.clamp(min=1)
+    return hidden, p, p - torch.where(is_gold, share + (1 - smoothing), share)
+
+
+def _added(total: Array, term: Array) -> Array:
+    return term if total is None else total + term
 
 
 def _holds_classes(rows: Rows, target: Array) -> bool:
@@ -24,16 +130,12 @@ def _holds_classes(rows: Rows, target: Array) -> bool:
     return not (dtype.is_floating_point or dtype.is_complex or dtype == rows.xp.bool)
 
 
-def _order(rows: Rows, alpha: float, alphas: Array) -> Any:
-    return alpha - 1 if alphas is None else cast(alphas - 1, rows.scores.dtype)
-
-
 def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothing: float, ignored: int) -> Array:
-    _, losses, counts = rows.solve("loss", (alpha, smoothing, ignored), alphas, gold)
+    _, losses, counts = rows.solve(ENTMAX_LOSS, (alpha, smoothing, ignored), alphas, gold)
     if smoothing == 0:
         return losses
     # The smoothed target has only two values, so its regulariser needs no sum over the classes.
-    order, share = _order(rows, alpha, alphas), smoothing / counts.clip(min=1)
+    order, share = order_of(alpha, alphas, rows.scores.dtype), smoothing / counts.clip(min=1)
     terms = regulariser_terms(share + (1 - smoothing), order) + (counts - 1) * regulariser_terms(share, order)
     return _not_negative(losses + rows.xp.where(counts > 0, terms, 0))
 
@@ -44,8 +146,8 @@ def _probability_losses(rows: Rows, target: Array, alpha: float, alphas: Array, 
         visible = rows.visible()
         share = smoothing / rows.count(visible)
         target = (1 - smoothing) * target + (share if visible is None else visible * share)
-    if alphas is None and rows.at_hand(target) and not getattr(target, "requires_grad", False):
-        return rows.solve("loss", (alpha, 0.0, -1), None, target)[1]
+    if alphas is None and rows.can_read(target) and not getattr(target, "requires_grad", False):
+        return rows.solve(ENTMAX_LOSS, (alpha, 0.0, -1), None, target)[1]
     return _from_best_class(rows, target, alpha, alphas)
 
 
@@ -56,11 +158,11 @@ def _from_best_class(rows: Rows, target: Array, alpha: float, alphas: Array) -> 
     if not scores.shape[-1]:
         return scores.sum(-1)[..., None]
     best, visible = detached(scores).argmax(-1)[..., None], scores != -math.inf
-    terms = take_along_rows(scores, best) - scores + rows.solve("loss", (alpha, 0.0, -1), alphas, best)[1]
+    terms = take_along_rows(scores, best) - scores + rows.solve(ENTMAX_LOSS, (alpha, 0.0, -1), alphas, best)[1]
     forbidden, target = ((target > 0) & ~visible).any(-1) & visible.any(-1), xp.where(visible, target, 0)
     mass = target.sum(-1)[..., None]
-    losses = mass * regulariser(target / xp.where(mass == 0, 1, mass), _order(rows, alpha, alphas))
-    counted = visible & ((terms != math.inf) | (target > 0))  # the gap between two finite scores can overflow
+    losses = mass * regulariser(target / xp.where(mass == 0, 1, mass), order_of(alpha, alphas, rows.scores.dtype))
+    counted = visible & ((terms != math.inf) | (target > 0))  # Two finite scores can differ by infinity.
     losses = _not_negative(losses + (target * xp.where(counted, terms, 0)).sum(-1)[..., None])
     return xp.where(forbidden[..., None], losses + math.inf, losses)
 
@@ -106,12 +208,11 @@ def entmax_loss(
         rows.check_target(target, -TARGET_ROUNDING, "probabilities must be neither negative nor NaN")
         with rows.quietly():
             return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing))
-    gold, ignored = cast(target, rows.xp.int64), integer(ignore_index, "ignore_index")
-    if not smoothing and alphas is None and reduction != "none" and rows.at_hand(gold):
-        return rows.total_loss(alpha, ignored, gold)
+    gold, ignored = cast(target, rows.xp.int64)[..., None], integer(ignore_index, "ignore_index")
+    if not smoothing and alphas is None and reduction != "none" and rows.can_read(gold):
+        return rows.typed(rows.solve(REDUCED_LOSS, (alpha, reduction == "mean", ignored), None, gold)[1])
     with rows.quietly():
-        losses = _class_losses(rows, gold[..., None], alpha, alphas, smoothing, ignored)
-        return rows.reduce(losses, gold != ignored)
+        return rows.reduce(_class_losses(rows, gold, alpha, alphas, smoothing, ignored), gold != ignored)
 
 
 def sparsemax_loss(

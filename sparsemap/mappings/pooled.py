@@ -1,16 +1,65 @@
-"""Sparsemax with penalties that give groups of entries the same probability."""
+"""Sparsemax with penalties that give groups of entries the same probability (Niculae and Blondel, 2017).
+
+Each mapping is sparsemax of its penalty's proximal point: total-variation denoising for fusedmax, and isotonic
+regression of the sorted scores for oscarmax. That step pools entries into groups, and its Jacobian averages over each.
+"""
 
 from __future__ import annotations
 
-from sparsemap._base.arrays import Array
+from collections.abc import Sequence
+from typing import Any
+
+from sparsemap._backends.rows import Call, Mapping, Result, Saved
+from sparsemap._base.arrays import Array, Numbers, library
+from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
+from sparsemap._ext.mappings.pooled import PooledJob
+from sparsemap.mappings._jacobians import centred_product, support_of
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
+from sparsemap.mappings.tsallis import ENTMAX
 
 
-def _pooled(kind: str, rows: Rows, penalty: float) -> Array:
+class PooledSparsemax(Mapping):
+    """The setting is the penalty. The results are the probabilities and each entry's group."""
+
+    results = Result("score"), Result("score", "int32", constant=True)
+
+    def __init__(self, name: str, *, neighbours: bool) -> None:
+        super().__init__(name)
+        self.neighbours = neighbours
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        p, groups = results
+        PooledJob(call.scores, call.mask, p, groups, call.settings[0], self.neighbours).run_rows(threads)
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        EntmaxBackwardJob(saved.output, grad, gradients[0], False, 2.0, None, saved.state).run_rows(threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        return _product(saved, grads[0]), None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        return _product(saved, scores), None
+
+
+FUSEDMAX, OSCARMAX = PooledSparsemax("fusedmax", neighbours=True), PooledSparsemax("oscarmax", neighbours=False)
+
+
+def _product(saved: Saved, vector: Array) -> Array:
+    """The product with the Jacobian, which is symmetric."""
+    support, groups = support_of(saved.output), saved.state.long()
+
+    def group_sums(x: Array) -> Array:
+        return library(x).zeros_like(x).scatter_add(-1, groups, x).gather(-1, groups)
+
+    return support * group_sums(centred_product(support, vector)) / group_sums(support).clamp(min=1)
+
+
+def _pooled(mapping: PooledSparsemax, rows: Rows, penalty: float) -> Array:
     if finite_number(penalty, "penalty") < 0:
         raise ValueError(f"penalty must be at least 0, not {penalty}")
-    return rows.map(kind, (float(penalty),)) if penalty > 0 else rows.map("entmax", (2.0,))
+    # Without a penalty, tied scores must not be pooled, since that would average their gradients.
+    return rows.map(mapping, (float(penalty),)) if penalty > 0 else rows.map(ENTMAX, (2.0,))
 
 
 def fusedmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> Array:
@@ -19,7 +68,7 @@ def fusedmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> 
     Runs of neighbours share a probability. Masked and ``-inf`` scores are cut out of the row, so the entries on
     either side of them are neighbours.
     """
-    return _pooled("fusedmax", Rows(x, dim, mask), penalty)
+    return _pooled(FUSEDMAX, Rows(x, dim, mask), penalty)
 
 
 def oscarmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> Array:
@@ -27,4 +76,4 @@ def oscarmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> 
 
     Entries with similar scores share a probability, wherever they are in the row.
     """
-    return _pooled("oscarmax", Rows(x, dim, mask), penalty)
+    return _pooled(OSCARMAX, Rows(x, dim, mask), penalty)

@@ -1,13 +1,52 @@
-"""The sparsegen family: sparsemax of transformed scores."""
+"""The sparsegen family of Laha et al. (2018): sparsemax of scores that are transformed, or divided by a temperature."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from sparsemap._base.arrays import Array, as_scores, cast, is_tensor
+from sparsemap._backends.rows import Call, Mapping, Saved
+from sparsemap._base.arrays import Array, Numbers, as_scores, cast, is_tensor
 from sparsemap._base.precision import widest_type
+from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
+from sparsemap._ext.mappings.sparsemax_variants import TemperedJob
+from sparsemap.mappings._jacobians import row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
+
+
+class TemperedSparsemax(Mapping):
+    """The setting is the temperature, unless the first parameter holds one for each row.
+
+    Each row's best score is subtracted before the division, which would otherwise round large scores or overflow.
+    """
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        TemperedJob(call.scores, call.mask, results[0], call.settings[0], call.first).run_rows(threads)
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        (temperature,), p, _, temperatures, _ = saved
+        EntmaxBackwardJob(p, grad, gradients[0], True, temperature, temperatures, None, gradients[1]).run_rows(threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        product = sparsemax_product(saved.output, grads[0]) / _temperature(saved)
+        return product, -row_sum(saved.output * product) if wanted[0] else None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        shifted = scores if first is None else scores - first * saved.output
+        return (sparsemax_product(saved.output, shifted) / _temperature(saved),)
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import entmax, masked_scores
+
+        return (entmax(masked_scores(call), order=1.0, temperature=_temperature(call)).p,)
+
+
+TEMPERED = TemperedSparsemax("tempered")
+
+
+def _temperature(inputs: Call | Saved) -> Any:
+    return inputs.settings[0] if inputs.first is None else inputs.first
 
 
 def temperature_of(lam: float) -> float:
@@ -36,7 +75,7 @@ def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) ->
 
     This is sparsemax at temperature ``1 - lam``, so a larger `lam` is sparser.
     """
-    return Rows(x, dim, mask).map("tempered", (temperature_of(lam),))
+    return Rows(x, dim, mask).map(TEMPERED, (temperature_of(lam),))
 
 
 def sparsegen(
@@ -64,4 +103,4 @@ def sparsehourglass(x: Array, q: float = 1.0, dim: int = -1, *, mask: Array = No
     A large `q` tends to sparsemax, which ignores shifts of the scores. A small one ignores their scale instead.
     """
     rows = Rows(x, dim, mask)
-    return rows.map("tempered", (1.0,), hourglass_temperatures(rows, q))
+    return rows.map(TEMPERED, (1.0,), hourglass_temperatures(rows, q))

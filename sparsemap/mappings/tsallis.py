@@ -1,12 +1,88 @@
-"""Sparsemax and the rest of the entmax family, whose regulariser is the Tsallis entropy."""
+"""Sparsemax and the rest of the entmax family, whose regulariser is the Tsallis entropy.
+
+Entmax maximises ``<x, p>`` plus that entropy over the simplex. With order = alpha - 1, its solution is
+``max(order * (x - threshold), 0) ** (1 / order)``, so each row needs only the threshold at which this sums to 1.
+Sparsemax is from Martins and Astudillo (2016), entmax from Peters et al. (2019), the derivative in alpha from Correia
+et al. (2019), and top-k sparsemax from Correia et al. (2020).
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from sparsemap._base.arrays import Array, as_scores
+from sparsemap._backends.rows import Call, Mapping, Saved
+from sparsemap._base.arrays import Array, Numbers, as_scores, cast
+from sparsemap._ext.mappings.entmax import EntmaxJob
+from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
+from sparsemap._ext.mappings.sparsemax_variants import TopKJob
+from sparsemap.mappings._entropy import alpha_shift
+from sparsemap.mappings._jacobians import entmax_product, row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number, integer, is_number
 from sparsemap.mappings._rows import Rows, in_working_precision
+
+
+class Entmax(Mapping):
+    """The setting is alpha, unless the first parameter holds one for each row."""
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        check_alphas(call.first)
+        EntmaxJob(call.scores, call.mask, results[0], call.settings[0], call.first).run_rows(threads)
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        (alpha,), p, _, alphas, _ = saved
+        EntmaxBackwardJob(p, grad, gradients[0], False, alpha, alphas, None, gradients[1]).run_rows(threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        p, order = saved.output, order_of(saved.settings[0], saved.first, saved.output.dtype)
+        product = entmax_product(p, order, grads[0])
+        return product, -row_sum(alpha_shift(p, order) * product) if wanted[0] else None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        p, order = saved.output, order_of(saved.settings[0], saved.first, saved.output.dtype)
+        return (entmax_product(p, order, scores if first is None else scores - first * alpha_shift(p, order)),)
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import entmax, masked_scores
+
+        return (entmax(masked_scores(call), order_of(call.settings[0], call.first, call.scores.dtype)).p,)
+
+
+class TopKSparsemax(Mapping):
+    """Sparsemax of each row's k best scores. The setting is k."""
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        TopKJob(call.scores, call.mask, results[0], int(call.settings[0])).run_rows(threads)
+
+    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
+        ENTMAX.backward(saved._replace(settings=(2.0,)), grad, gradients, threads)
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        return sparsemax_product(saved.output, grads[0]), None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        return (sparsemax_product(saved.output, scores),)
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import entmax, keep_best, masked_scores
+
+        return (entmax(keep_best(masked_scores(call), int(call.settings[0])), order=1.0).p,)
+
+
+ENTMAX, TOP_K = Entmax("entmax"), TopKSparsemax("topk")
+
+
+def order_of(alpha: float, alphas: Array, dtype: Any) -> Any:
+    """Alpha - 1, as a number, or as an array if there is an alpha for each row."""
+    return alpha - 1 if alphas is None else cast(alphas - 1, dtype)
+
+
+def check_alphas(alphas: Numbers | None) -> None:
+    if alphas is not None:
+        for extreme in (alphas.min(initial=1), alphas.max(initial=1)):
+            if not 1 <= extreme < math.inf:
+                raise ValueError(f"alpha must be finite and at least 1, not {extreme}")
 
 
 def split_alpha(rows: Rows, alpha: Any) -> tuple[float, Array]:
@@ -30,15 +106,15 @@ def sparsemax(x: Array, dim: int = -1, *, k: int | None = None, mask: Array = No
     """
     rows = Rows(x, dim, mask)
     if k is None:
-        return rows.map("entmax", (2.0,))
+        return rows.map(ENTMAX, (2.0,))
     if integer(k, "k") < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    return rows.map("topk", (float(min(k, 2**31)),))
+    return rows.map(TOP_K, (float(min(k, 2**31)),))
 
 
 def entmax15(x: Array, dim: int = -1, *, mask: Array = None) -> Array:
     """`entmax` at alpha 1.5, halfway between softmax and sparsemax."""
-    return Rows(x, dim, mask).map("entmax", (1.5,))
+    return Rows(x, dim, mask).map(ENTMAX, (1.5,))
 
 
 def entmax(x: Array, alpha: float | Array, dim: int = -1, *, mask: Array = None) -> Array:
@@ -49,4 +125,4 @@ def entmax(x: Array, alpha: float | Array, dim: int = -1, *, mask: Array = None)
     """
     rows = Rows(x, dim, mask)
     alpha, alphas = split_alpha(rows, alpha)
-    return rows.map("entmax", (alpha,), alphas)
+    return rows.map(ENTMAX, (alpha,), alphas)

@@ -1,6 +1,6 @@
 """PyTorch layers. Unlike `sparsemap` itself, this package imports torch."""
 
-from sparsemap.mappings import _torch  # noqa: F401  # torch.export.load looks its operators up by name
+from sparsemap._backends import torch_rows  # noqa: F401  # torch.export.load looks its operators up by name.
 from sparsemap.nn._continuous import ContinuousAttention
 from sparsemap.nn._densities import continuous_softmax, continuous_sparsemax
 from sparsemap.nn._losses import (

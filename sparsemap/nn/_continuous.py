@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparsemap._backends.torch_values import largest, through_numpy
 from sparsemap.nn._bases import DENSITIES, Bases, padded_solutions, ridge_solution
 from sparsemap.nn._densities import in_float64
 from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
-from sparsemap.nn._values import largest, through_numpy
 
 
 class ContinuousAttention(nn.Module):

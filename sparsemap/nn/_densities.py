@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsemap._backends.torch_values import largest
 from sparsemap._base.arrays import broadcasts_to
 from sparsemap._base.precision import widest_type
 from sparsemap.nn._parabolas import Point, Triangle, normal, parabola, paraboloid
-from sparsemap.nn._values import largest
 
 
 def continuous_softmax(mean: Tensor, covariance: Tensor, centres: Any, basis_covariances: Any) -> Tensor:

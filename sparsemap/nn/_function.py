@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparsemap._backends.torch_solve import to_numpy
+from sparsemap._backends.dispatch import to_numpy
 from sparsemap.nn._initial import Start, lost_start, surviving
 
 

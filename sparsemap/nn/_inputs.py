@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsemap._backends.torch_values import through_numpy
 from sparsemap._base.arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
 from sparsemap._base.precision import widened
 from sparsemap._engine.model import as_mask
 from sparsemap.factors.settings import Settings
-from sparsemap.nn._values import through_numpy
 
 
 def positive(value: float, name: str) -> float:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from sparsemap import mappings
+from sparsemap.mappings.hinges import sparsegen_lin_hinge_loss, sparsehourglass_hinge_loss, sparsemax_hinge_loss
+from sparsemap.mappings.losses import entmax_loss
 from sparsemap.nn._function import FunctionModule
 
 
@@ -20,7 +21,7 @@ class EntmaxLoss(_Loss):
         self, alpha: float | Tensor, *, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0
     ) -> None:
         super().__init__(
-            mappings.entmax_loss,
+            entmax_loss,
             alpha=alpha,
             ignore_index=ignore_index,
             reduction=reduction,
@@ -46,18 +47,18 @@ class SparsemaxHingeLoss(_Loss):
     """`sparsemap.sparsemax_hinge_loss` as a module."""
 
     def __init__(self, *, dim: int = -1, reduction: str = "mean") -> None:
-        super().__init__(mappings.sparsemax_hinge_loss, dim=dim, reduction=reduction)
+        super().__init__(sparsemax_hinge_loss, dim=dim, reduction=reduction)
 
 
 class SparsegenLinHingeLoss(_Loss):
     """`sparsemap.sparsegen_lin_hinge_loss` as a module."""
 
     def __init__(self, lam: float, *, dim: int = -1, reduction: str = "mean") -> None:
-        super().__init__(mappings.sparsegen_lin_hinge_loss, lam=lam, dim=dim, reduction=reduction)
+        super().__init__(sparsegen_lin_hinge_loss, lam=lam, dim=dim, reduction=reduction)
 
 
 class SparsehourglassHingeLoss(_Loss):
     """`sparsemap.sparsehourglass_hinge_loss` as a module."""
 
     def __init__(self, q: float = 1.0, *, dim: int = -1, reduction: str = "mean") -> None:
-        super().__init__(mappings.sparsehourglass_hinge_loss, q=q, dim=dim, reduction=reduction)
+        super().__init__(sparsehourglass_hinge_loss, q=q, dim=dim, reduction=reduction)

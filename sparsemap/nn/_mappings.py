@@ -10,10 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsemap import mappings
-from sparsemap._backends.torch_solve import to_numpy
+from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Array, refuse_proxy
 from sparsemap._base.precision import widened
+from sparsemap.mappings.constrained import constrained_softmax, constrained_sparsemax
+from sparsemap.mappings.pooled import fusedmax, oscarmax
+from sparsemap.mappings.scaled import sparsegen, sparsegen_lin, sparsehourglass
+from sparsemap.mappings.tsallis import entmax, entmax15, sparsemax
 from sparsemap.nn._function import FunctionModule
 from sparsemap.nn._initial import Start, lost_start, surviving
 
@@ -27,21 +30,21 @@ class Sparsemax(_Mapping):
     """`sparsemap.sparsemax` as a module."""
 
     def __init__(self, dim: int = -1, *, k: int | None = None) -> None:
-        super().__init__(mappings.sparsemax, dim=dim, k=k)
+        super().__init__(sparsemax, dim=dim, k=k)
 
 
 class Entmax15(_Mapping):
     """`sparsemap.entmax15` as a module."""
 
     def __init__(self, dim: int = -1) -> None:
-        super().__init__(mappings.entmax15, dim=dim)
+        super().__init__(entmax15, dim=dim)
 
 
 class Entmax(_Mapping):
     """`sparsemap.entmax` as a module, with a fixed alpha."""
 
     def __init__(self, alpha: float | Tensor, dim: int = -1) -> None:
-        super().__init__(mappings.entmax, alpha=alpha, dim=dim)
+        super().__init__(entmax, alpha=alpha, dim=dim)
 
 
 class AdaptiveEntmax(_Mapping):
@@ -52,7 +55,7 @@ class AdaptiveEntmax(_Mapping):
     """
 
     def __init__(self, alpha: float | Array = 1.5, dim: int = -1, *, device: Any = None, dtype: Any = None) -> None:
-        super().__init__(mappings.entmax, dim=dim)
+        super().__init__(entmax, dim=dim)
         if isinstance(alpha, Tensor):
             dtype = dtype or alpha.dtype
             if device is None and torch.get_default_device().type != "meta":
@@ -102,35 +105,35 @@ class Fusedmax(_Mapping):
     """`sparsemap.fusedmax` as a module."""
 
     def __init__(self, penalty: float, dim: int = -1) -> None:
-        super().__init__(mappings.fusedmax, penalty=penalty, dim=dim)
+        super().__init__(fusedmax, penalty=penalty, dim=dim)
 
 
 class Oscarmax(_Mapping):
     """`sparsemap.oscarmax` as a module."""
 
     def __init__(self, penalty: float, dim: int = -1) -> None:
-        super().__init__(mappings.oscarmax, penalty=penalty, dim=dim)
+        super().__init__(oscarmax, penalty=penalty, dim=dim)
 
 
 class Sparsegen(_Mapping):
     """`sparsemap.sparsegen` as a module. A `transform` that is a module is trained and saved with it."""
 
     def __init__(self, transform: Callable[[Tensor], Tensor], lam: float = 0.0, dim: int = -1) -> None:
-        super().__init__(mappings.sparsegen, transform=transform, lam=lam, dim=dim)
+        super().__init__(sparsegen, transform=transform, lam=lam, dim=dim)
 
 
 class SparsegenLin(_Mapping):
     """`sparsemap.sparsegen_lin` as a module."""
 
     def __init__(self, lam: float, dim: int = -1) -> None:
-        super().__init__(mappings.sparsegen_lin, lam=lam, dim=dim)
+        super().__init__(sparsegen_lin, lam=lam, dim=dim)
 
 
 class Sparsehourglass(_Mapping):
     """`sparsemap.sparsehourglass` as a module."""
 
     def __init__(self, q: float = 1.0, dim: int = -1) -> None:
-        super().__init__(mappings.sparsehourglass, q=q, dim=dim)
+        super().__init__(sparsehourglass, q=q, dim=dim)
 
 
 class _ConstrainedMapping(FunctionModule):
@@ -149,11 +152,11 @@ class ConstrainedSoftmax(_ConstrainedMapping):
     """`sparsemap.constrained_softmax` as a module. The bounds come with each call."""
 
     def __init__(self, dim: int = -1) -> None:
-        super().__init__(mappings.constrained_softmax, dim=dim)
+        super().__init__(constrained_softmax, dim=dim)
 
 
 class ConstrainedSparsemax(_ConstrainedMapping):
     """`sparsemap.constrained_sparsemax` as a module. The bounds come with each call."""
 
     def __init__(self, dim: int = -1) -> None:
-        super().__init__(mappings.constrained_sparsemax, dim=dim)
+        super().__init__(constrained_sparsemax, dim=dim)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsemap.nn._values import largest, places_of
+from sparsemap._backends.torch_values import largest, places_of
 
 NARROW = 0.05  # for a smaller half-width the closed form cancels, and a series takes over
 SERIES_TERMS = 4

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap._backends import dispatch
+from sparsemap._backends.torch_values import through_numpy
 from sparsemap._base.arrays import Numbers
 from sparsemap.factors.sequence import Sequence
 from sparsemap.nn._initial import surviving
 from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered
 from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
-from sparsemap.nn._values import through_numpy
 
 REDUCTIONS = (*dispatch.REDUCTIONS, "token_mean")
 

@@ -131,7 +131,7 @@ def test_bad_targets(rng, case, monkeypatch):
         assert_allclose(loss(convert(scores), target, mask=mask), hidden, atol=1e-5)
     mapped = torch.vmap(lambda y: loss(torch.tensor(scores), y, reduction="none"))(torch.tensor(target)[None])
     assert_allclose(mapped, [[good[0], np.nan]])
-    monkeypatch.setattr(sm.mappings._torch, "on_host", lambda tensor: False)
+    monkeypatch.setattr("sparsemap._backends.torch_rows.on_host", lambda tensor: False)
     losses, gradient = loss_and_gradient(loss, scores, target, reduction="none")
     assert_allclose(losses, [good[0], np.nan])
     assert np.isnan(gradient).any(1).tolist() == [False, True]

@@ -1,20 +1,20 @@
-"""Reading a tensor's values from Python or NumPy, under `torch.func` too."""
+"""Reading the values of a tensor that gets no derivative, under `torch.func` too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
-from sparsemap._backends.dispatch import to_numpy
+from sparsemap._backends.torch_arrays import to_numpy
 from sparsemap._backends.torch_modes import Function, is_unwrapped, refuse_tracers
 from sparsemap._base.arrays import Numbers
 
 
 def largest(values: Tensor) -> float:
-    """Of booleans, or of numbers from 0 up. Under `vmap` it is the largest of all the items."""
+    """The largest of booleans, or of numbers from 0 up. Under `vmap` it is the largest of all the items."""
     return float(_call(lambda plain: plain.max().item() if plain.numel() else 0, values, None))
 
 
@@ -32,11 +32,11 @@ def through_numpy(function: Callable[[Numbers], Numbers], values: Tensor) -> Ten
 
 def _call(function: Callable[[Tensor], Any], values: Tensor, items_axis: int | None) -> Any:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(_call)(function, values, items_axis)  # type: ignore[no-untyped-call]
+        return torch.compiler.disable(_call)(function, values, items_axis)
     refuse_tracers()
-    if is_unwrapped(values):  # a Function would cost more than most of these calls
+    if is_unwrapped(values):  # A Function would cost more than most of these calls.
         return function(values.detach())
-    return _Unwrapped.apply(function, values.detach(), items_axis)  # type: ignore[no-untyped-call]
+    return _Unwrapped.apply(function, values.detach(), items_axis)
 
 
 class _Unwrapped(Function):
@@ -53,3 +53,35 @@ class _Unwrapped(Function):
     @staticmethod
     def vmap(info: Any, in_dims: Any, function: Any, values: Tensor, items_axis: int | None) -> Any:
         return _call(function, values.movedim(in_dims[1], 0), items_axis), items_axis
+
+
+def check_constant(array: Tensor, name: str) -> None:
+    if array.requires_grad and torch.is_grad_enabled():
+        _refuse(name)
+    if array.is_floating_point():
+        _Probe.apply(array, name)
+
+
+def _refuse(name: str) -> NoReturn:
+    raise ValueError(f"no gradient is computed for {name}, but this tensor requires one; pass it with .detach()")
+
+
+class _Probe(Function):
+    """`requires_grad` shows neither a tangent nor what lies under `vmap`. A Function is told of both."""
+
+    @staticmethod
+    def forward(tensor: Tensor, name: str) -> Tensor:
+        return tensor.new_zeros(())
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.input_name = inputs[1]
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        _refuse(ctx.input_name)
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, tensor: Tensor, name: str) -> tuple[Tensor, None]:
+        check_constant(tensor, name)
+        return tensor.new_zeros(()), None
