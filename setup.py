@@ -20,7 +20,7 @@ class BuildExt(build_ext):
         self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self) -> None:
-        # No -march=native (lanes.h picks AVX2 at run time) and no -ffast-math (it breaks -inf).
+        # No -march=native (vectors.h picks AVX2 at run time) and no -ffast-math (it breaks -inf).
         if self.compiler.compiler_type != "msvc":
             # Python and conda set -O2 by default. A lower level is the user's choice, and -O3 would override it.
             level = [] if {"-O0", "-O1", "-Og"} & set(os.environ.get("CFLAGS", "").split()) else ["-O3"]

@@ -1,29 +1,182 @@
-# Inline loops over dense vectors. They use AVX2 when inlined into a function that returns `vectorised`.
+# SIMD vectors, and inline loops over arrays of doubles. All use AVX2 inside a function that returns `vectorised`.
+#
+# A `Vector` is 32 bytes of floats or of doubles, each in a lane, and has the arithmetic operators. A `Vector*` may
+# point at any number of an array. If the compiler has no vector types, a `Vector` is a single number.
+#
+# `Lanes` is for code that counts on exactly four doubles. It is the same type as `Doubles` wherever the compiler has
+# vector types. Elsewhere it is a struct, which is why its arithmetic is spelled as functions.
 
 from libc.math cimport INFINITY, fabs
 
 ctypedef unsigned long long Bits
 
-cdef extern from "sparsemap/_ext/base/lanes.h" nogil:
+cdef extern from "sparsemap/_ext/base/vectors.h" nogil:
     # `void`, with one copy of the function for each instruction set.
     ctypedef void vectorised "VECTORISED void"
 
+    ctypedef float Floats
+    ctypedef double Doubles
     ctypedef struct Lanes:
         pass
 
     Lanes load(const double* source)
+    Lanes load_tail(const double* source, size_t n)  # the last n % 4 of n >= 4 numbers, and -inf in the other lanes
     void store(double* target, Lanes x)
-    Lanes splat(double x)
+    Lanes splat "splat_Lanes"(double x)
     Lanes plus(Lanes a, Lanes b)
     Lanes minus(Lanes a, Lanes b)
     Lanes plus_product(Lanes total, Lanes a, Lanes b)
-    Lanes larger(Lanes a, Lanes b)
-    Lanes if_above(Lanes a, Lanes b, Lanes value)  # value where a > b, else 0
-    Lanes load_tail(const double* source, size_t n)
-    Bits lane_bits(Lanes a, Lanes b)
     int lowest_bit(Bits bits)
-    double lane_sum(Lanes x)
-    double lane_max(Lanes x)
+
+    # C has no overloading, so the functions below pick among these.
+    Floats splat_Floats(double x)
+    Doubles splat_Doubles(double x)
+    Floats larger_Floats(Floats a, Floats b)
+    Doubles larger_Doubles(Doubles a, Doubles b)
+    Lanes larger_Lanes(Lanes a, Lanes b)
+    Floats smaller_Floats(Floats a, Floats b)
+    Doubles smaller_Doubles(Doubles a, Doubles b)
+    Floats square_root_Floats(Floats x)
+    Doubles square_root_Doubles(Doubles x)
+    Floats if_above_Floats(Floats a, Floats b, Floats value)
+    Doubles if_above_Doubles(Doubles a, Doubles b, Doubles value)
+    Lanes if_above_Lanes(Lanes a, Lanes b, Lanes value)
+    Floats unless_above_Floats(Floats a, Floats b, Floats value)
+    Doubles unless_above_Doubles(Doubles a, Doubles b, Doubles value)
+    Floats exponent_Floats(Floats x)
+    Doubles exponent_Doubles(Doubles x)
+    Floats into_exponent_Floats(Floats x)
+    Doubles into_exponent_Doubles(Doubles x)
+    void swap_Floats(Floats* a, Floats* b, int span)
+    void swap_Doubles(Doubles* a, Doubles* b, int span)
+    Bits bits_Floats(Floats a, Floats b)
+    Bits bits_Doubles(Doubles a, Doubles b)
+    Bits bits_Lanes(Lanes a, Lanes b)
+    double sum_Floats(Floats x)
+    double sum_Doubles(Doubles x)
+    double sum_Lanes(Lanes x)
+    double max_Floats(Floats x)
+    double max_Doubles(Doubles x)
+    double max_Lanes(Lanes x)
+
+ctypedef fused Vector:
+    Floats
+    Doubles
+
+ctypedef fused AnyVector:
+    Floats
+    Doubles
+    Lanes
+
+
+cdef inline Vector splat_as(const Vector* like, double x) noexcept nogil:
+    """x in every lane. Here and elsewhere, `like` only picks the precision."""
+    if Vector is Floats:
+        return splat_Floats(x)
+    else:
+        return splat_Doubles(x)
+
+
+cdef inline AnyVector larger(AnyVector a, AnyVector b) noexcept nogil:
+    """The larger of each pair of lanes, and b where either is NaN."""
+    if AnyVector is Floats:
+        return larger_Floats(a, b)
+    elif AnyVector is Doubles:
+        return larger_Doubles(a, b)
+    else:
+        return larger_Lanes(a, b)
+
+
+cdef inline Vector smaller(Vector a, Vector b) noexcept nogil:
+    if Vector is Floats:
+        return smaller_Floats(a, b)
+    else:
+        return smaller_Doubles(a, b)
+
+
+cdef inline Vector square_root(Vector x) noexcept nogil:
+    if Vector is Floats:
+        return square_root_Floats(x)
+    else:
+        return square_root_Doubles(x)
+
+
+cdef inline AnyVector if_above(AnyVector a, AnyVector b, AnyVector value) noexcept nogil:
+    """The value where a > b, and 0 elsewhere."""
+    if AnyVector is Floats:
+        return if_above_Floats(a, b, value)
+    elif AnyVector is Doubles:
+        return if_above_Doubles(a, b, value)
+    else:
+        return if_above_Lanes(a, b, value)
+
+
+cdef inline Vector unless_above(Vector a, Vector b, Vector value) noexcept nogil:
+    """0 where a > b, and the value elsewhere."""
+    if Vector is Floats:
+        return unless_above_Floats(a, b, value)
+    else:
+        return unless_above_Doubles(a, b, value)
+
+
+cdef inline Vector exponent(Vector x) noexcept nogil:
+    """The biased exponent of x >= 0."""
+    if Vector is Floats:
+        return exponent_Floats(x)
+    else:
+        return exponent_Doubles(x)
+
+
+cdef inline Vector into_exponent(Vector x) noexcept nogil:
+    """The power of two whose biased exponent is in the lowest bits of x."""
+    if Vector is Floats:
+        return into_exponent_Floats(x)
+    else:
+        return into_exponent_Doubles(x)
+
+
+cdef inline void swap_lanes(Vector* a, Vector* b, int span) noexcept nogil:
+    """Swap the odd groups of `span` lanes in a with the even ones in b. This is one step of a transposition."""
+    if Vector is Floats:
+        swap_Floats(a, b, span)
+    else:
+        swap_Doubles(a, b, span)
+
+
+cdef inline Bits lane_bits(AnyVector a, AnyVector b) noexcept nogil:
+    """Bit i says whether a[i] > b[i]."""
+    if AnyVector is Floats:
+        return bits_Floats(a, b)
+    elif AnyVector is Doubles:
+        return bits_Doubles(a, b)
+    else:
+        return bits_Lanes(a, b)
+
+
+cdef inline double lane_sum(AnyVector x) noexcept nogil:
+    if AnyVector is Floats:
+        return sum_Floats(x)
+    elif AnyVector is Doubles:
+        return sum_Doubles(x)
+    else:
+        return sum_Lanes(x)
+
+
+cdef inline double lane_max(AnyVector x) noexcept nogil:
+    if AnyVector is Floats:
+        return max_Floats(x)
+    elif AnyVector is Doubles:
+        return max_Doubles(x)
+    else:
+        return max_Lanes(x)
+
+
+cdef inline double lane_min(Vector x) noexcept nogil:
+    return -lane_max(splat_as(&x, 0) - x)
+
+
+cdef inline Vector where_above(Vector a, Vector b, Vector value, Vector otherwise) noexcept nogil:
+    return if_above(a, b, value) + unless_above(a, b, otherwise)
 
 
 cdef inline double clip(double x, double lower, double upper) noexcept nogil:

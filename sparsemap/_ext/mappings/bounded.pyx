@@ -10,19 +10,19 @@ from libc.string cimport memchr, memset
 
 from sparsemap._ext.base.arrays cimport View, rows_of
 from sparsemap._ext.mappings.elementary cimport exp_of
-from sparsemap._ext.mappings.packed_rows cimport RUN, n_runs, pad_pack, precision, put_all, real, rounded, run_end, top_of
-from sparsemap._ext.mappings.packs cimport (
+from sparsemap._ext.mappings.packed_rows cimport RUN, n_runs, pad_vector, precision, put_all, real, rounded, run_end, top_of
+from sparsemap._ext.base.vectors cimport (
     Doubles,
     Floats,
-    Pack,
-    above,
-    all_of,
+    Vector,
+    lane_bits,
+    splat_as,
     if_above,
     larger,
-    max_of,
-    min_of,
+    lane_max,
+    lane_min,
     smaller,
-    sum_of,
+    lane_sum,
     unless_above,
     where_above,
 )
@@ -36,7 +36,7 @@ cdef struct Box:
     void* lower
     void* upper
     void* terms  # the bases of sparsemax, or the slopes of softmax
-    Py_ssize_t n, n_packs
+    Py_ssize_t n, n_vectors
     bint softmax
     double tolerance
 
@@ -46,48 +46,48 @@ cdef struct Bracket:
     double lowest, anchor, spare
 
 
-cdef inline bint tidy_bounds(const Pack* scores, Box box, double* totals) noexcept nogil:
+cdef inline bint tidy_bounds(const Vector* scores, Box box, double* totals) noexcept nogil:
     """Sum the bounds of the visible entries, and say whether they are in order up to the tolerance."""
-    cdef Pack* lowers = <Pack*>box.lower
-    cdef Pack* uppers = <Pack*>box.upper
-    cdef Pack lower, upper, least, most, zero = all_of(scores, 0), hidden = all_of(scores, -INFINITY), disorder = zero
+    cdef Vector* lowers = <Vector*>box.lower
+    cdef Vector* uppers = <Vector*>box.upper
+    cdef Vector lower, upper, least, most, zero = splat_as(scores, 0), hidden = splat_as(scores, -INFINITY), disorder = zero
     cdef Py_ssize_t run, i
     totals[0] = totals[1] = 0
-    for run in range(n_runs(box.n_packs)):
+    for run in range(n_runs(box.n_vectors)):
         least = most = zero
-        for i in range(run * RUN, run_end(run, box.n_packs)):
+        for i in range(run * RUN, run_end(run, box.n_vectors)):
             lower, upper = if_above(scores[i], hidden, lowers[i]), if_above(scores[i], hidden, uppers[i])
             disorder = larger(larger(zero - lower, lower - upper), disorder)
             lower = larger(zero, lower)
             upper = larger(lower, upper)
             lowers[i], uppers[i], least, most = lower, upper, least + lower, most + upper
-        totals[0] += sum_of(least)
-        totals[1] += sum_of(most)
-    return not above(disorder, all_of(scores, box.tolerance))
+        totals[0] += lane_sum(least)
+        totals[1] += lane_sum(most)
+    return not lane_bits(disorder, splat_as(scores, box.tolerance))
 
 
-cdef inline double room_above(const Pack* scores, Box box, double pivot, double* neighbours) noexcept nogil:
+cdef inline double room_above(const Vector* scores, Box box, double pivot, double* neighbours) noexcept nogil:
     """How much mass the scores above the pivot can take. Also finds the worst of them, and the best of the rest."""
-    cdef Pack rooms, level = all_of(scores, pivot), hidden = all_of(scores, -INFINITY), zero = all_of(scores, 0)
-    cdef Pack worst = zero - hidden, best = hidden
+    cdef Vector rooms, level = splat_as(scores, pivot), hidden = splat_as(scores, -INFINITY), zero = splat_as(scores, 0)
+    cdef Vector worst = zero - hidden, best = hidden
     cdef Py_ssize_t run, i
     cdef double room = 0
-    for run in range(n_runs(box.n_packs)):
+    for run in range(n_runs(box.n_vectors)):
         rooms = zero
-        for i in range(run * RUN, run_end(run, box.n_packs)):
-            rooms += if_above(scores[i], level, (<Pack*>box.upper)[i] - (<Pack*>box.lower)[i])
+        for i in range(run * RUN, run_end(run, box.n_vectors)):
+            rooms += if_above(scores[i], level, (<Vector*>box.upper)[i] - (<Vector*>box.lower)[i])
             worst = smaller(worst, where_above(scores[i], level, scores[i], zero - hidden))
             best = larger(best, where_above(scores[i], level, hidden, scores[i]))
-        room += sum_of(rooms)
-    neighbours[0], neighbours[1] = min_of(worst), max_of(best)
+        room += lane_sum(rooms)
+    neighbours[0], neighbours[1] = lane_min(worst), lane_max(best)
     return room
 
 
-cdef inline Bracket find_anchor(const Pack* scores, Box box, double top, double spare) noexcept nogil:
+cdef inline Bracket find_anchor(const Vector* scores, Box box, double top, double spare) noexcept nogil:
     """Bisection between scores, until measuring from the anchor costs few digits."""
     cdef double[2] neighbours
     # The height is a double, so beside doubles its rounding shows, once for each entry of sparsemax.
-    cdef double room, pivot, reach = 8 if box.softmax else 1 if Pack is Floats else min(1.0, 64.0 / box.n)
+    cdef double room, pivot, reach = 8 if box.softmax else 1 if Vector is Floats else min(1.0, 64.0 / box.n)
     room_above(scores, box, -INFINITY, neighbours)
     cdef Bracket found = Bracket(neighbours[0], top, spare)
     while found.anchor - found.lowest > reach:
@@ -100,46 +100,46 @@ cdef inline Bracket find_anchor(const Pack* scores, Box box, double top, double 
     return found
 
 
-cdef inline double set_terms(const Pack* scores, Box box, double anchor) noexcept nogil:
+cdef inline double set_terms(const Vector* scores, Box box, double anchor) noexcept nogil:
     """Returns the total slope from the anchor down."""
-    cdef Pack* terms = <Pack*>box.terms
-    cdef Pack gap, slopes, zero = all_of(scores, 0), limit = all_of(scores, 60 if Pack is Floats else 600)
+    cdef Vector* terms = <Vector*>box.terms
+    cdef Vector gap, slopes, zero = splat_as(scores, 0), limit = splat_as(scores, 60 if Vector is Floats else 600)
     cdef Py_ssize_t run, i
     cdef double total = 0
-    for run in range(n_runs(box.n_packs)):
+    for run in range(n_runs(box.n_vectors)):
         slopes = zero
-        for i in range(run * RUN, run_end(run, box.n_packs)):
-            gap = scores[i] - all_of(scores, anchor)
+        for i in range(run * RUN, run_end(run, box.n_vectors)):
+            gap = scores[i] - splat_as(scores, anchor)
             terms[i] = exp_of(smaller(gap, limit)) if box.softmax else gap
-            slopes += unless_above(gap, zero, terms[i] if box.softmax else all_of(scores, 1))
-        total += sum_of(slopes)
+            slopes += unless_above(gap, zero, terms[i] if box.softmax else splat_as(scores, 1))
+        total += lane_sum(slopes)
     return total
 
 
-cdef inline Pack unclipped(Pack term, bint softmax, double height) noexcept nogil:
+cdef inline Vector unclipped(Vector term, bint softmax, double height) noexcept nogil:
     """Sparsemax adds the height in two parts, as its rounding error would be multiplied by the free entries."""
     if softmax:
-        return term * all_of(&term, height)
-    return (term + all_of(&term, height)) + all_of(&term, height - rounded(&term, height))
+        return term * splat_as(&term, height)
+    return (term + splat_as(&term, height)) + splat_as(&term, height - rounded(&term, height))
 
 
-cdef inline double mass_at(const Pack* terms, Box box, bint softmax, double height, double* slope) noexcept nogil:
-    cdef Pack value, lower, upper, masses, slopes, one = all_of(terms, 1)
+cdef inline double mass_at(const Vector* terms, Box box, bint softmax, double height, double* slope) noexcept nogil:
+    cdef Vector value, lower, upper, masses, slopes, one = splat_as(terms, 1)
     cdef Py_ssize_t run, i
     cdef double mass = 0
     slope[0] = 0
-    for run in range(n_runs(box.n_packs)):
-        masses = slopes = all_of(terms, 0)
-        for i in range(run * RUN, run_end(run, box.n_packs)):
-            value, lower, upper = unclipped(terms[i], softmax, height), (<Pack*>box.lower)[i], (<Pack*>box.upper)[i]
+    for run in range(n_runs(box.n_vectors)):
+        masses = slopes = splat_as(terms, 0)
+        for i in range(run * RUN, run_end(run, box.n_vectors)):
+            value, lower, upper = unclipped(terms[i], softmax, height), (<Vector*>box.lower)[i], (<Vector*>box.upper)[i]
             masses += smaller(larger(value, lower), upper)
             slopes += if_above(value, lower, unless_above(value, upper, terms[i] if softmax else one))
-        mass += sum_of(masses)
-        slope[0] += sum_of(slopes)
+        mass += lane_sum(masses)
+        slope[0] += lane_sum(slopes)
     return mass
 
 
-cdef inline double find_height(const Pack* terms, Box box, bint softmax, double low, double high) noexcept nogil:
+cdef inline double find_height(const Vector* terms, Box box, bint softmax, double low, double high) noexcept nogil:
     """Newton's method. Its safeguards are the secant, and bisection of the height's logarithm."""
     cdef double surplus, slope, height = low, lack = 0, excess = INFINITY
     cdef int step
@@ -193,9 +193,9 @@ cdef inline void write_row(const real* scores, Box box, real* out, signed char* 
     pin_vertex(out, box, states)
 
 
-cdef inline void set_values(const Pack* scores, Box box, double top, const double* totals) noexcept nogil:
+cdef inline void set_values(const Vector* scores, Box box, double top, const double* totals) noexcept nogil:
     """Leave the probabilities in the terms, but for clipping."""
-    cdef Pack* terms = <Pack*>box.terms
+    cdef Vector* terms = <Vector*>box.terms
     cdef Py_ssize_t i
     if not totals[0] < 1 < totals[1]:
         put_all(terms, box.n, -1 if totals[0] >= 1 else 2)
@@ -206,14 +206,14 @@ cdef inline void set_values(const Pack* scores, Box box, double top, const doubl
         height = find_height(terms, box, True, height, exp(reach))
     else:
         height = find_height(terms, box, False, height, 1 + reach)
-    for i in range(box.n_packs):
+    for i in range(box.n_vectors):
         terms[i] = unclipped(terms[i], box.softmax, height)
 
 
-cdef vectorised solve_row(Pack* scores, Box box, Pack* out, signed char* states) noexcept nogil:
+cdef vectorised solve_row(Vector* scores, Box box, Vector* out, signed char* states) noexcept nogil:
     cdef double[2] totals
-    box.n_packs = pad_pack(scores, box.n, -INFINITY)
-    cdef double top = top_of(scores, box.n_packs)
+    box.n_vectors = pad_vector(scores, box.n, -INFINITY)
+    cdef double top = top_of(scores, box.n_vectors)
     if not isfinite(top):
         put_all(out, box.n, top if isnan(top) else 0)
         memset(states, FREE if isnan(top) else HIDDEN, box.n)
@@ -226,7 +226,7 @@ cdef vectorised solve_row(Pack* scores, Box box, Pack* out, signed char* states)
         memset(states, FREE, box.n)
     else:
         set_values(scores, box, top, totals)
-        if Pack is Floats:
+        if Vector is Floats:
             write_row(<float*>scores, box, <float*>out, states)
         else:
             write_row(<double*>scores, box, <double*>out, states)

@@ -5,21 +5,21 @@ from libc.math cimport NAN, isnan
 from sparsemap._ext.base.arrays cimport View, rows_of
 from sparsemap._ext.mappings.bounded cimport AT_LOWER, AT_UPPER, FREE
 from sparsemap._ext.mappings.packed_rows cimport RUN, get, n_runs, real, run_end, width
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack, all_of, sum_of
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector, splat_as, lane_sum
 from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.base.vectors cimport vectorised
 from sparsemap._ext.base.memory cimport Workspace
 
 
-cdef inline double sum_packs(const Pack* row, Py_ssize_t n) noexcept nogil:
+cdef inline double sum_packs(const Vector* row, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t run, i, size = n // width(row)
-    cdef Pack partial
+    cdef Vector partial
     cdef double total = 0
     for run in range(n_runs(size)):
-        partial = all_of(row, 0)
+        partial = splat_as(row, 0)
         for i in range(run * RUN, run_end(run, size)):
             partial += row[i]
-        total += sum_of(partial)
+        total += lane_sum(partial)
     for i in range(size * width(row), n):
         total += get(row, i)
     return total

@@ -7,7 +7,7 @@
 from libc.math cimport INFINITY
 
 from sparsemap._ext.mappings.packed_rows cimport BLOCK, get, precision, starting_at, width
-from sparsemap._ext.mappings.packs cimport Pack, above, all_of, if_above, larger, root, smaller, trade
+from sparsemap._ext.base.vectors cimport Vector, lane_bits, splat_as, if_above, larger, square_root, smaller, swap_lanes
 from sparsemap._ext.mappings.thresholds cimport Curve, add_powers
 from sparsemap._ext.base.vectors cimport Bits
 
@@ -15,21 +15,21 @@ cdef enum:
     MOST_LANES = 8
 
 
-cdef inline Pack transposed(const void** rows, Py_ssize_t start, Pack* columns, Pack* total) noexcept nogil:
+cdef inline Vector transposed(const void** rows, Py_ssize_t start, Vector* columns, Vector* total) noexcept nogil:
     """Store a square of columns, add them to the total, and return their maximum."""
     cdef Py_ssize_t i, stage, lanes = width(columns), half = lanes // 2
-    cdef Pack[MOST_LANES] square
-    cdef Pack best, partial
+    cdef Vector[MOST_LANES] square
+    cdef Vector best, partial
     for i in range(lanes):
-        square[i] = starting_at(<const Pack*>rows[i], start)[0]
+        square[i] = starting_at(<const Vector*>rows[i], start)[0]
     for stage in range(2):
         for i in range(lanes):
             if 2 << stage < lanes and not i & (1 << stage):
-                trade(&square[i], &square[i + (1 << stage)], 1 << stage)
+                swap_lanes(&square[i], &square[i + (1 << stage)], 1 << stage)
     # The last stage stores as it goes: a loop that only copies would become a memcpy through the stack.
     best = partial = columns[0] = square[0]
     for i in range(half):
-        trade(&square[i], &square[i + half], half)
+        swap_lanes(&square[i], &square[i + half], half)
         columns[i], columns[i + half] = square[i], square[i + half]
         best = larger(larger(square[i], square[i + half]), best) if i else larger(square[0], square[half])
         partial = partial + (square[i] + square[i + half]) if i else square[0] + square[half]
@@ -37,18 +37,18 @@ cdef inline Pack transposed(const void** rows, Py_ssize_t start, Pack* columns, 
     return best
 
 
-cdef inline void subtract_from_all(Pack* columns, Py_ssize_t n, Pack top) noexcept nogil:
+cdef inline void subtract_from_all(Vector* columns, Py_ssize_t n, Vector top) noexcept nogil:
     cdef Py_ssize_t i, j
     for i in range(0, n, 4):
         for j in range(BLOCK):
             columns[i + j] -= top
 
 
-cdef inline Pack climb_columns(const Pack* gaps, Py_ssize_t n, bint squares, Pack* level) noexcept nogil:
+cdef inline Vector climb_columns(const Vector* gaps, Py_ssize_t n, bint squares, Vector* level) noexcept nogil:
     """Raise the levels over n padded columns. Returns the last steps, which they may be too coarse for."""
-    cdef Pack mass, slope, step, progress, zero = all_of(gaps, 0), one = all_of(gaps, 1)
-    cdef Pack last_count = all_of(gaps, INFINITY), height = level[0]
-    cdef Pack least_step = root(all_of(gaps, precision(gaps) / n))
+    cdef Vector mass, slope, step, progress, zero = splat_as(gaps, 0), one = splat_as(gaps, 1)
+    cdef Vector last_count = splat_as(gaps, INFINITY), height = level[0]
+    cdef Vector least_step = square_root(splat_as(gaps, precision(gaps) / n))
     cdef Py_ssize_t i
     while True:
         mass = slope = zero
@@ -58,13 +58,13 @@ cdef inline Pack climb_columns(const Pack* gaps, Py_ssize_t n, bint squares, Pac
                 &mass, &slope,
             )
         if squares:
-            step = (mass - all_of(gaps, 2) * root(mass)) / slope
+            step = (mass - splat_as(gaps, 2) * square_root(mass)) / slope
             progress = step - least_step
         else:
             step = (mass - one) / slope
             progress = if_above(step, zero, last_count - slope)
             last_count = smaller(slope, last_count)
-        if not above(progress, zero):
+        if not lane_bits(progress, zero):
             break
         height += if_above(progress, zero, step)
     level[0] = height
@@ -72,16 +72,16 @@ cdef inline Pack climb_columns(const Pack* gaps, Py_ssize_t n, bint squares, Pac
 
 
 cdef inline Bits search_columns(
-    const void** rows, Py_ssize_t n, double order, Pack* columns, Curve* curves
+    const void** rows, Py_ssize_t n, double order, Vector* columns, Curve* curves
 ) noexcept nogil:
-    """For as many rows as there are lanes, each at least a pack long. `columns` holds 2 * (n + BLOCK) packs.
+    """For as many rows as there are lanes, each at least a vector long. `columns` holds 2 * (n + BLOCK) vectors.
 
     Returns a bit for each row that may hold NaN.
     """
     cdef Py_ssize_t i, lanes = width(columns), n_maxima = (n + lanes - 1) // lanes, whole = (n_maxima - 1) * lanes
-    cdef Pack* maxima = columns + n + BLOCK
-    cdef Pack step, top, hidden = all_of(columns, -INFINITY), total = all_of(columns, 0)
-    cdef Pack level = all_of(columns, -1 / order)
+    cdef Vector* maxima = columns + n + BLOCK
+    cdef Vector step, top, hidden = splat_as(columns, -INFINITY), total = splat_as(columns, 0)
+    cdef Vector level = splat_as(columns, -1 / order)
     # The last square can overlap the one before it, and no score may count twice among the maxima.
     transposed(rows, n - lanes, columns + n - lanes, &total)
     top = hidden
@@ -103,4 +103,4 @@ cdef inline Bits search_columns(
         step = climb_columns(columns, n, True, &level)
     for i in range(lanes):
         curves[i] = Curve(order, 1, get(&top, i), get(&level, i) + get(&step, i), 1)
-    return ~above(all_of(columns, INFINITY), total)
+    return ~lane_bits(splat_as(columns, INFINITY), total)

@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from sparsemap._ext.mappings.columns cimport MOST_LANES, search_columns
 from sparsemap._ext.mappings.emission cimport finish_row
 from sparsemap._ext.mappings.packed_rows cimport BLOCK, PADDING, holds_nan, width
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector
 from sparsemap._ext.mappings.pyramid cimport MOST_LAYERS, Search, search_pyramid
 from sparsemap._ext.mappings.rowwise cimport strided
 from sparsemap._ext.mappings.thresholds cimport Curve, has_closed_form
@@ -16,22 +16,22 @@ cdef enum:
     LONGEST_COLUMNS = 512  # rows up to this length are solved side by side
 
 
-cdef vectorised solve_row(const Pack* scores, Py_ssize_t n, const Scratch* scratch, Output* output) noexcept nogil:
+cdef vectorised solve_row(const Vector* scores, Py_ssize_t n, const Scratch* scratch, Output* output) noexcept nogil:
     cdef Curve curve
     cdef Py_ssize_t count = search_pyramid(scores, n, output.order, &scratch.search, &curve)
     finish_row(scores, n, count, curve, scratch, output)
 
 
 cdef vectorised solve_columns(
-    const void** rows, Py_ssize_t n_rows, Py_ssize_t n, Pack* columns, const Scratch* scratch, Output* outputs
+    const void** rows, Py_ssize_t n_rows, Py_ssize_t n, Vector* columns, const Scratch* scratch, Output* outputs
 ) noexcept nogil:
     cdef Curve[MOST_LANES] curves
     cdef Bits suspects = search_columns(rows, n, outputs.order, columns, curves)
     cdef Py_ssize_t i
     for i in range(n_rows):
-        if suspects >> i & 1 and holds_nan(<const Pack*>rows[i], n):
+        if suspects >> i & 1 and holds_nan(<const Vector*>rows[i], n):
             curves[i].top = NAN
-        finish_row(<const Pack*>rows[i], n, -1, curves[i], scratch, outputs + i)
+        finish_row(<const Vector*>rows[i], n, -1, curves[i], scratch, outputs + i)
 
 
 cdef class EntmaxJob(RowJob):
@@ -59,16 +59,16 @@ cdef inline Output output_for(EntmaxJob job, Py_ssize_t row) noexcept nogil:
 
 
 cdef int map_each(
-    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Pack* spare, const Scratch* scratch
+    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Vector* spare, const Scratch* scratch
 ) except -1 nogil:
     cdef Py_ssize_t row
     cdef Output output
-    cdef const Pack* scores
+    cdef const Vector* scores
     if has_closed_form(job.alpha - 1) and not job.alphas.data and width(spare) <= job.n <= LONGEST_COLUMNS:
-        spare = <Pack*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Pack))
+        spare = <Vector*>take(&space.item, 2 * (job.n + BLOCK) * sizeof(Vector))
         return map_columns(job, space, first, end, spare, scratch)
     for row in range(first, end):
-        scores, output = <const Pack*>job.visible(row, spare), output_for(job, row)
+        scores, output = <const Vector*>job.visible(row, spare), output_for(job, row)
         if scores:
             solve_row(scores, job.n, scratch, &output)
             job.finish(row, scores, &output, scratch)
@@ -76,7 +76,7 @@ cdef int map_each(
 
 
 cdef int map_columns(
-    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Pack* columns, const Scratch* scratch
+    EntmaxJob job, Workspace* space, Py_ssize_t first, Py_ssize_t end, Vector* columns, const Scratch* scratch
 ) except -1 nogil:
     cdef void* spare[MOST_LANES]
     cdef const void* scores[MOST_LANES]

@@ -20,7 +20,7 @@ from sparsemap._ext.mappings.packed_rows cimport (
     starting_at,
     width,
 )
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack, all_of, if_above, root, smaller, sum_of, where_above
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector, splat_as, if_above, square_root, smaller, lane_sum, where_above
 from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.mappings.thresholds cimport has_closed_form
 from sparsemap._ext.base.vectors cimport fill, vectorised
@@ -47,31 +47,31 @@ cdef inline bint needs_logs(double order) noexcept nogil:
     return not (has_closed_form(order) or order == 0.25 or order == 0)
 
 
-cdef inline Pack weight(Pack p, const Pack* log_p, double order) noexcept nogil:
+cdef inline Vector weight(Vector p, const Vector* log_p, double order) noexcept nogil:
     """p ** (1 - order) on the support. Not every order reads the logarithm."""
     if order == 1:
-        return if_above(p, all_of(&p, 0), all_of(&p, 1))
+        return if_above(p, splat_as(&p, 0), splat_as(&p, 1))
     if order == 0.5:
-        return root(p)
+        return square_root(p)
     if order == 0.25:
-        return root(p) * root(root(p))
+        return square_root(p) * square_root(square_root(p))
     if order == 0:
         return p
     # A weight this large is as good as infinite, and can still be summed.
-    cdef Pack limit = all_of(&p, 70 if Pack is Floats else 650)
-    return if_above(p, all_of(&p, 0), exp_of(smaller(log_p[0] * all_of(&p, 1 - order), limit)))
+    cdef Vector limit = splat_as(&p, 70 if Vector is Floats else 650)
+    return if_above(p, splat_as(&p, 0), exp_of(smaller(log_p[0] * splat_as(&p, 1 - order), limit)))
 
 
 cdef inline void multiply(
-    const Pack* p, const Pack* vector, Py_ssize_t n, double order, Pack scale, Pack* out
+    const Vector* p, const Vector* vector, Py_ssize_t n, double order, Vector scale, Vector* out
 ) noexcept nogil:
-    """For at least a pack of numbers. What the vector holds outside the support, NaN included, has no effect."""
+    """For at least a vector of numbers. What the vector holds outside the support, NaN included, has no effect."""
     cdef Py_ssize_t run, i, size = n // width(p), tail = n - width(p)
-    cdef Pack s, mean, zero = all_of(p, 0), last = starting_at(vector, tail)[0]
-    cdef Pack last_log = log_of(starting_at(p, tail)[0])
-    cdef Pack last_weight = weight(starting_at(p, tail)[0], &last_log, order)
-    cdef Pack weights = only_last(p, n % width(p), last_weight)
-    cdef Pack weighted = if_above(weights, zero, weights * last)
+    cdef Vector s, mean, zero = splat_as(p, 0), last = starting_at(vector, tail)[0]
+    cdef Vector last_log = log_of(starting_at(p, tail)[0])
+    cdef Vector last_weight = weight(starting_at(p, tail)[0], &last_log, order)
+    cdef Vector weights = only_last(p, n % width(p), last_weight)
+    cdef Vector weighted = if_above(weights, zero, weights * last)
     cdef double total = 0, weighted_total = 0
     for i in range(size if needs_logs(order) else 0):
         out[i] = log_of(p[i])  # apart from the exponentials, so that more iterations overlap
@@ -82,10 +82,10 @@ cdef inline void multiply(
             weighted += if_above(p[i], zero, vector[i]) if order == 1 else if_above(s, zero, s * vector[i])
             if order != 1:
                 out[i] = s
-        total += sum_of(weights)
-        weighted_total += sum_of(weighted)
+        total += lane_sum(weights)
+        weighted_total += lane_sum(weighted)
         weights = weighted = zero
-    mean = all_of(p, weighted_total / total)
+    mean = splat_as(p, weighted_total / total)
     for i in range(size):
         if order == 1:
             out[i] = if_above(p[i], zero, (vector[i] - mean) * scale)
@@ -94,29 +94,29 @@ cdef inline void multiply(
     starting_at(out, tail)[0] = if_above(last_weight, zero, last_weight * (last - mean) * scale)
 
 
-cdef inline Pack alpha_term(Pack p, Pack product, double order) noexcept nogil:
+cdef inline Vector alpha_term(Vector p, Vector product, double order) noexcept nogil:
     """The product times log(p) ** 2 times the slope of expm1(x) / x at x = order * log(p)."""
-    cdef int k, degree = 8 if Pack is Floats else 15
-    cdef double inverse_factorial = 1 / 3628800.0 if Pack is Floats else 1 / 355687428096000.0
-    cdef Pack logarithm = log_of(p), one = all_of(&p, 1), cutoff = all_of(&p, -0.7)
-    cdef Pack x = logarithm * all_of(&p, order), series = all_of(&p, (degree + 1) * inverse_factorial)
+    cdef int k, degree = 8 if Vector is Floats else 15
+    cdef double inverse_factorial = 1 / 3628800.0 if Vector is Floats else 1 / 355687428096000.0
+    cdef Vector logarithm = log_of(p), one = splat_as(&p, 1), cutoff = splat_as(&p, -0.7)
+    cdef Vector x = logarithm * splat_as(&p, order), series = splat_as(&p, (degree + 1) * inverse_factorial)
     for k in range(degree):
         inverse_factorial *= degree + 2 - k
-        series = series * x + all_of(&p, (degree - k) * inverse_factorial)
+        series = series * x + splat_as(&p, (degree - k) * inverse_factorial)
     series = where_above(x, cutoff, series, (exp_of(x) * (x - one) + one) / (x * x))
     return product * logarithm * logarithm * series
 
 
-cdef inline double alpha_gradient(const Pack* p, const Pack* product, Py_ssize_t n, double order) noexcept nogil:
+cdef inline double alpha_gradient(const Vector* p, const Vector* product, Py_ssize_t n, double order) noexcept nogil:
     cdef Py_ssize_t i, tail = n - width(p)
-    cdef Pack last = only_last(p, n % width(p), starting_at(product, tail)[0])
-    cdef Pack total = alpha_term(starting_at(p, tail)[0], last, order)
+    cdef Vector last = only_last(p, n % width(p), starting_at(product, tail)[0])
+    cdef Vector total = alpha_term(starting_at(p, tail)[0], last, order)
     for i in range(n // width(p)):
         total += alpha_term(p[i], product[i], order)
-    return -sum_of(total)
+    return -lane_sum(total)
 
 
-cdef inline void centre_on_least(const Pack* p, Pack* vector, Py_ssize_t n) noexcept nogil:
+cdef inline void centre_on_least(const Vector* p, Vector* vector, Py_ssize_t n) noexcept nogil:
     """Beyond alpha 2 the least probability's weight can dwarf the rest, and its entry would cancel with the mean."""
     cdef Py_ssize_t i, least = 0
     cdef double origin, lowest = get(p, 0)
@@ -129,7 +129,7 @@ cdef inline void centre_on_least(const Pack* p, Pack* vector, Py_ssize_t n) noex
 
 
 cdef inline void average_groups(
-    Pack* values, const int* indices, Py_ssize_t count, const int* groups, double* tallies
+    Vector* values, const int* indices, Py_ssize_t count, const int* groups, double* tallies
 ) noexcept nogil:
     """Groups are numbered from 0 within the support. Each run of one group is summed before it is tallied."""
     cdef Py_ssize_t start, i = 0, n_groups = 0
@@ -151,27 +151,27 @@ cdef inline void average_groups(
 
 
 cdef vectorised multiply_row(
-    const Pack* p, const Pack* vector, Py_ssize_t n, Row* row, const Scratch* scratch, Pack* out
+    const Vector* p, const Vector* vector, Py_ssize_t n, Row* row, const Scratch* scratch, Vector* out
 ) noexcept nogil:
     cdef double order = row.order
-    cdef Pack scale = all_of(p, 1 / row.temperature)
+    cdef Vector scale = splat_as(p, 1 / row.temperature)
     cdef bint cheap = not (needs_logs(order) or row.wants_alpha)
     cdef bint must_list = order > 1 or row.groups != NULL or n < width(p)
     cdef Py_ssize_t size = n, count = -1
-    cdef Pack* product = out
+    cdef Vector* product = out
     if must_list or not cheap or n > 8 * PADDING:
-        count = list_some(p, n, <const Pack*>NULL, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
+        count = list_some(p, n, <const Vector*>NULL, 0, 1 if must_list else 1 / 32.0 if cheap else 0.4, scratch.indices)
     if count == 0 or isnan(get(p, 0)):
         put_all(out, n, get(p, 0))
         row.grad = get(p, 0)
         return
     if count > 0:
-        gather(p, scratch.indices, count, 0, <Pack*>scratch.p)
-        gather(vector, scratch.indices, count, 0, <Pack*>scratch.vector)
-        p, vector, product = <Pack*>scratch.p, <Pack*>scratch.vector, <Pack*>scratch.product
+        gather(p, scratch.indices, count, 0, <Vector*>scratch.p)
+        gather(vector, scratch.indices, count, 0, <Vector*>scratch.vector)
+        p, vector, product = <Vector*>scratch.p, <Vector*>scratch.vector, <Vector*>scratch.product
         size = max(count, width(p))
     if order > 1:
-        centre_on_least(p, <Pack*>scratch.vector, count)
+        centre_on_least(p, <Vector*>scratch.vector, count)
     if order == 1:  # a constant order gives each common case a loop of its own
         multiply(p, vector, size, 1, scale, product)
     elif order == 0.5:

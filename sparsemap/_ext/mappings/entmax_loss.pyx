@@ -6,18 +6,18 @@ from sparsemap._ext.base.arrays cimport View, read, rows_of, write
 from sparsemap._ext.mappings.elementary cimport exp_of, log_of
 from sparsemap._ext.mappings.emission cimport Output, Scratch
 from sparsemap._ext.mappings.entmax cimport EntmaxJob
-from sparsemap._ext.mappings.packed_rows cimport RUN, copy_numbers, get, n_runs, pad_pack, put, real, run_end, width
-from sparsemap._ext.mappings.packs cimport (
+from sparsemap._ext.mappings.packed_rows cimport RUN, copy_numbers, get, n_runs, pad_vector, put, real, run_end, width
+from sparsemap._ext.base.vectors cimport (
     Doubles,
     Floats,
-    Pack,
-    above,
-    all_of,
+    Vector,
+    lane_bits,
+    splat_as,
     if_above,
     larger,
-    root,
+    square_root,
     smaller,
-    sum_of,
+    lane_sum,
     unless_above,
 )
 from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
@@ -39,84 +39,84 @@ cdef inline long long class_of(Strided gold, Py_ssize_t row) noexcept nogil:
     return (<long long*>gold.start(row))[0]
 
 
-cdef inline void mark_hidden(const Pack* scores, Py_ssize_t n, Pack* p) noexcept nogil:
+cdef inline void mark_hidden(const Vector* scores, Py_ssize_t n, Vector* p) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         put(p, i, get(p, i) + HIDDEN * (get(scores, i) == -INFINITY))
 
 
 cdef vectorised class_terms(
-    const Pack* scores, Py_ssize_t n, Py_ssize_t gold, double smoothing, const Output* output, Terms* terms
+    const Vector* scores, Py_ssize_t n, Py_ssize_t gold, double smoothing, const Output* output, Terms* terms
 ) noexcept nogil:
     """Leaves out the regulariser of the smoothed target."""
-    cdef Pack gaps, counts, hidden = all_of(scores, -INFINITY), one = all_of(scores, 1)
-    cdef Pack share = all_of(scores, 1.0 / n)  # the plain sum of the gaps to several fills would overflow
+    cdef Vector gaps, counts, hidden = splat_as(scores, -INFINITY), one = splat_as(scores, 1)
+    cdef Vector share = splat_as(scores, 1.0 / n)  # the plain sum of the gaps to several fills would overflow
     cdef Py_ssize_t run, i, size = n // width(scores)
     cdef double gap = 0, count = 0, top = output.top, gold_gap = top - get(scores, gold)
     terms.loss = max(output.conjugate + gold_gap, 0.0)
     if not smoothing and terms.loss < INFINITY:
         return
     for run in range(n_runs(size)):
-        gaps = counts = all_of(scores, 0)
+        gaps = counts = splat_as(scores, 0)
         for i in range(run * RUN, run_end(run, size)):
-            gaps += if_above(scores[i], hidden, (all_of(scores, top) - scores[i]) * share)
+            gaps += if_above(scores[i], hidden, (splat_as(scores, top) - scores[i]) * share)
             counts += if_above(scores[i], hidden, one)
-        gap, count = gap + sum_of(gaps), count + sum_of(counts)
+        gap, count = gap + lane_sum(gaps), count + lane_sum(counts)
     for i in range(size * width(scores), n):
         if get(scores, i) > -INFINITY:
             gap, count = gap + (top - get(scores, i)) / n, count + 1
     if count < n:
-        mark_hidden(scores, n, <Pack*>output.p)
+        mark_hidden(scores, n, <Vector*>output.p)
     if terms.loss < INFINITY:
         terms.loss, terms.count = terms.loss + smoothing * (gap * (n / count) - gold_gap), count
 
 
-cdef inline Pack tsallis_log(Pack q, double order) noexcept nogil:
+cdef inline Vector tsallis_log(Vector q, double order) noexcept nogil:
     """(q ** order - 1) / order, for q up to 1."""
-    cdef Pack logarithm, power, change, zero = all_of(&q, 0), one = all_of(&q, 1)
+    cdef Vector logarithm, power, change, zero = splat_as(&q, 0), one = splat_as(&q, 1)
     if order == 1:
         return q - one
     if order == 0.5:
-        return (root(larger(q, zero)) - one) * all_of(&q, 2)
+        return (square_root(larger(q, zero)) - one) * splat_as(&q, 2)
     logarithm = log_of(q)
     if order == 0:
         return logarithm
-    power = exp_of(smaller(logarithm, zero) * all_of(&q, order))
+    power = exp_of(smaller(logarithm, zero) * splat_as(&q, order))
     change = power - one
     if not near_softmax(order):
-        return change * all_of(&q, 1 / order)
+        return change * splat_as(&q, 1 / order)
     # Dividing by the logarithm of the rounded power cancels its rounding error.
     return logarithm * (if_above(change * change, zero, change / log_of(power) - one) + one)
 
 
 cdef vectorised probability_terms(
-    const Pack* row, Pack* target, Py_ssize_t n, const Output* output, Pack* scores, Terms* terms
+    const Vector* row, Vector* target, Py_ssize_t n, const Output* output, Vector* scores, Terms* terms
 ) noexcept nogil:
     """`scores` is scratch memory for a padded row, and the target has room for padding."""
-    cdef Pack costs, total, zero = all_of(row, 0), hidden = all_of(row, -INFINITY), top = all_of(row, output.top)
-    cdef Pack scale, lowest = top, forbidden = zero, weight = all_of(row, 1 / (1 + output.order))
-    cdef Py_ssize_t run, i, n_packs = pad_pack(target, n, 0)
+    cdef Vector costs, total, zero = splat_as(row, 0), hidden = splat_as(row, -INFINITY), top = splat_as(row, output.top)
+    cdef Vector scale, lowest = top, forbidden = zero, weight = splat_as(row, 1 / (1 + output.order))
+    cdef Py_ssize_t run, i, n_vectors = pad_vector(target, n, 0)
     copy_numbers(row, n, scores)
-    pad_pack(scores, n, output.top)
-    for run in range(n_runs(n_packs)):
+    pad_vector(scores, n, output.top)
+    for run in range(n_runs(n_vectors)):
         total = zero
-        for i in range(run * RUN, run_end(run, n_packs)):
+        for i in range(run * RUN, run_end(run, n_vectors)):
             total += if_above(scores[i], hidden, target[i])
             lowest = smaller(lowest, scores[i])
             forbidden = larger(unless_above(scores[i], hidden, target[i]), forbidden)
-        terms.count += sum_of(total)
-    scale = all_of(row, 1 / max(terms.count, 1e-30))
-    for run in range(n_runs(n_packs)):
+        terms.count += lane_sum(total)
+    scale = splat_as(row, 1 / max(terms.count, 1e-30))
+    for run in range(n_runs(n_vectors)):
         total = zero
-        for i in range(run * RUN, run_end(run, n_packs)):
+        for i in range(run * RUN, run_end(run, n_vectors)):
             costs = (top - scores[i]) + weight * tsallis_log(target[i] * scale, output.order)
             total += if_above(scores[i], hidden, if_above(target[i], zero, target[i] * costs))
-        terms.loss += sum_of(total)
-    terms.loss += terms.count * output.conjugate + (INFINITY if above(forbidden, zero) else 0)
+        terms.loss += lane_sum(total)
+    terms.loss += terms.count * output.conjugate + (INFINITY if lane_bits(forbidden, zero) else 0)
     if terms.loss < 0:
         terms.loss = 0
-    if above(unless_above(lowest, hidden, all_of(row, 1)), zero):
-        mark_hidden(row, n, <Pack*>output.p)
+    if lane_bits(unless_above(lowest, hidden, splat_as(row, 1)), zero):
+        mark_hidden(row, n, <Vector*>output.p)
 
 
 cdef class LossJob(EntmaxJob):

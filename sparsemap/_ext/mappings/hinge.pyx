@@ -15,14 +15,14 @@ from sparsemap._ext.mappings.packed_rows cimport (
     get,
     list_all,
     n_runs,
-    pad_pack,
+    pad_vector,
     put,
     put_all,
     run_end,
     top_of,
     width,
 )
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack, all_of, if_above, sum_of
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector, splat_as, if_above, lane_sum
 from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
 from sparsemap._ext.base.vectors cimport fill, vectorised
 from sparsemap._ext.base.memory cimport Workspace, doubles, ints
@@ -42,25 +42,25 @@ cdef struct Labels:
     double loss, margin_slope
 
 
-cdef inline double compare_with_each(const Pack* values, const Labels* labels, Pack* below) noexcept nogil:
-    cdef const Pack* leads = <Pack*>labels.leads
-    cdef Pack level, excess, passed, distances, count, zero = all_of(values, 0), one = all_of(values, 1)
-    cdef Py_ssize_t run, i, k, n_packs = (labels.n + width(values) - 1) // width(values)
+cdef inline double compare_with_each(const Vector* values, const Labels* labels, Vector* below) noexcept nogil:
+    cdef const Vector* leads = <Vector*>labels.leads
+    cdef Vector level, excess, passed, distances, count, zero = splat_as(values, 0), one = splat_as(values, 1)
+    cdef Py_ssize_t run, i, k, n_vectors = (labels.n + width(values) - 1) // width(values)
     cdef double loss = 0
     fill(labels.above, labels.n_gold, 0)
-    for run in range(n_runs(n_packs)):
-        for i in range(run * RUN, run_end(run, n_packs)):
+    for run in range(n_runs(n_vectors)):
+        for i in range(run * RUN, run_end(run, n_vectors)):
             below[i] = zero
         for k in range(labels.n_gold):
-            level, distances, count = all_of(values, get(values, labels.gold[k])), zero, zero
-            for i in range(run * RUN, run_end(run, n_packs)):
+            level, distances, count = splat_as(values, get(values, labels.gold[k])), zero, zero
+            for i in range(run * RUN, run_end(run, n_vectors)):
                 excess = (values[i] - level) + leads[i]
                 passed = if_above(excess, zero, one)
                 distances += if_above(excess, zero, excess)
                 count += passed
                 below[i] += passed
-            loss += sum_of(distances)
-            labels.above[k] += sum_of(count)
+            loss += lane_sum(distances)
+            labels.above[k] += lane_sum(count)
     return loss
 
 
@@ -77,8 +77,8 @@ cdef inline Py_ssize_t count_below(const double* ranked, Py_ssize_t n, double va
     return start + (ranked[start] - value < lead)
 
 
-cdef inline double compare_by_rank(const Pack* values, const Labels* labels, Pack* below) noexcept nogil:
-    cdef const Pack* leads = <Pack*>labels.leads
+cdef inline double compare_by_rank(const Vector* values, const Labels* labels, Vector* below) noexcept nogil:
+    cdef const Vector* leads = <Vector*>labels.leads
     cdef Py_ssize_t i, k, n_gold = labels.n_gold
     cdef double* ranked = labels.scratch
     cdef double* distances = ranked + n_gold  # to each ranked label, from those before it
@@ -104,20 +104,20 @@ cdef inline double compare_by_rank(const Pack* values, const Labels* labels, Pac
     return loss
 
 
-cdef vectorised solve_row(Labels* labels, double margin, Pack* out, double* top) noexcept nogil:
+cdef vectorised solve_row(Labels* labels, double margin, Vector* out, double* top) noexcept nogil:
     """Writes only the top, if that is not finite."""
-    cdef Pack* values = <Pack*>labels.values
-    cdef Pack* leads = <Pack*>labels.leads
-    cdef Pack* below = <Pack*>labels.below
+    cdef Vector* values = <Vector*>labels.values
+    cdef Vector* leads = <Vector*>labels.leads
+    cdef Vector* below = <Vector*>labels.below
     cdef Py_ssize_t k, n_gold = 0, n_wanted = list_all(below, labels.n, 0, labels.gold)
-    top[0] = top_of(values, pad_pack(values, labels.n, -INFINITY))
+    top[0] = top_of(values, pad_vector(values, labels.n, -INFINITY))
     if not isfinite(top[0]):
         return
     for k in range(n_wanted):
         labels.gold[n_gold] = labels.gold[k]
         n_gold += get(values, labels.gold[k]) > -INFINITY
     put_all(leads, labels.n, margin / max(n_gold, 1))
-    pad_pack(leads, labels.n, 0)
+    pad_vector(leads, labels.n, 0)
     for k in range(n_gold):
         put(leads, labels.gold[k], 0)
     labels.n_gold, labels.margin_slope = n_gold, 0

@@ -6,8 +6,8 @@ from libc.string cimport memset
 
 from sparsemap._ext.base.arrays cimport Numbers, View, rows_of, write
 from sparsemap._ext.linalg.projections cimport project_count
-from sparsemap._ext.mappings.packed_rows cimport PADDING, get, pad_pack, top_of
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack, min_of, smaller
+from sparsemap._ext.mappings.packed_rows cimport PADDING, get, pad_vector, top_of
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector, lane_min, smaller
 from sparsemap._ext.linalg.projections cimport pool_neighbours, pool_ranks
 from sparsemap._ext.mappings.rowwise cimport RowJob
 from sparsemap._ext.base.vectors cimport list_above, vectorised
@@ -27,15 +27,15 @@ cdef struct Row:
     double top, spread  # the best score, and how far the worst lies below it
 
 
-cdef vectorised widen(Pack* scores, Row* row) noexcept nogil:
-    cdef Py_ssize_t i, n_packs = pad_pack(scores, row.n, get(scores, 0))
-    cdef double top = top_of(scores, n_packs)
-    cdef Pack worst = scores[0]
-    for i in range(n_packs):
+cdef vectorised widen(Vector* scores, Row* row) noexcept nogil:
+    cdef Py_ssize_t i, n_vectors = pad_vector(scores, row.n, get(scores, 0))
+    cdef double top = top_of(scores, n_vectors)
+    cdef Vector worst = scores[0]
+    for i in range(n_vectors):
         worst = smaller(worst, scores[i])
     for i in range(row.n):
         row.scores[i] = get(scores, i) - top
-    row.top, row.spread = top, top - min_of(worst)
+    row.top, row.spread = top, top - lane_min(worst)
     if top - DBL_MAX > -DBL_MAX:  # a gap may have overflowed, which must not make its score absent
         for i in range(row.n):
             if get(scores, i) > -INFINITY:

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from sparsemap._ext.base.arrays cimport Numbers, read, rows_of
 from sparsemap._ext.base.threads cimport Worker
 from sparsemap._ext.mappings.packed_rows cimport PADDING, put_all, real
-from sparsemap._ext.mappings.packs cimport Doubles, Floats
+from sparsemap._ext.base.vectors cimport Doubles, Floats
 from sparsemap._ext.base.vectors cimport vectorised
 from sparsemap._ext.base.memory cimport spend, take
 

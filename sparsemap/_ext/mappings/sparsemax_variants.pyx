@@ -6,12 +6,12 @@ from sparsemap._ext.linalg.projections cimport project_count, ranked
 from sparsemap._ext.mappings.emission cimport Output, Scratch
 from sparsemap._ext.mappings.entmax cimport EntmaxJob
 from sparsemap._ext.mappings.packed_rows cimport get, list_all, lower_by_top, precision, put, put_all, width
-from sparsemap._ext.mappings.packs cimport Doubles, Floats, Pack, all_of, larger, min_of, smaller
+from sparsemap._ext.base.vectors cimport Doubles, Floats, Vector, splat_as, larger, lane_min, smaller
 from sparsemap._ext.mappings.rowwise cimport Strided, strided
 from sparsemap._ext.base.vectors cimport largest, vectorised
 
 
-cdef vectorised temper(Pack* scores, Py_ssize_t n, double temperature) noexcept nogil:
+cdef vectorised temper(Vector* scores, Py_ssize_t n, double temperature) noexcept nogil:
     lower_by_top(scores, n, 1 / temperature)
 
 
@@ -32,22 +32,22 @@ cdef class TemperedJob(EntmaxJob):
         return scratch
 
 
-cdef inline double below_kth(const Pack* p, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+cdef inline double below_kth(const Vector* p, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """A number below the k-th best probability, or 0: the least of the maxima of k disjoint sets bounds that."""
-    cdef Py_ssize_t first, i, n_sets = (k + width(p) - 1) // width(p), n_packs = n // width(p)
-    cdef Pack best, least = all_of(p, 1)
-    for first in range(min(n_sets, n_packs + 1)):
-        best = all_of(p, 0)
+    cdef Py_ssize_t first, i, n_sets = (k + width(p) - 1) // width(p), n_vectors = n // width(p)
+    cdef Vector best, least = splat_as(p, 1)
+    for first in range(min(n_sets, n_vectors + 1)):
+        best = splat_as(p, 0)
         i = first
-        while i < n_packs:
+        while i < n_vectors:
             best = larger(best, p[i])
             i += n_sets
         least = smaller(least, best)
-    return min_of(least) * (1 - 4 * precision(p))
+    return lane_min(least) * (1 - 4 * precision(p))
 
 
 cdef vectorised keep_best(
-    const Pack* scores, Pack* p, Py_ssize_t n, Py_ssize_t k, const Scratch* scratch
+    const Vector* scores, Vector* p, Py_ssize_t n, Py_ssize_t k, const Scratch* scratch
 ) noexcept nogil:
     """If the support of sparsemax is larger than k, solve again on the k best scores. Ties go to the first."""
     cdef int* indices = scratch.search.indices

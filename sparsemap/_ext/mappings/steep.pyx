@@ -22,7 +22,7 @@ from sparsemap._ext.mappings.packed_rows cimport (
     starting_at,
     width,
 )
-from sparsemap._ext.mappings.packs cimport Floats, Pack, all_of, if_above, smaller, sum_of
+from sparsemap._ext.base.vectors cimport Floats, Vector, splat_as, if_above, smaller, lane_sum
 from sparsemap._ext.base.vectors cimport noise, vectorised
 
 
@@ -31,21 +31,21 @@ cdef struct Tail:
     double order, last, gap
 
 
-cdef inline void sum_over(const Pack* scores, Py_ssize_t n, Tail tail, Pack* out, double* sums) noexcept nogil:
+cdef inline void sum_over(const Vector* scores, Py_ssize_t n, Tail tail, Vector* out, double* sums) noexcept nogil:
     """Sum the probabilities above the last score, and their derivatives in log(gap) / order. `out` may be NULL."""
-    cdef Pack[BLOCK] bases, p
-    cdef Pack mass, slope, last = all_of(scores, tail.last), gap = all_of(scores, tail.gap)
-    cdef Py_ssize_t run, i, j, n_packs = (n + width(scores) - 1) // width(scores)
+    cdef Vector[BLOCK] bases, p
+    cdef Vector mass, slope, last = splat_as(scores, tail.last), gap = splat_as(scores, tail.gap)
+    cdef Py_ssize_t run, i, j, n_vectors = (n + width(scores) - 1) // width(scores)
     sums[0] = sums[1] = 0
-    for run in range(n_runs(n_packs)):
-        mass = slope = all_of(scores, 0)
-        for i in range(run * RUN, run_end(run, n_packs), 4):
+    for run in range(n_runs(n_vectors)):
+        mass = slope = splat_as(scores, 0)
+        for i in range(run * RUN, run_end(run, n_vectors), 4):
             for j in range(BLOCK):
-                bases[j] = all_of(scores, tail.order) * (scores[i + j] - last) + gap
-                p[j] = smaller(bases[j], all_of(scores, 2))
+                bases[j] = splat_as(scores, tail.order) * (scores[i + j] - last) + gap
+                p[j] = smaller(bases[j], splat_as(scores, 2))
             log_each(p, BLOCK)
             for j in range(BLOCK):
-                p[j] *= all_of(scores, 1 / tail.order)
+                p[j] *= splat_as(scores, 1 / tail.order)
             exp_each(p, BLOCK)
             for j in range(BLOCK):
                 p[j] = if_above(scores[i + j], last, p[j])
@@ -53,11 +53,11 @@ cdef inline void sum_over(const Pack* scores, Py_ssize_t n, Tail tail, Pack* out
                 slope += if_above(scores[i + j], last, p[j] * (gap / bases[j]))
                 if out:
                     out[i + j] = p[j]
-        sums[0] += sum_of(mass)
-        sums[1] += sum_of(slope)
+        sums[0] += lane_sum(mass)
+        sums[1] += lane_sum(slope)
 
 
-cdef inline Py_ssize_t bring_forward(Pack* scores, Py_ssize_t n, double floor, int* indices) noexcept nogil:
+cdef inline Py_ssize_t bring_forward(Vector* scores, Py_ssize_t n, double floor, int* indices) noexcept nogil:
     """Move the scores above the floor to the front, and count them."""
     cdef Py_ssize_t i, count = list_all(scores, n, floor, indices)
     cdef double score
@@ -68,12 +68,12 @@ cdef inline Py_ssize_t bring_forward(Pack* scores, Py_ssize_t n, double floor, i
     return count
 
 
-cdef inline double just_below(const Pack* like, double x) noexcept nogil:
+cdef inline double just_below(const Vector* like, double x) noexcept nogil:
     """Below x even for a processor that has been told to flush subnormal numbers to zero."""
-    return min(nextafterf(x, -INFINITY), x - FLT_MIN) if Pack is Floats else min(nextafter(x, -INFINITY), x - DBL_MIN)
+    return min(nextafterf(x, -INFINITY), x - FLT_MIN) if Vector is Floats else min(nextafter(x, -INFINITY), x - DBL_MIN)
 
 
-cdef inline Py_ssize_t find_support(Pack* scores, Py_ssize_t n, Tail* tail, double* spare, int* indices) noexcept nogil:
+cdef inline Py_ssize_t find_support(Vector* scores, Py_ssize_t n, Tail* tail, double* spare, int* indices) noexcept nogil:
     """Quickselect, which moves the support to the front and counts it. `spare` is the mass left at gap 0."""
     cdef Py_ssize_t i, better, sure = 0
     cdef double[2] sums
@@ -84,7 +84,7 @@ cdef inline Py_ssize_t find_support(Pack* scores, Py_ssize_t n, Tail* tail, doub
         for i in range(1 if sure else 3):
             pivot = max(pivot, get(scores, sure + <Py_ssize_t>((noise(n, sure + i) + 1) / 2 * (n - sure))))
         better = sure + bring_forward(starting_at(scores, sure), n - sure, pivot, indices)
-        sum_over(scores, better, Tail(tail.order, pivot, 0), <Pack*>NULL, sums)
+        sum_over(scores, better, Tail(tail.order, pivot, 0), <Vector*>NULL, sums)
         if sums[0] < 1:
             tail.last, spare[0] = pivot, 1 - sums[0]
             sure = better + bring_forward(starting_at(scores, better), n - better, just_below(scores, pivot), indices)
@@ -93,7 +93,7 @@ cdef inline Py_ssize_t find_support(Pack* scores, Py_ssize_t n, Tail* tail, doub
     return sure
 
 
-cdef vectorised solve(const Pack* scores, Py_ssize_t n, Tail* tail, Pack* out, int* indices) noexcept nogil:
+cdef vectorised solve(const Vector* scores, Py_ssize_t n, Tail* tail, Vector* out, int* indices) noexcept nogil:
     cdef Py_ssize_t i, size, ties = 0
     cdef double[2] sums
     cdef double least, mass, step, spare = 1
@@ -106,7 +106,7 @@ cdef vectorised solve(const Pack* scores, Py_ssize_t n, Tail* tail, Pack* out, i
     least = spare / ties
     while True:
         tail.gap = pow(least, tail.order)
-        sum_over(out, size, tail[0], <Pack*>NULL, sums)
+        sum_over(out, size, tail[0], <Vector*>NULL, sums)
         mass = sums[0] + ties * least
         step = (mass - 1) / (sums[1] / least + ties)
         if not (mass > 1 + 4 * precision(scores) and 0 < least - step < least):
@@ -118,7 +118,7 @@ cdef vectorised solve(const Pack* scores, Py_ssize_t n, Tail* tail, Pack* out, i
 
 
 cdef double steep_entmax(
-    const Pack* scores, Py_ssize_t n, double top, double order, Pack* out, int* indices
+    const Vector* scores, Py_ssize_t n, double top, double order, Vector* out, int* indices
 ) noexcept nogil:
     cdef Tail tail = Tail(order, top, 0)
     solve(scores, n, &tail, out, indices)

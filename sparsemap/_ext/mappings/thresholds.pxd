@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, expm1, fabs, log, sqrt
 
 from sparsemap._ext.mappings.elementary cimport exp_each, exp_of, log_each
 from sparsemap._ext.mappings.packed_rows cimport BLOCK, RUN, n_runs, precision, rounded, run_end, width
-from sparsemap._ext.mappings.packs cimport Pack, all_of, if_above, larger, sum_of
+from sparsemap._ext.base.vectors cimport Vector, splat_as, if_above, larger, lane_sum
 
 
 cdef struct Curve:
@@ -33,21 +33,21 @@ cdef inline Curve curve_of(double order, double total, double top) noexcept nogi
     return Curve(order, total, top, 0 if near_softmax(order) else -total / order, 1)
 
 
-cdef inline double floor_of(const Pack* like, const Curve* curve) noexcept nogil:
+cdef inline double floor_of(const Vector* like, const Curve* curve) noexcept nogil:
     """No score at or below this is in the support, whatever the rounding."""
     cdef double threshold = curve.level - (1 / curve.order if near_softmax(curve.order) else 0)
     return curve.top + threshold - 8 * precision(like) * (fabs(curve.top) + fabs(threshold))
 
 
-cdef inline Pack over_level(Pack scores, const Curve* curve) noexcept nogil:
+cdef inline Vector over_level(Vector scores, const Curve* curve) noexcept nogil:
     """The level goes in two parts, since its rounding error would be multiplied by the size of the support."""
     cdef double coarse = rounded(&scores, curve.level)
-    return ((scores - all_of(&scores, curve.top)) - all_of(&scores, coarse)) - all_of(&scores, curve.level - coarse)
+    return ((scores - splat_as(&scores, curve.top)) - splat_as(&scores, coarse)) - splat_as(&scores, curve.level - coarse)
 
 
-cdef inline void add_powers(Pack a, Pack b, Pack c, Pack d, bint squares, Pack* mass, Pack* slope) noexcept nogil:
+cdef inline void add_powers(Vector a, Vector b, Vector c, Vector d, bint squares, Vector* mass, Vector* slope) noexcept nogil:
     """Sum the positive parts and count them, or else sum their squares and themselves."""
-    cdef Pack zero = all_of(mass, 0), one = all_of(mass, 1)
+    cdef Vector zero = splat_as(mass, 0), one = splat_as(mass, 1)
     if not squares:
         slope[0] += (
             (if_above(a, zero, one) + if_above(b, zero, one)) + (if_above(c, zero, one) + if_above(d, zero, one))
@@ -60,22 +60,22 @@ cdef inline void add_powers(Pack a, Pack b, Pack c, Pack d, bint squares, Pack* 
         mass[0] += (a + b) + (c + d)
 
 
-cdef inline void sum_powers(const Pack* scores, Py_ssize_t n, Curve curve, bint squares, double* sums) noexcept nogil:
-    cdef Pack mass, slope
+cdef inline void sum_powers(const Vector* scores, Py_ssize_t n, Curve curve, bint squares, double* sums) noexcept nogil:
+    cdef Vector mass, slope
     cdef Py_ssize_t run, i
     sums[0] = sums[1] = 0
     for run in range(n_runs(n)):
-        mass = slope = all_of(scores, 0)
+        mass = slope = splat_as(scores, 0)
         for i in range(run * RUN, run_end(run, n), 4):
             add_powers(
                 over_level(scores[i], &curve), over_level(scores[i + 1], &curve),
                 over_level(scores[i + 2], &curve), over_level(scores[i + 3], &curve), squares, &mass, &slope,
             )
-        sums[0] += sum_of(mass)
-        sums[1] += sum_of(slope)
+        sums[0] += lane_sum(mass)
+        sums[1] += lane_sum(slope)
 
 
-cdef inline void climb_linear(const Pack* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
+cdef inline void climb_linear(const Vector* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
     """Sparsemax. A step that drops no score has landed on the root."""
     cdef double[2] sums
     cdef double last_count = INFINITY
@@ -89,7 +89,7 @@ cdef inline void climb_linear(const Pack* scores, Py_ssize_t n, Curve* curve) no
             return
 
 
-cdef inline void climb_quadratic(const Pack* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
+cdef inline void climb_quadratic(const Vector* scores, Py_ssize_t n, Curve* curve) noexcept nogil:
     """1.5-entmax, whose excesses have norm 2. A step leaves an error of at most its square for each score."""
     cdef double[2] sums
     cdef double step
@@ -101,10 +101,10 @@ cdef inline void climb_quadratic(const Pack* scores, Py_ssize_t n, Curve* curve)
             return
 
 
-cdef inline void store_logs(const Pack* scores, Py_ssize_t n, Curve curve, bint near, Pack* out) noexcept nogil:
+cdef inline void store_logs(const Vector* scores, Py_ssize_t n, Curve curve, bint near, Vector* out) noexcept nogil:
     """The logarithms of the probabilities at the current level, wherever these are positive."""
-    cdef Pack[BLOCK] logs
-    cdef Pack rise, order = all_of(scores, curve.order), one = all_of(scores, 1)
+    cdef Vector[BLOCK] logs
+    cdef Vector rise, order = splat_as(scores, curve.order), one = splat_as(scores, 1)
     cdef Py_ssize_t i, j
     for i in range(0, n, 4):
         for j in range(BLOCK):
@@ -115,14 +115,14 @@ cdef inline void store_logs(const Pack* scores, Py_ssize_t n, Curve curve, bint 
             if near:  # what adding 1 rounded away
                 rise = order * over_level(scores[i + j], &curve)
                 logs[j] += (rise - ((one + rise) - one)) / (one + rise)
-            out[i + j] = logs[j] * all_of(scores, 1 / curve.order)
+            out[i + j] = logs[j] * splat_as(scores, 1 / curve.order)
 
 
-cdef inline void store_powers(const Pack* scores, Py_ssize_t n, Curve curve, Pack* out, double* sums) noexcept nogil:
+cdef inline void store_powers(const Vector* scores, Py_ssize_t n, Curve curve, Vector* out, double* sums) noexcept nogil:
     """Store the probabilities at the current level, and sum them and their slopes."""
-    cdef Pack[BLOCK] p
-    cdef Pack base, mass, slope, zero = all_of(scores, 0), order = all_of(scores, curve.order)
-    cdef Pack offset = all_of(scores, near_softmax(curve.order))
+    cdef Vector[BLOCK] p
+    cdef Vector base, mass, slope, zero = splat_as(scores, 0), order = splat_as(scores, curve.order)
+    cdef Vector offset = splat_as(scores, near_softmax(curve.order))
     cdef Py_ssize_t run, i, j
     sums[0] = sums[1] = 0
     for run in range(n_runs(n)):
@@ -141,8 +141,8 @@ cdef inline void store_powers(const Pack* scores, Py_ssize_t n, Curve curve, Pac
                 out[i + j] = if_above(base, zero, p[j])
                 mass += if_above(base, zero, p[j])
                 slope += if_above(base, zero, p[j] / base)
-        sums[0] += sum_of(mass)
-        sums[1] += sum_of(slope)
+        sums[0] += lane_sum(mass)
+        sums[1] += lane_sum(slope)
 
 
 cdef inline int whole_degree(double order) noexcept nogil:
@@ -152,11 +152,11 @@ cdef inline int whole_degree(double order) noexcept nogil:
 
 
 cdef inline void store_products(
-    const Pack* scores, Py_ssize_t n, Curve curve, int degree, Pack* out, double* sums
+    const Vector* scores, Py_ssize_t n, Curve curve, int degree, Vector* out, double* sums
 ) noexcept nogil:
     """`store_powers` for a whole degree."""
-    cdef Pack[BLOCK] bases, powers
-    cdef Pack mass, slope, zero = all_of(scores, 0), order = all_of(scores, curve.order)
+    cdef Vector[BLOCK] bases, powers
+    cdef Vector mass, slope, zero = splat_as(scores, 0), order = splat_as(scores, curve.order)
     cdef Py_ssize_t run, i, j, _
     sums[0] = sums[1] = 0
     for run in range(n_runs(n)):
@@ -171,12 +171,12 @@ cdef inline void store_products(
                 out[i + j] = powers[j] * bases[j]
                 mass += powers[j] * bases[j]
                 slope += powers[j]
-        sums[0] += sum_of(mass)
-        sums[1] += sum_of(slope)
+        sums[0] += lane_sum(mass)
+        sums[1] += lane_sum(slope)
 
 
 cdef inline void climb_power(
-    const Pack* scores, Py_ssize_t n, Curve* curve, double tolerance, Pack* out
+    const Vector* scores, Py_ssize_t n, Curve* curve, double tolerance, Vector* out
 ) noexcept nogil:
     cdef double[2] sums
     cdef double level, last_mass = INFINITY
@@ -197,22 +197,22 @@ cdef inline void climb_power(
         last_mass = sums[0]
 
 
-cdef inline void climb_exponential(const Pack* scores, Py_ssize_t n, Curve* curve, Pack* out) noexcept nogil:
+cdef inline void climb_exponential(const Vector* scores, Py_ssize_t n, Curve* curve, Vector* out) noexcept nogil:
     """Softmax, which needs no search."""
-    cdef Pack mass, top = all_of(scores, curve.top)
+    cdef Vector mass, top = splat_as(scores, curve.top)
     cdef Py_ssize_t run, i
     cdef double total = 0
     for run in range(n_runs(n)):
-        mass = all_of(scores, 0)
+        mass = splat_as(scores, 0)
         for i in range(run * RUN, run_end(run, n)):
             out[i] = exp_of(scores[i] - top)
             mass += out[i]
-        total += sum_of(mass)
+        total += lane_sum(mass)
     curve.level, curve.scale = log(total), 1 / total
 
 
-cdef inline void climb(const Pack* scores, Py_ssize_t n, Curve* curve, bint roughly, Pack* out) noexcept nogil:
-    """Raise the level to the root for these n packs. Orders without a closed form leave probabilities in `out`."""
+cdef inline void climb(const Vector* scores, Py_ssize_t n, Curve* curve, bint roughly, Vector* out) noexcept nogil:
+    """Raise the level to the root for these n vectors. Orders without a closed form leave probabilities in `out`."""
     if curve.order == 1:
         climb_linear(scores, n, curve)
     elif curve.order == 0.5:
