@@ -2,6 +2,8 @@
 
 A mapping here is any function that treats each row of scores on its own, so the losses count too. Rows lie along the
 last axis. Every array has the rank of the scores and broadcasts against them.
+
+To add a mapping, subclass `Mapping`, make one instance, and pass it to `Rows.map` from a public function.
 """
 
 from __future__ import annotations
@@ -75,11 +77,17 @@ class Mapping(ABC):
         """Fill the results by the compiled kernel."""
 
     def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
-        """Fill the gradients that are not None by the compiled kernel. Of two parameters it sees only the second."""
+        """Fill the gradients that are not None by the compiled kernel, given what `grad_for_kernel` chose.
+
+        The backward operator has room for one parameter, so where both are given only the second can be read.
+        """
         raise NotImplementedError(f"{self.name} has no compiled backward pass")
 
     def grad_for_kernel(self, grads: Sequence[Array], wanted: Sequence[bool]) -> Array:
-        """The gradient of a result from which `backward` can do all the work, or None to leave it to `vjp`."""
+        """The gradient of a result from which `backward` can do all the work, or None to leave it to `vjp`.
+
+        A mapping that has no `backward` must give None. So does this default if the first result is a constant.
+        """
         return grads[0]
 
     @abstractmethod

@@ -46,7 +46,7 @@ def is_unwrapped(tensor: Tensor) -> bool:
     """False for the wrappers of torch.func and of vectorised gradients, which have no memory of their own."""
     try:
         if type(tensor) in PLAIN_TYPES:
-            tensor.detach().data_ptr()  # under a transform, even a plain tensor's views may be wrapped
+            tensor.detach().data_ptr()  # Under a transform, even a plain tensor's views may be wrapped.
     except RuntimeError:
         return False
     return True
@@ -60,11 +60,6 @@ def is_ordinary(tensor: Tensor) -> bool:
 def is_transformed(tensor: Tensor) -> bool:
     """Whether a transform or a forward derivative follows it."""
     return not is_unwrapped(tensor) or unpack_dual(tensor).tangent is not None
-
-
-def is_followed(*tensors: Tensor) -> bool:
-    """Whether something may differentiate or map over what a backward pass makes of these."""
-    return torch.is_grad_enabled() or any(map(is_transformed, tensors))
 
 
 @contextmanager

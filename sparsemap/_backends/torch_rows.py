@@ -18,7 +18,6 @@ from sparsemap._backends.torch_modes import (
     Function,
     Tensors,
     forward_mode,
-    is_followed,
     is_ordinary,
     is_tracing,
     is_transformed,
@@ -72,6 +71,11 @@ def _backward_shapes(name: str, settings: Any, wanted: Sequence[bool], output: T
     return [output.new_zeros(output.shape), *parameters]
 
 
+def _is_followed(grad: Tensor, output: Tensor) -> bool:
+    """Whether something may differentiate or map over what the backward pass makes of the two."""
+    return torch.is_grad_enabled() or is_transformed(grad) or is_transformed(output)
+
+
 def _compiled_gradients(name: str, saved: Saved, grad: Tensor, wanted: Sequence[bool]) -> Tensors:
     arguments = name, saved.settings, wanted
     tensors = saved.output, grad, saved.state, saved.first if saved.second is None else saved.second
@@ -116,7 +120,7 @@ class MapRows(Function):
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
         saved, wanted = Saved(ctx.settings, *ctx.saved_tensors), ctx.needs_input_grad[4:]
         grad = ctx.mapping.grad_for_kernel(grads, wanted)
-        if grad is not None and on_host(grad) and not is_followed(grad, saved.output):
+        if grad is not None and on_host(grad) and not _is_followed(grad, saved.output):
             scores, first, second = _compiled_gradients(ctx.mapping.name, saved, grad, wanted)
         elif any(grad is not None for grad in grads):
             scores, first, second = ctx.mapping.vjp(saved, grads, wanted)

@@ -18,7 +18,6 @@ from sparsemap._backends.torch_modes import (
     Function,
     Tensors,
     forward_mode,
-    is_followed,
     is_unwrapped,
     mapped_first,
     refuse_tracers,
@@ -87,24 +86,12 @@ def _mapped_task(size: int, dims: Sequence[int | None], args: Sequence[Any]) -> 
     return [task, *mapped_first(args[1:n], dims[1:n], size), *settings]
 
 
-def _product(layout: Layout, report: Tensor, faces: Tensor, vectors: Sequence[Tensor | None]) -> list[Tensor]:
-    if not all(vector is None or is_unwrapped(vector) for vector in vectors):
-        raise RuntimeError(
-            "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
-        )
-    arrays = list(map(read, vectors))
-    products = engine.backward(layout, report.contiguous().numpy(), faces.numpy(), arrays, threads())
-    return _to_tensors(products, vectors)
-
-
 def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> list[Any]:
-    given = [vector for vector in vectors if vector is not None]
-    if not given:
+    """The product of the Jacobian with one vector for each array of scores. None stands for zeros."""
+    if all(vector is None for vector in vectors):
         return list(vectors)
     refuse_tracers()
-    if is_followed(ctx.face[0], *given):
-        return list(Jacobian.apply(ctx.layout, *ctx.face, *vectors))
-    return _product(ctx.layout, ctx.face[0], ctx.face[1], vectors)
+    return list(Jacobian.apply(ctx.layout, *ctx.face, *vectors))
 
 
 def _keep_face(ctx: Any, layout: Layout, face: Sequence[Tensor]) -> None:
@@ -134,21 +121,16 @@ class Solve(Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
-        needed, count = ctx.needs_input_grad, len(ctx.layout.shapes)
+        needed, count = ctx.needs_input_grad[1:], len(ctx.layout.shapes)
         results, value_grad = _multiply(ctx, grads[:count]), grads[count]
         if value_grad is not None:
             # The value is a maximum, so its gradient is the maximiser.
-            scale = value_grad if ctx.weight == 1 else value_grad * ctx.weight
+            scale = value_grad * ctx.weight
             for i, marginals in enumerate(ctx.saved_tensors):
-                if needed[i + 1]:
-                    direct = marginals * (
-                        scale[(..., *[None] * (marginals.ndim - scale.ndim))] if scale.ndim else scale
-                    )
+                if needed[i]:
+                    direct = marginals * scale[(..., *[None] * (marginals.ndim - scale.ndim))]
                     results[i] = direct if results[i] is None else results[i] + direct
-        for i in range(count):
-            if not needed[i + 1]:
-                results[i] = None
-        return (None, *results, *[None] * (len(needed) - count - 1))
+        return None, *(results[i] if i < count and flag else None for i, flag in enumerate(needed))
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
@@ -176,7 +158,12 @@ class Solve(Function):
 class Jacobian(Function):
     @staticmethod
     def forward(layout: Layout, report: Tensor, faces: Tensor, *vectors: Tensor | None) -> tuple[Tensor, ...]:
-        return tuple(_product(layout, report, faces, vectors))
+        if not all(vector is None or is_unwrapped(vector) for vector in vectors):
+            raise RuntimeError(
+                "could not read a gradient; in place of vectorize=True or is_grads_batched=True, use torch.func"
+            )
+        products = engine.backward(layout, read(report.contiguous()), read(faces), list(map(read, vectors)), threads())
+        return tuple(_to_tensors(products, vectors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

@@ -1,4 +1,9 @@
-"""Beam search that knows when it was exact."""
+"""Beam search for the most probable sequence, which reports when its answer is provably the best.
+
+A sparse model gives most tokens probability zero, so a beam can hold every possible prefix, and the search is then
+exact (Peters et al., 2019). Extending a prefix never raises its probability, so the search is also exact if the best
+finished sequence is at least as probable as every prefix that it dropped.
+"""
 
 from __future__ import annotations
 
@@ -19,17 +24,17 @@ class Certificate(IntEnum):
     """What a search proved. Each implies those before it, and only NONE is false."""
 
     NONE = 0
-    OPTIMALITY = 1  # no prefix that was left behind is more probable than the best sequence
-    ENUMERATION = 2  # nothing of positive probability was left behind: the hypotheses are the whole support
+    OPTIMALITY = 1  # No prefix that was left behind is more probable than the best sequence.
+    ENUMERATION = 2  # Nothing of positive probability was left behind, so the hypotheses are the whole support.
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # without the prompt or the end token
+    tokens: list[int]  # They include neither the prompt nor the end token.
     log_probability: float
 
 
 class SearchResult(NamedTuple):
-    hypotheses: list[Hypothesis]  # those that ended, best first; perhaps none
+    hypotheses: list[Hypothesis]  # These are the sequences that ended, best first. There may be none.
     certificate: Certificate
 
 
@@ -58,7 +63,7 @@ def beam_search(
     prefixes = Prefixes(step, start, state, end, max_length)
     batch = len(prefixes)
     finished: list[list[Hypothesis]] = [[] for _ in range(batch)]
-    # Log-probabilities: of the prefix in each slot of the beam, and of the best prefix left behind.
+    # These are log-probabilities: of each slot of the beam, the best prefix left behind and the best sequence.
     beam, left_behind, best_score = np.zeros((batch, 1)), np.full(batch, -math.inf), np.full(batch, -math.inf)
     for length in range(1, max_length + 1):
         if not len(prefixes):
@@ -68,15 +73,12 @@ def beam_search(
             left_behind = np.maximum(left_behind, beam[:, width])
             beam, rows, tokens = beam[:, :width], rows[:, :width], tokens[:, :width]
         ended = (tokens == end) & (beam > -math.inf)
-        if ended.any():
-            items, hypotheses = (
-                ended.nonzero()[0],
-                map(Hypothesis, prefixes.generated(rows[ended]), beam[ended].tolist()),
-            )
-            for item, hypothesis in zip(items.tolist(), hypotheses, strict=True):
-                finished[item].append(hypothesis)
-            np.maximum.at(best_score, items, beam[ended] / length**length_penalty)
-            beam[ended] = -math.inf
+        items = ended.nonzero()[0]
+        hypotheses = map(Hypothesis, prefixes.generated(rows[ended]), beam[ended].tolist())
+        for item, hypothesis in zip(items.tolist(), hypotheses, strict=True):
+            finished[item].append(hypothesis)
+        np.maximum.at(best_score, items, beam[ended] / length**length_penalty)
+        beam[ended] = -math.inf
         # An item goes on while it could still find a better sequence, or still list its whole support.
         beam[(left_behind > -math.inf) & (beam.max(1) / max_length**length_penalty <= best_score)] = -math.inf
         live = beam > -math.inf

@@ -1,4 +1,7 @@
-"""Measures of a language model that stay finite when a gold token has probability zero."""
+"""Measures of a language model that stay finite when a gold token has probability zero.
+
+All three are from Martins, Marinho and Martins (2020).
+"""
 
 from __future__ import annotations
 

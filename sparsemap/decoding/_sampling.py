@@ -1,4 +1,4 @@
-"""Draws from sparse distributions."""
+"""Entmax sampling (Martins, Marinho and Martins, 2020): each token is drawn by inverting the running sum of p."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _draw(probabilities: Tensor, generator: torch.Generator | None) -> Tensor:
         raise ValueError("a row has no token of positive probability")
     device = mass.device if generator is None else generator.device
     levels = mass * (1 - torch.rand(mass.shape, generator=generator, dtype=mass.dtype, device=device)).to(mass.device)
-    return (totals >= levels).max(-1).indices  # the first of equal maxima
+    return (totals >= levels).max(-1).indices  # torch returns the first of equal maxima.
 
 
 @torch.no_grad()

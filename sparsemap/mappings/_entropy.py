@@ -1,5 +1,7 @@
 """The regulariser of entmax and its derivative in alpha, in forms that stay accurate as alpha tends to 1.
 
+The regulariser is minus the Tsallis entropy, ``sum(p ** alpha - p) / (alpha * order)``. That is 0 / 0 at alpha 1, so it
+is written with ``exprel(x) = expm1(x) / x``, which near zero comes from its Taylor series.
 `order` is alpha - 1: a number, or an array with one for each row. Results keep a last axis of length 1.
 """
 
@@ -37,7 +39,7 @@ def _exprel_slope(x: Array) -> Array:
 
 
 def log_on_support(p: Array) -> Array:
-    """Zero where p is, with finite derivatives there."""
+    """The logarithm of p, but zero and with finite derivatives where p is zero."""
     xp = library(p)
     return xp.log(xp.where(p == 0, 1, p))
 
@@ -54,7 +56,7 @@ def regulariser_terms(p: Array, order: Array) -> Array:
 
 
 def regulariser(p: Array, order: Array) -> Array:
-    """Minus the Tsallis entropy."""
+    """The sum of each row's terms."""
     return regulariser_terms(p, order).sum(-1)[..., None]
 
 

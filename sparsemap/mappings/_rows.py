@@ -44,7 +44,7 @@ class Rows:
         if not -self.rank <= self.dim < self.rank:
             raise ValueError(f"dim {dim} is out of range for scores of shape {self.shape}")
         self.moved = self.dim not in (-1, self.rank - 1)
-        self.scores = self.align(x if self.dtype == self.xp.float32 else in_working_precision(x))
+        self.scores = self.align(in_working_precision(x))
         self.mask = None
         if mask is not None:
             self.mask = self.companion(mask, "mask")

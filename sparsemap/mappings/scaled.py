@@ -14,6 +14,8 @@ from sparsemap.mappings._jacobians import row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
 
+SHRINK = 2.0**-32  # Scaling by a power of two is exact, and keeps a sum of huge scores from overflowing.
+
 
 class TemperedSparsemax(Mapping):
     """The setting is the temperature, unless the first parameter holds one for each row.
@@ -62,11 +64,12 @@ def hourglass_temperatures(rows: Rows, q: float) -> Array:
     visible = rows.visible()
     share = 1 / rows.count(visible)
     with rows.quietly():
-        # A bonus and a fill may cancel, so the sum is in the widest type, and is kept from overflow by exact scaling.
+        # Huge scores of both signs may cancel, so they are summed in the widest type.
         terms, widest = rows.zero_unless(visible, rows.scores), widest_type(rows.scores)
-        shrink = 2.0**-32 if terms.dtype == widest else 1.0
-        total = (terms if shrink == 1 else terms * shrink).sum(-1, dtype=widest)[..., None]
-        mean = cast(total * share / shrink, terms.dtype)
+        if terms.dtype == widest:
+            mean = (terms * SHRINK).sum(-1)[..., None] * share / SHRINK
+        else:
+            mean = cast(terms.sum(-1, dtype=widest)[..., None] * share, terms.dtype)
         return ((abs(mean) + float(q)) / (share + float(q))).clip(max=rows.xp.finfo(mean.dtype).max)
 
 
@@ -90,7 +93,7 @@ def sparsegen(
     rows = Rows(x, dim, mask)
     x, visible = as_scores(x, "scores"), rows.visible()
     visible = None if visible is None else rows.arrange(visible)
-    given = x + 0 if visible is None else rows.zero_unless(visible, x)  # a copy, which the transform may change
+    given = x + 0 if visible is None else rows.zero_unless(visible, x)  # The transform may change this copy.
     scores = as_scores(transform(given), "the transform's result")
     if is_tensor(scores) != is_tensor(x) or scores.shape != x.shape:
         raise ValueError(f"the transform must return a {type(x).__name__} of shape {rows.shape}")

@@ -1,4 +1,4 @@
-"""Attention by a density over a sequence or an image."""
+"""Attention by a density over a sequence or an image (Martins et al., 2020)."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class ContinuousAttention(nn.Module):
         weights = weights.to(states.dtype).to(states.device)
         values = states.flatten(len(batch), -2)
         if real is not None:
-            weights = torch.where(real[..., None, :], weights, 0)  # keeps the padding out of the gradients
+            weights = torch.where(real[..., None, :], weights, 0)  # This keeps the padding out of the gradients.
         context = weights @ values
         # Zero weights cancel any finite padding, which spares a copy of the states.
         if real is not None and largest(~context.isfinite()):

@@ -1,4 +1,9 @@
-"""Continuous softmax and sparsemax: the expectations of Gaussian bases under a density on the line or the plane."""
+"""Continuous softmax and sparsemax: the expectations of Gaussian bases under a density on the line or the plane.
+
+The score of a point t is ``-(t - mean)' inv(covariance) (t - mean) / 2``. Its softmax is a Gaussian, whose expectations
+have a closed form. Its sparsemax is a truncated parabola or paraboloid (Martins et al., 2020). For that, a change of
+coordinates makes each basis the standard normal density, and `_parabolas` takes the integral.
+"""
 
 from __future__ import annotations
 
@@ -119,7 +124,7 @@ def _cholesky(matrix: Tensor) -> Triangle:
 def _support(covariance: Tensor) -> Triangle:
     """The map from the unit disc to the ellipse on which the paraboloid is positive."""
     top, cross, bottom = _cholesky(covariance)
-    stretch = (math.pi / 4 * top * bottom) ** -0.25  # the square root of twice the peak
+    stretch = (math.pi / 4 * top * bottom) ** -0.25  # This is the square root of twice the peak.
     return stretch * top, stretch * cross, stretch * bottom
 
 

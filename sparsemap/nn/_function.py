@@ -47,7 +47,7 @@ class FunctionModule(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if "_starts" not in state:  # older pickles kept no initial values, so the stored ones stand for them
+        if "_starts" not in state:  # Pickles of format 1 have no initial values, so the stored ones stand for them.
             tensors = [*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)]
             self._starts = {name: _start_of(tensor, name) for name, tensor in tensors}
 

@@ -34,8 +34,8 @@ def check_floating(tensor: Tensor, name: str) -> None:
 
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
-    wide: Tensor = widened(scores)
-    return wide if temperature == 1 else wide / temperature
+    divided: Tensor = widened(scores) / temperature
+    return divided
 
 
 def pair(value: Any, name: str) -> Any:

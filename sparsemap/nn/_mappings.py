@@ -79,7 +79,7 @@ class AdaptiveEntmax(_Mapping):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_alpha_shape" not in state:  # an older pickle, whose logits keep the shape of alpha
+        if "_alpha_shape" not in state:  # In pickles of format 1, the logits have the shape of alpha.
             self._alpha_shape = tuple(self.alpha_logit.shape)
             self.register_load_state_dict_pre_hook(_reshape_stored_logits)  # type: ignore[no-untyped-call]
 
@@ -94,7 +94,7 @@ def _logit_start(alpha: Any) -> Start:
 
 
 def _reshape_stored_logits(module: AdaptiveEntmax, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Older state dicts hold the logits in the shape of alpha."""
+    """State dicts of format 1 hold the logits in the shape of alpha."""
     stored, shape = state.get(f"{prefix}alpha_logit"), module._alpha_shape
     if stored is not None and len(shape) > 1 and stored.shape in (shape, (math.prod(shape),)):
         logits = module.alpha_logit

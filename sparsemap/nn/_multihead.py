@@ -1,4 +1,4 @@
-"""Multi-head attention with entmax in place of softmax."""
+"""Multi-head attention with entmax in place of softmax, and a learned alpha for each head (Correia et al., 2019)."""
 
 from __future__ import annotations
 
@@ -135,15 +135,13 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         hidden = padding if padding.dtype == torch.bool else padding == -math.inf
         hidden = hidden if self.batch_first or hidden.ndim != 2 else hidden.T
         if not (hidden.ndim == key.ndim - 1 and hidden.shape == key.shape[:-1] == value.shape[:-1]):
-            return query, key, value  # the later checks say what is wrong
+            return query, key, value  # Later checks say what is wrong.
         kept = torch.where(hidden[..., None], key.nan_to_num(0, 0, 0) if key is query else 0, key)
         return kept if key is query else query, kept, kept if value is key else torch.where(hidden[..., None], 0, value)
 
     def _linear(self, query: Tensor, key: Tensor, value: Tensor) -> Iterable[Tensor]:
         if self.in_proj_weight is None:
             weights: Any = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        elif query is key is value:
-            return functional.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
         else:
             weights = self.in_proj_weight.chunk(3)
         biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
@@ -187,7 +185,7 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if "_hooked" not in state:
-            # Older pickles prevented fusing by claiming to have separate projections, which PEFT refuses.
+            # Pickles of format 1 prevented fusing by claiming to have separate projections, which PEFT refuses.
             self._qkv_same_embed_dim = self.kdim == self.vdim == self.embed_dim
             self._add_hooks()
 
@@ -201,7 +199,7 @@ def _keep_missing_alphas(layer: EntmaxMultiheadAttention, state: dict[str, Any],
     weights = state.get(f"{prefix}out_proj.weight")
     for name, alphas in layer.entmax.state_dict(keep_vars=True).items():
         if alphas.is_meta and weights is not None:
-            alphas = torch.empty_like(alphas, device=weights.device)  # a placeholder gives its initial values
+            alphas = torch.empty_like(alphas, device=weights.device)  # A placeholder gives its initial values.
         state.setdefault(f"{prefix}entmax.{name}", alphas.detach())
 
 

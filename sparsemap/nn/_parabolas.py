@@ -1,4 +1,9 @@
-"""The expectation of the standard normal density under a truncated parabola or paraboloid."""
+"""The expectation of the standard normal density under a truncated parabola or paraboloid.
+
+Under a parabola it has a closed form in the error function (Martins et al., 2020), which a Taylor series replaces where
+the parabola is narrow. A paraboloid is cut into parallel chords, each of which holds a parabola. The integral over the
+chords is by the midpoint rule if the ellipse is small, and by Gauss-Legendre quadrature near the origin if it is large.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ LOG_PEAK = -math.log(2 * math.pi) / 2
 EVEN_RADIUS = 12.0  # up to this, evenly spread chords cost an ellipse no more than those within reach
 
 Point = tuple[Tensor, Tensor]
-Triangle = tuple[Tensor, Tensor, Tensor]  # entries 11, 21 and 22 of a lower-triangular matrix
+Triangle = tuple[Tensor, Tensor, Tensor]  # These are entries 11, 21 and 22 of a lower-triangular matrix.
 
 
 def normal(x: Tensor) -> Tensor:
@@ -93,7 +98,8 @@ def _along_major_axis(centre: Point, axes: Triangle) -> tuple[Point, Triangle]:
     centre, (a, b) = ((cos * x + sin * y, cos * y - sin * x) for x, y in (centre, axes[:2]))
     c, d = sin * axes[2], cos * axes[2]
     major = torch.hypot(a, c)
-    return centre, (major, (a * b + c * d) / major, (a * d - b * c) / major)  # the shear is zero, but not its gradient
+    # The shear is zero, but its gradient is not.
+    return centre, (major, (a * b + c * d) / major, (a * d - b * c) / major)
 
 
 def _angles_within_reach(x: Tensor, y: Tensor, major: Tensor, minor: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Attention whose weights are the marginals of a tree or a matching."""
+"""Attention whose weights are the marginals of a tree or a matching (Niculae et al., 2018)."""
 
 from __future__ import annotations
 

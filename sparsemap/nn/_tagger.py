@@ -84,8 +84,7 @@ class SequenceTagger(nn.Module):
         except ValueError:
             self._name_broken_rule(gold, real)
             raise
-        if self.temperature != 1:
-            loss = self.temperature * loss
+        loss = self.temperature * loss
         if reduction == "token_mean":
             return loss / (max(gold.numel(), 1) if real is None else real.sum().clamp(min=1))
         return loss
@@ -111,7 +110,7 @@ class SequenceTagger(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"_tag_names": None, **state})  # type: ignore[no-untyped-call]
         for name, allowed in list(self.named_buffers(recurse=False)):
-            if name.startswith("allowed_"):  # older pickles hold the rules as buffers
+            if name.startswith("allowed_"):  # Pickles of format 1 hold the rules as buffers.
                 delattr(self, name)
                 setattr(self, name, allowed.numpy(force=True))
 
