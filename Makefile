@@ -21,6 +21,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $$(find sparsemap examples -name '*.pyx' -o -name '*.px[di]')
 	$(BIN)/mypy sparsemap
+	$(BIN)/lint-imports --no-cache
 
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt

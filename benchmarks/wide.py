@@ -50,7 +50,7 @@ def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str
 
     for interface, given in (("NumPy", arrays), ("torch", tensors)):
         yield "argmax", interface, lambda given=given: build(*given).argmax()
-        if factor._has_map and not factor._valued:
+        if factor.describe().has_map and not factor.describe().form.valued:
             yield "topk", interface, lambda given=given: build(*given).topk(5)
     yield "solve", "NumPy", lambda: build(*arrays).solve()
     yield "backward", "NumPy", lambda: build(*arrays).solve().vjp(arrays[0])
@@ -58,7 +58,7 @@ def operations(subject: Subject, arrays: list[np.ndarray]) -> Iterator[tuple[str
     yield "backward", "graph", lambda: torch.autograd.grad(graph(tensors).solve().marginals, tensors, grad)
     yield "solve_map", "graph", lambda: graph(arrays).solve_map()
     gold = torch.tensor(factor.argmax())
-    if factor._has_map:
+    if factor.describe().has_map:
         yield "loss", "torch", lambda: torch.autograd.grad(build(*tensors).loss(gold), tensors)
         yield "distribution", "NumPy", lambda: build(*arrays).solve().distribution().structures
 

@@ -40,7 +40,7 @@ def entries(name: str, value: Any) -> Iterator[str]:
     yield markdown(value.__doc__)
     for key, member in vars(value).items() if inspect.isclass(value) else ():
         has_code = inspect.isfunction(member) or isinstance(member, property | cached_property)
-        if has_code and member.__doc__ and not key.startswith("_"):
+        if has_code and member.__doc__ and not key.startswith("_") and not member.__doc__.startswith("Internal:"):
             yield f"**`{key}{signature(member) if inspect.isfunction(member) else ''}`**: {markdown(member.__doc__)}"
 
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Array, Shape, as_scores, cast, is_tensor, library, like
+from sparsemap._base.eager import eager
 from sparsemap._base.precision import widened, widest_type
-
-if TYPE_CHECKING:
-    from sparsemap.factors.base import Factor
+from sparsemap._engine.description import Description
 
 
 class Distribution:
@@ -25,16 +24,19 @@ class Distribution:
         batch_index: ``(count,)``, the item of each structure, as an index into the flattened batch.
     """
 
-    def __init__(self, factor: Factor, batch: Shape, choices: Array, probabilities: Array, batch_index: Array) -> None:
-        self._factor, self._batch, self._choices = factor, batch, choices
+    def __init__(
+        self, factor: Description, batch: Shape, choices: Array, probabilities: Array, batch_index: Array
+    ) -> None:
+        self.description, self.batch_shape = factor, batch  # These are internal, for the plots.
+        self._choices = choices
         self.probabilities, self.batch_index = probabilities, batch_index
 
     @cached_property
     def structures(self) -> Array:
         """``(count, *compact form)``."""
-        factor = self._factor
-        choices = self._choices if factor._labels is None else self._choices.clip(factor._no_choice)
-        return like(self.probabilities, factor._compact(choices))
+        form = self.description.form
+        choices = self._choices if form.valued else self._choices.clip(form.blank)
+        return like(self.probabilities, form.compact(choices))
 
     @cached_property
     def parts(self) -> Array:
@@ -42,13 +44,10 @@ class Distribution:
 
         Their expectation is the marginals, with the axis that a factor's `dim` names moved to the end.
         """
-        labels, parts = self._factor._labels, like(self.probabilities, self._choices)
-        if labels is not None:
-            parts = (parts[..., None] == like(self.probabilities, labels)).reshape(
-                (len(self), *self._factor._given.shape)
-            )
-        return cast(parts, self.probabilities.dtype)
+        parts = self.description.form.parts(like(self.probabilities, self._choices))
+        return cast(parts.reshape((len(self), *self.description.variables.shape)), self.probabilities.dtype)
 
+    @eager
     def expectation(self, values: Any) -> Array:
         """For each item, the mean of `values`, which has a leading axis with one entry for each structure."""
         if callable(values):
@@ -68,26 +67,28 @@ class Distribution:
             values = like(widened(weights[:0]), values)
         # Hundreds of terms would stall a sum in half precision.
         terms = widened(weights).reshape((len(self), *[1] * (values.ndim - 1))) * widened(values)
-        count, shape = math.prod(self._batch), tuple(values.shape[1:])
+        count, shape = math.prod(self.batch_shape), tuple(values.shape[1:])
         if is_tensor(terms):
             sums = terms.new_zeros((count, *shape)).index_add(0, items, terms)
         else:
             sums = np.add.reduceat(terms, np.searchsorted(items, np.arange(count)))
         dtype = library(terms).promote_types(weights.dtype, values.dtype)
-        return cast(sums, dtype).reshape(self._batch + shape)[()]
+        return cast(sums, dtype).reshape(self.batch_shape + shape)[()]
 
+    @eager
     def entropy(self) -> Array:
         """For each item, in nats."""
         xp = library(self.probabilities)
         return self.expectation(0 - xp.log(xp.where(self.probabilities > 0, self.probabilities, 1)))
 
+    @eager
     def sample(self, n: int | None = None, *, seed: Any = None) -> Array:
         """One structure for each item, laid out like `argmax`; with `n`, that many along a new first axis.
 
         `seed` is a number, or a generator of NumPy or torch. Without one, tensors follow ``torch.manual_seed``.
         """
         draws = () if n is None else (operator.index(n),)
-        count, xp = math.prod(self._batch), library(self.probabilities)
+        count, xp = math.prod(self.batch_shape), library(self.probabilities)
         if xp is not np and (seed is None or isinstance(seed, xp.Generator)):
             device = "cpu" if seed is None else seed.device
             dtype = widest_type(xp.empty(0, device=device))
@@ -101,14 +102,14 @@ class Distribution:
         points = edges[starts[:-1]] + uniform * np.diff(edges[starts])
         drawn = possible[np.clip(np.searchsorted(edges, points, "right") - 1, starts[:-1], starts[1:] - 1)]
         structures = self.structures[like(self.probabilities, drawn)]
-        return self._factor._move_axis(structures.reshape(draws + self._batch + self.structures.shape[1:]), back=True)
+        return self.description.to_caller(structures.reshape(draws + self.batch_shape + self.structures.shape[1:]))
 
     def __len__(self) -> int:
         return len(self.probabilities)
 
     def __repr__(self) -> str:
-        batch = f" over a batch of shape {self._batch}" if self._batch else ""
-        return f"Distribution({len(self)} structures of {type(self._factor).__name__}{batch})"
+        batch = f" over a batch of shape {self.batch_shape}" if self.batch_shape else ""
+        return f"Distribution({len(self)} structures of {self.description.name}{batch})"
 
     def _adopt(self, values: Array) -> Array:
         """A tensor of values, on the probabilities' device and in a precision that it has."""

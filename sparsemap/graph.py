@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from sparsemap import _format1
 from sparsemap._backends import dispatch
-from sparsemap._backends.dispatch import as_constant
+from sparsemap._base import stored
 from sparsemap._base.arrays import (
     Array,
+    Numbers,
     Shape,
     as_scores,
     as_setting,
     check_not_boolean,
     check_shape,
-    detached,
     is_tensor,
-    library,
     positions_of,
 )
-from sparsemap._engine.gold import Gold, dense_gold
-from sparsemap._engine.layout import MAX_SCORES
-from sparsemap._engine.model import Model, Setting
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description
+from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.gold import Gold
+from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR, Options, checked_options
 from sparsemap._engine.solve import Task
-from sparsemap.factors.base import Factor
+from sparsemap._store import VariableStore
+from sparsemap.factors.base import Factor, read_gold
+from sparsemap.factors.logic import BitVector, Clamp
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -41,18 +44,19 @@ class FactorGraph:
     of all scores are batch axes; variables are indexed without them.
     """
 
+    @eager
     def __init__(self, batch_dims: int = 0) -> None:
         check_not_boolean(batch_dims, "batch_dims")
         if not isinstance(batch_dims, (int, np.integer)) or batch_dims < 0:
             raise ValueError(f"batch_dims must be a whole number, not {batch_dims}")
-        self.batch_dims = batch_dims
-        self._variables: list[Variables] = []
-        self._scores: list[Array | None] = []
-        self._masks: list[Setting | None] = []
+        self._store = VariableStore(batch_dims)
         self._factors: list[Factor] = []
-        self._size = 0
-        self._values: Sequence[Array] = ()
 
+    @property
+    def batch_dims(self) -> int:
+        return self._store.batch_dims
+
+    @eager
     def variable_from(self, scores: Any, mask: Any = None) -> Variables:
         """New variables with these scores. Where `mask` is False they are padding, and off for all factors."""
         scores = as_scores(scores, "scores")
@@ -60,54 +64,51 @@ class FactorGraph:
         if scores.ndim < self.batch_dims:
             raise ValueError(f"scores of shape {tuple(scores.shape)} lack the graph's {self.batch_dims} batch axes")
         variables = self.variable(tuple(scores.shape[self.batch_dims :]), mask)
-        self._scores[-1] = scores
+        self._store.scores[-1] = scores
         return variables
 
+    @eager
     def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
         """New variables with scores of zero. The shape leaves out the batch axes."""
         shape = tuple(shape) if isinstance(shape, (tuple, Sequence)) else (shape,)
         for size in shape:
             check_not_boolean(size, "shape")
-        end = self._size + math.prod(shape)
-        if min(shape, default=0) < 0 or end > MAX_SCORES:
-            raise ValueError(f"cannot add variables of shape {shape}; a graph holds at most {MAX_SCORES}")
-        variables = Variables(self, np.arange(self._size, end, dtype=np.int32).reshape(shape), len(self._variables))
-        self._variables.append(variables)
-        self._scores.append(None)
-        self._masks.append(None if mask is None else Setting(as_setting(mask, "mask"), len(shape)))
-        self._size = end
-        return variables
+        literals = self._store.add(shape, None if mask is None else as_setting(mask, "mask"))
+        return Variables(self._store, literals, len(self._store.shapes) - 1)
 
+    @eager
     def add(self, factor: AnyFactor) -> AnyFactor:
         """Add a factor that was built on this graph's variables, and return it."""
         if not isinstance(factor, Factor):
             raise TypeError(f"add() takes a sparsemap.Factor, not a {type(factor)}")
-        if factor._graph is not self:
+        if not self._owns(factor.scope):
             raise ValueError("add() takes a factor that was built on this graph's variables")
         self._factors.append(factor)
         return factor
 
+    @eager
     def update(self, target: Variables | Factor, scores: Any, mask: Any = None) -> None:
         """Give new scores to variables (and a new mask, if one is passed), or new weights to a factor.
 
         The next solve uses them; the graph stays as it is, and the batch size may change.
         """
-        if getattr(target, "_graph", None) is not self:
+        if not self._owns(target.scope if isinstance(target, Factor) else target):
             raise ValueError("update() takes variables or a factor of this graph")
         scores = as_scores(scores, "scores")
         if isinstance(target, Factor):
-            target._replace_extra(scores)
+            target.replace_extra(scores)
             return
-        if target._index is None:
+        if target.number is None:
             raise ValueError("update() takes the array that variable_from() or variable() returned, not a slice")
         if scores.ndim != self.batch_dims + target.ndim or scores.shape[self.batch_dims :] != target.shape:
             raise ValueError(
                 f"scores need {self.batch_dims} batch axes and then the shape {target.shape}, not {tuple(scores.shape)}"
             )
-        self._scores[target._index] = scores
+        self._store.scores[target.number] = scores
         if mask is not None:
-            self._masks[target._index] = Setting(as_setting(mask, "mask"), target.ndim)
+            self._store.masks[target.number] = as_setting(mask, "mask")
 
+    @eager
     def solve(
         self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
     ) -> Solution:
@@ -118,6 +119,7 @@ class FactorGraph:
         options = checked_options(temperature, method, tol, max_iter, 0.0)
         return self._solve(options if len(self._factors) > 1 or max_iter is None else options._replace(max_iter=None))
 
+    @eager
     def solve_map(self, *, exact: bool = False, time_limit: float | None = None) -> Solution:
         """Maximise the score without a penalty, and set the `value` of all variables.
 
@@ -131,6 +133,7 @@ class FactorGraph:
             raise ValueError(f"time_limit needs exact=True and a positive number of seconds, not {time_limit!r}")
         return self._solve(LINEAR._replace(integral=True, time_limit=time_limit) if exact else LINEAR)
 
+    @eager
     def loss(
         self,
         gold: Mapping[Variables, Any],
@@ -147,102 +150,88 @@ class FactorGraph:
         `gold` covers every variable. Its values are 0/1 arrays shaped like the variables' `value`, or for the
         variables of a tree, matching or sequence, that factor's compact form.
         """
-        if not isinstance(gold, Mapping) or any(getattr(key, "_graph", None) is not self for key in gold):
+        if not isinstance(gold, Mapping) or not all(map(self._owns, gold)):
             raise ValueError("gold must be a dict from this graph's variables to their gold values")
-        covered = np.zeros(self._size, bool)
+        covered = np.zeros(self._store.size, bool)
         for variables in gold:
-            covered[positions_of(variables._literals)] = True
+            covered[positions_of(variables.literals)] = True
         if not covered.all():
-            raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {self._size} have none")
+            raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {len(covered)} have none")
         options = checked_options(temperature, method, tol, max_iter, margin)
-        pieces = [self._gold_for(variables, values) for variables, values in gold.items()]
-        batch, arrays = self._inputs()
-        return dispatch.loss(Task(self._model(), batch, options, pieces), arrays, reduction)
+        model, batch, arrays = self._prepare()
+        pieces = [self._gold_for(model, variables, values) for variables, values in gold.items()]
+        return dispatch.loss(Task(model, batch, options, pieces), arrays, reduction)
 
+    @eager
     def to_networkx(self, names: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
         """A bipartite networkx graph of the variables and factors, with one item's values once solved.
 
         `names` has, for each variable array, a name or labels in the array's shape.
         """
-        from sparsemap._networkx import factor_graph, portable  # networkx is optional
+        from sparsemap._networkx import factor_graph  # networkx is optional.
 
-        return portable(factor_graph(self, names, item))
+        return factor_graph(self._store, [factor.describe() for factor in self._factors], names, item)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # torch cannot copy a tensor that is the result of a differentiable operation.
-        return {**vars(self), "_values": list(map(detached, self._values))}
+    def __getstate__(self) -> stored.State:
+        """The fields are the `store` of its variables, and the list of its `factors`."""
+        fields = {"store": self._store, "factors": self._factors}
+        return {**stored.other_attributes(self, ("_store", "_factors")), **stored.pack(fields)}
+
+    def __setstate__(self, state: stored.State) -> None:
+        fields = stored.unpack(self, _format1.upgrade_graph(self, state))
+        if fields is not None:
+            self._store, self._factors = fields["store"], fields["factors"]
 
     def __repr__(self) -> str:
-        return f"FactorGraph({self._size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
+        return f"FactorGraph({self._store.size} variables, {len(self._factors)} factors, batch_dims={self.batch_dims})"
 
-    @property
-    def _batch(self) -> Shape:
-        """Scores may have batch axes of length 1, which broadcast."""
-        if not self.batch_dims:
-            return ()
-        shapes = {tuple(scores.shape[: self.batch_dims]) for scores in self._scores if scores is not None}
-        if len(shapes) == 1:
-            return shapes.pop()
-        try:
-            return np.broadcast_shapes((1,) * self.batch_dims, *shapes)
-        except ValueError:
-            raise ValueError(f"the variables have different batch shapes: {sorted(shapes)}") from None
+    def _owns(self, variables: object) -> bool:
+        return isinstance(variables, Variables) and variables.store is self._store
 
-    def _inputs(self) -> tuple[Shape, list[Array | None]]:
-        if not self._variables:
+    def _prepare(self) -> tuple[Model, Shape, list[Array | None]]:
+        """The model, the batch shape, and the arrays of scores and extra scores."""
+        store = self._store
+        if not store.shapes:
             raise ValueError("the graph has no variables")
-        batch, arrays = self._batch, self._scores.copy()
-        for factor in self._factors:
-            for extra in factor._extras:
+        model = Model([factor.describe() for factor in self._factors], tuple(store.shapes), store.mask_settings())
+        batch, arrays = store.batch, store.scores.copy()
+        for factor in model.factors:
+            for extra in factor.extras:
                 arrays.append(extra.array)
                 if extra.array is not None:
                     check_shape(extra.array, batch + extra.shape, extra.name)
-        if arrays[0] is None and all(scores is None for scores in self._scores):
+        if all(scores is None for scores in store.scores):
             like: Array = next((array for array in arrays if array is not None), np.zeros(()))
             arrays[0] = like.new_zeros(()) if is_tensor(like) else np.zeros((), like.dtype)
-        return batch, arrays
-
-    def _model(self) -> Model:
-        factors = list(self._factors)
-        alone = len(factors) == 1 and factors[0]._spans(self._size)
-        masked = any(self._masks) or any(len(factor._ignored) for factor in factors)
-        return Model(factors, tuple([u._literals.shape for u in self._variables]), self._masks * masked, alone)
+        return model, batch, arrays
 
     def _solve(self, options: Options) -> Solution:
-        self._values = ()
-        model, (batch, arrays) = self._model(), self._inputs()
-        task = Task(model, batch, options)
+        self._store.values = ()
+        model, batch, arrays = self._prepare()
+        task = Task(model, batch, options, clamp=_clamp if options.integral else None)
         outputs = dispatch.run(task, arrays)
-        self._values = outputs.marginals[: len(self._variables)]
-        return Solution(task, outputs, arrays)
+        self._store.values = outputs.marginals[: model.layout.n_scores]
+        free = None if self._factors else BitVector(np.empty(model.layout.size)).describe()
+        return Solution(task, outputs, arrays, free)
 
-    def _gold_for(self, variables: Variables, values: Array) -> Gold:
-        paired = isinstance(values, tuple) and variables.ndim >= 3  # a labelled tree's heads and labels
-        if paired or as_setting(values, "gold").ndim == self.batch_dims + variables.ndim - 1:
-            for factor in self._factors:
-                if factor._labels is not None and np.array_equal(factor._given, variables._literals):
-                    return factor._gold(values)._replace(literals=variables._literals.ravel())
-        real = any(factor._valued for factor in self._factors)
-        values = (as_constant if real else as_setting)(values, "gold")
-        return dense_gold(values, variables.shape, real)._replace(literals=variables._literals.ravel())
+    def _gold_for(self, model: Model, variables: Variables, values: Any) -> Gold:
+        """In the compact form of a factor over just these variables, if it is that, and otherwise as parts."""
+        literals = variables.literals
+        for factor in model.factors:
+            form = factor.form
+            if np.array_equal(factor.variables, literals) and form.recognises(values, self.batch_dims + literals.ndim):
+                return Gold(read_gold(values, form), form, factor.slices, literals)
+        form = CompactForm(literals.shape, any(factor.form.valued for factor in model.factors))
+        return Gold(read_gold(values, form), form, (), literals)
 
-    def _value_of(self, variables: Variables) -> Array:
-        if len(self._values) != len(self._variables):
-            raise AttributeError("the variables have no value until the graph is solved")
-        if variables._index is not None:
-            return self._values[variables._index]
-        batch, xp = tuple(self._values[0].shape[: self.batch_dims]), library(self._values[0])
-        rows = [
-            value.reshape((*batch, v._literals.size)) for value, v in zip(self._values, self._variables, strict=True)
-        ]
-        flat = rows[0] if len(rows) == 1 else xp.concatenate(rows, axis=-1)
-        literals = variables._literals.reshape(-1).astype(np.int64)
-        if (literals < 0).any():
-            flat, literals = (
-                xp.concatenate([flat, 1 - flat], axis=-1),
-                np.where(literals < 0, self._size + ~literals, literals),
-            )
-        return flat[..., literals].reshape(batch + variables.shape)
+
+def count_variables(graph: FactorGraph) -> int:
+    return graph._store.size
+
+
+def _clamp(bounds: Numbers) -> Description:
+    store = VariableStore(0)
+    return Clamp(Variables(store, store.add(bounds.shape[1:2], None)), bounds).describe()
 
 
 TorchFactorGraph = FactorGraph

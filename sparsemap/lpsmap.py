@@ -42,8 +42,8 @@ class _Factor:
     def __init__(self, variables: Variables) -> None:
         self._variables = _checked(variables)
 
-    def _translate(self) -> list[Factor]:
-        """The factors of the main API that mean the same."""
+    def translate(self) -> list[Factor]:
+        """Internal: the factors of the main API that mean the same."""
         raise NotImplementedError
 
     def _matrix_shape(self) -> tuple[int, int]:
@@ -56,7 +56,7 @@ class _Factor:
 class _Logic(_Factor):
     _kind: type[VectorFactor]
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         return [self._kind(self._variables)]
 
 
@@ -109,7 +109,7 @@ class Budget(_Factor):
         super().__init__(variables)
         self.budget, self.force_budget = budget, force_budget
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         return [logic.Budget(self._variables, _whole(self.budget), self.force_budget)]
 
 
@@ -120,7 +120,7 @@ class Pair(_Factor):
         super().__init__(vars_i)
         self._partners, self._additionals = _checked(vars_j), additionals
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         left, right = self._variables.reshape(-1), self._partners.reshape(-1)
         if len(right) < len(left):
             raise ValueError(f"vars_i has {len(left)} variables, but vars_j has only {len(right)}")
@@ -135,7 +135,7 @@ class Sequence(_Factor):
         super().__init__(variables)
         self._additionals = additionals
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         n, k = self._matrix_shape()
         steps = _leading(self._additionals, (n - 1) * k * k, "Sequence reads (n - 1) * k * k transition scores")
         return [sequence.Sequence(self._variables, steps.reshape(n - 1, k, k))]
@@ -151,7 +151,7 @@ class SequenceBudget(_Factor):
         super().__init__(variables)
         self._additionals, self.budget, self.force_budget = additionals, budget, force_budget
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         (n, k), budget = self._matrix_shape(), _whole(self.budget)
         layout = "SequenceBudget reads k start scores, (n - 1) * k * k transition scores and k end scores"
         edges = _leading(self._additionals, (n - 1) * k * k + 2 * k, layout)
@@ -169,14 +169,20 @@ class DepTree(_Factor):
         super().__init__(variables)
         self.packed, self.projective = packed, projective
 
-    def _translate(self) -> list[Factor]:
+    def translate(self) -> list[Factor]:
         arcs, (n, columns) = self._variables, self._matrix_shape()
         if columns != n:
             raise ValueError(f"DepTree needs variables of shape (n, n), not {arcs.shape}")
         if not self.packed:
-            words, heads = np.arange(n)[:, None], tree.root_column_positions(n)
-            arcs = arcs[words, heads - (heads > words)]
+            arcs = arcs[np.arange(n)[:, None], tree.unpacked_positions(n)]
         return [tree.DepTree(arcs, projective=self.projective, single_root=self.projective)]
+
+
+class _RebuiltGraph(graph.FactorGraph):
+    """Keeps its variables, and gets its factors anew for each solve."""
+
+    def clear_factors(self) -> None:
+        self._factors.clear()
 
 
 class FactorGraph:
@@ -185,7 +191,7 @@ class FactorGraph:
     def __init__(self) -> None:
         self.variables: list[Variables] = []
         self.factors: list[_Factor] = []
-        self._graph = graph.FactorGraph()
+        self._graph = _RebuiltGraph()
 
     def variable_from(self, scores: Any) -> Variables:
         """New variables with these scores."""
@@ -208,9 +214,9 @@ class FactorGraph:
         self._translate().solve()
 
     def _translate(self) -> graph.FactorGraph:
-        self._graph._factors.clear()
+        self._graph.clear_factors()
         for factor in self.factors:
-            for translated in factor._translate():
+            for translated in factor.translate():
                 self._graph.add(translated)
         return self._graph
 
@@ -242,14 +248,14 @@ class TorchFactorGraph(FactorGraph):
         autodetect_acyclic: bool = True,
     ) -> None:
         """Solve the LP relaxation of MAP, and set each `value`, without a gradient. No argument has an effect."""
-        import torch  # optional
+        import torch  # It is optional.
 
         with torch.no_grad():
             self._translate().solve_map()
 
     def _translate(self) -> graph.FactorGraph:
-        if self.variables and all(scores is None for scores in self._graph._scores):
-            import torch  # optional
+        if self.variables and all(scores is None for scores in self.variables[0].store.scores):
+            import torch  # It is optional.
 
             # Values take the library of the scores, so there must be a tensor among those.
             self._graph.update(self.variables[0], torch.zeros(self.variables[0].shape))

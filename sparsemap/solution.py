@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sparsemap._backends.dispatch import backend_of, to_numpy
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
+from sparsemap._base.eager import eager
 from sparsemap._base.threads import thread_count
+from sparsemap._engine.description import Description
 from sparsemap._engine.mixtures import Mixtures, Saved
 from sparsemap._engine.solve import Outputs, Task, backward
 from sparsemap._ext.driver.driver import Column, Status
+from sparsemap._items import item_of
 from sparsemap.distribution import Distribution
-
-if TYPE_CHECKING:
-    from sparsemap.factors.base import Factor
 
 
 class Solution:
@@ -27,12 +27,24 @@ class Solution:
     `value` and `gap` are float32.
     """
 
-    def __init__(self, task: Task, outputs: Outputs, inputs: Sequence[Array | None]) -> None:
+    def __init__(
+        self, task: Task, outputs: Outputs, inputs: Sequence[Array | None], free: Description | None = None
+    ) -> None:
+        """A graph without factors passes `free`, a factor that allows every assignment, for `distribution`."""
         model = task.model
-        self._task, self._layout, self._factors = task, model.layout, model.factors
+        self._task, self._layout, self._inputs, self._free = task, model.layout, inputs, free
         self._marginals, self._value, self._report, self._faces = outputs
-        self._inputs = inputs
-        self._lone = model.factors[0] if model.alone and model.factors[0]._graph is None else None
+        self._lone = None if model.in_graph else model.factors[0]
+
+    @property
+    def descriptions(self) -> Sequence[Description]:
+        """Internal: the factors that were solved, for the plots."""
+        return self._task.model.factors
+
+    @property
+    def has_distribution(self) -> bool:
+        """Internal: whether the marginals are a mixture of one factor's structures."""
+        return self._free is not None or (self._task.model.alone and self.descriptions[0].has_map)
 
     @property
     def marginals(self) -> Array:
@@ -65,7 +77,7 @@ class Solution:
     @property
     def gap(self) -> Array:
         """For each item, the duality gap."""
-        return self._per_item(self._report[..., Column.GAP] + 0)  # a copy, since the backward pass needs the report
+        return self._per_item(self._report[..., Column.GAP] + 0)  # It is a copy, since backward needs the report.
 
     @property
     def integral(self) -> Array:
@@ -78,6 +90,7 @@ class Solution:
             result = whole & result
         return result
 
+    @eager
     def distribution(self, seed: int | None = None) -> Distribution:
         """The few structures whose mixture is the marginals, with differentiable probabilities.
 
@@ -100,6 +113,7 @@ class Solution:
         probabilities, mixtures = backend_of(first).decompose(find, len(marginals), *arrays)
         return Distribution(factor, task.batch, mixtures.choices, probabilities, like(first, mixtures.batch_index))
 
+    @eager
     def vjp(self, grad: Any, extra_grad: Any = None) -> Any:
         """The gradient for the scores, given one for `marginals` and perhaps one for `extra_marginals`.
 
@@ -107,70 +121,74 @@ class Solution:
         """
         return self._present_scores(self._multiply(grad, extra_grad))
 
+    @eager
     def extra_vjp(self, grad: Any, extra_grad: Any = None) -> Any:
         """As `vjp`, but the gradient for the transitions, pair weights or table, in the shape that they were given."""
         return self._present_extras(self._multiply(grad, extra_grad))
 
+    @eager
     def to_networkx(self, words: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
         """The marginals of one item's tree or matching, as the `weight` of a networkx graph's edges.
 
         `words` label a tree's words or a matching's rows, and `columns` a matching's columns or a tree's relations.
         """
-        from sparsemap._networkx import solution_graph  # networkx is optional
+        from sparsemap._networkx import structure_graph  # networkx is optional.
 
-        return solution_graph(self, words, columns, item)
+        chosen = item_of(self.descriptions, self.marginals, tuple(self._value.shape), item, "DepTree", "Matching")
+        return structure_graph(chosen, words, columns)
 
     def __repr__(self) -> str:
         arrays = self.marginals if self._layout.n_scores > 1 else [self.marginals]
         facts = ["marginals of shape " + ", ".join(str(tuple(array.shape)) for array in arrays)]
-        if not is_tensor(self._report):  # under torch.func the values cannot be read
+        if not is_tensor(self._report):  # Under torch.func the values cannot be read.
             facts.append(f"{sum(int((array != 0).sum()) for array in arrays)} non-zero")
             stopped = np.count_nonzero(self._report[..., Column.STATUS] != Status.solved)
             facts.append(f"{stopped} not converged" if stopped else "converged")
         return f"Solution({', '.join(facts)})"
 
-    def _only_factor(self) -> Factor:
-        if not self._factors:
-            from sparsemap.factors.logic import BitVector  # which imports this module
-
-            return BitVector(np.empty(self._layout.size))
+    def _only_factor(self) -> Description:
+        if self._free is not None:
+            return self._free
         if not self._task.model.alone:
             raise ValueError(
                 "a graph has a distribution only with no factor, or with a single one (not one for each slice) over "
                 "all its variables, none negated: the marginals of several factors need not be a mixture of structures"
             )
-        if not self._factors[0]._has_map:
-            raise ValueError(f"{type(self._factors[0]).__name__} has fractional vertices, and so no distribution")
-        return self._factors[0]
+        (factor,) = self.descriptions
+        if not factor.has_map:
+            raise ValueError(f"{factor.name} has fractional vertices, and so no distribution")
+        return factor
 
     def _per_item(self, values: Array) -> Array:
         """From the host to the value's library and device, which may have no float64."""
         return like(self._value, np.asarray(values) if is_tensor(self._value) and not is_tensor(values) else values)
 
     def _present_scores(self, arrays: Sequence[Array]) -> Any:
-        if self._lone is not None and self._lone._axis != -1:
-            return self._lone._move_axis(arrays[0], back=True)
+        if self._lone is not None:
+            return self._lone.to_caller(arrays[0])
         return arrays[0] if self._layout.n_scores == 1 else tuple(arrays[: self._layout.n_scores])
 
-    def _extra_indices(self) -> dict[Factor, int]:
-        """A factor's main extra scores are its last."""
+    def _extra_indices(self) -> dict[object, int]:
+        """For each factor that has extra scores, the index of its main ones among the arrays."""
         indices, end = {}, self._layout.n_scores
-        for factor in self._factors:
-            end += len(factor._extras)
-            if factor._extras:
-                indices[factor] = end - 1
+        for factor in self.descriptions:
+            end += len(factor.extras)
+            if factor.extras:
+                indices[factor.owner] = end - 1
         return indices
 
     def _present_extras(self, arrays: Sequence[Array]) -> Any:
         extras = {factor: arrays[index] for factor, index in self._extra_indices().items()}
-        return extras if self._lone is None else extras.get(self._lone)
+        return extras if self._lone is None else extras.get(self._lone.owner)
 
     def _multiply(self, grad: Any, extra_grad: Any) -> list[Array]:
         n_scores, indices = self._layout.n_scores, self._extra_indices()
         given = dict(enumerate([grad] if n_scores == 1 else grad))
         if len(given) != n_scores:
             raise ValueError(f"grad must hold one array for each of the {n_scores} variable arrays")
-        for factor, array in (extra_grad if isinstance(extra_grad, Mapping) else {self._lone: extra_grad}).items():
+        if not isinstance(extra_grad, Mapping):
+            extra_grad = {None if self._lone is None else self._lone.owner: extra_grad}
+        for factor, array in extra_grad.items():
             if array is not None:
                 if factor not in indices:
                     raise ValueError("extra_grad must be laid out like extra_marginals")
@@ -179,9 +197,9 @@ class Solution:
         for index, array in given.items():
             if array is not None:
                 vector, shape = to_numpy(as_scores(array, "grad")), tuple(self._marginals[index].shape)
-                if self._lone is not None and self._lone._axis != -1 and index == 0:
+                if self._lone is not None and self._lone.axis != -1 and index == 0:
                     check_shape(vector, tuple(self.marginals.shape), "grad")
-                    vector = self._lone._move_axis(np.broadcast_to(vector, self.marginals.shape))
+                    vector = self._lone.from_caller(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
                 vectors[index] = expand(vector, shape)
         products = backward(

@@ -3,71 +3,88 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from sparsemap import _format1
+from sparsemap._base import stored
 from sparsemap._base.arrays import Array, Numbers, Shape, is_tensor
-
-if TYPE_CHECKING:
-    from sparsemap.graph import FactorGraph
+from sparsemap._base.eager import eager
+from sparsemap._store import VariableStore
 
 
 class Variables:
     """An array of a graph's variables, without the batch axes. Index it as a NumPy array; ``~u`` is ``1 - u``."""
 
-    __slots__ = ("_graph", "_index", "_literals")
+    # These attributes are internal. A literal is a variable's position in the store, or ~position for its negation.
+    # Only a whole array, as the graph created it, has a `number`: its place among the store's arrays.
+    __slots__ = ("literals", "number", "store")
 
-    def __init__(self, graph: FactorGraph, literals: Numbers, index: int | None = None) -> None:
-        # A literal is a variable's position in the graph, or ~position for its negation.
-        # `index` is set only on the arrays that the graph created.
-        self._graph, self._literals, self._index = graph, literals, index
+    def __init__(self, store: VariableStore, literals: Numbers, number: int | None = None) -> None:
+        self.store, self.literals, self.number = store, literals, number
 
     @property
     def shape(self) -> Shape:
-        return self._literals.shape
+        return self.literals.shape
 
     @property
     def ndim(self) -> int:
-        return self._literals.ndim
+        return self.literals.ndim
 
     @property
     def value(self) -> Array:
         """The marginals from the graph's last solve, with the batch axes in front."""
-        return self._graph._value_of(self)
+        if not self.store.is_solved:
+            raise AttributeError("the variables have no value until the graph is solved")
+        return self.store.value_of(self.literals) if self.number is None else self.store.values[self.number]
 
     @property
     def T(self) -> Variables:
         return self.transpose()
 
+    @eager
     def transpose(self, *axes: Any) -> Variables:
-        return Variables(self._graph, self._literals.transpose(*axes))
+        return Variables(self.store, self.literals.transpose(*axes))
 
+    @eager
     def reshape(self, *shape: Any) -> Variables:
-        return Variables(self._graph, self._literals.reshape(*shape))
+        return Variables(self.store, self.literals.reshape(*shape))
 
+    @eager
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Variables:
-        return Variables(self._graph, self._literals.diagonal(offset, axis1, axis2))
+        return Variables(self.store, self.literals.diagonal(offset, axis1, axis2))
 
+    @eager
     def __getitem__(self, key: Any) -> Variables:
         parts = key if isinstance(key, tuple) else (key,)
         key = tuple([part.numpy(force=True) if is_tensor(part) else part for part in parts])
         try:
-            return Variables(self._graph, np.asarray(self._literals[key]))
+            return Variables(self.store, np.asarray(self.literals[key]))
         except IndexError as error:
             raise IndexError(f"{error}; these variables have shape {self.shape}, without any batch axes") from None
 
+    @eager
     def __invert__(self) -> Variables:
-        return Variables(self._graph, np.asarray(~self._literals))
+        return Variables(self.store, np.asarray(~self.literals))
 
     def __len__(self) -> int:
-        return len(self._literals)
+        return len(self.literals)
 
     def __iter__(self) -> Iterator[Variables]:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Variables(shape={self.shape})"
+
+    def __getstate__(self) -> stored.State:
+        """The fields are the three attributes."""
+        return stored.pack({"store": self.store, "literals": self.literals, "number": self.number})
+
+    def __setstate__(self, state: Any) -> None:
+        fields = stored.unpack(self, _format1.upgrade_variables(state))
+        assert fields is not None
+        self.store, self.literals, self.number = fields["store"], fields["literals"], fields["number"]
 
 
 def holds_variables(scope: Any) -> bool:
@@ -76,11 +93,11 @@ def holds_variables(scope: Any) -> bool:
     return isinstance(scope, Variables)
 
 
-def graph_of(pieces: Sequence[Any]) -> FactorGraph:
-    if not all(isinstance(piece, Variables) and piece._graph is pieces[0]._graph for piece in pieces):
+def store_of(pieces: Sequence[Any]) -> VariableStore:
+    if not all(isinstance(piece, Variables) and piece.store is pieces[0].store for piece in pieces):
         raise ValueError("a factor's variables must all come from one graph")
-    graph: FactorGraph = pieces[0]._graph
-    return graph
+    store: VariableStore = pieces[0].store
+    return store
 
 
 def concatenate(scope: Variables | Sequence[Variables], dim: int | None) -> Variables:
@@ -90,8 +107,8 @@ def concatenate(scope: Variables | Sequence[Variables], dim: int | None) -> Vari
     """
     if isinstance(scope, Variables):
         return scope
-    graph, pieces = graph_of(scope), [piece._literals for piece in scope]
-    return Variables(graph, np.concatenate(pieces if dim is None else _aligned(pieces, dim), axis=dim))
+    store, pieces = store_of(scope), [piece.literals for piece in scope]
+    return Variables(store, np.concatenate(pieces if dim is None else _aligned(pieces, dim), axis=dim))
 
 
 def _aligned(pieces: list[Numbers], dim: int) -> list[Numbers]:

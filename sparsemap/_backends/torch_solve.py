@@ -23,8 +23,8 @@ from sparsemap._backends.torch_modes import (
     refuse_tracers,
 )
 from sparsemap._base.arrays import Array, Numbers, expand
+from sparsemap._base.eager import use_for_eager_methods
 from sparsemap._base.precision import wide_type, widened
-from sparsemap._compiling import hide_from_compiler
 from sparsemap._engine import solve as engine
 from sparsemap._engine.layout import Layout
 from sparsemap._engine.solve import Outputs, Task
@@ -46,7 +46,7 @@ def decode(task: Task, arrays: Sequence[Array]) -> Any:
 
 
 def _untraced(function: Any, task: Task, arrays: Sequence[Array]) -> Any:
-    hide_from_compiler()
+    use_for_eager_methods(torch.compiler.disable)
     return function(task, arrays)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, item_name, positions_of
-from sparsemap._engine.gold import INVALID, as_codes
+from sparsemap._engine.forms import INVALID, RowChoices, as_codes
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.model import Model
 from sparsemap._ext.driver.driver import Column, Status
@@ -24,9 +24,8 @@ def explain(
     item, statuses = min(culprits), report[..., Column.STATUS]
     status, where, blamed = statuses.flat[item], item_name(item, statuses.shape), sorted(culprits[item])
     if status == Status.bad_score:
-        value = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])[
-            blamed[0]
-        ]
+        scores = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])
+        value = scores[blamed[0]]
         limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
         return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
@@ -54,15 +53,15 @@ def explain(
     literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
     codes = np.append(as_codes(gold[item]), 1).take(positions_of(literals), mode="clip") ^ (literals < 0)
-    fault = factor._gold_fault(codes, list(rows))
+    fault = factor.form.fault(codes, list(rows), factor.rule)
     return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
 
 
 def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -> list[int]:
-    """A head, label or tag that is out of range is the fault of its own factor, whichever factor met it first."""
-    spoiled = np.flatnonzero((gold == INVALID) & (gold.dtype == np.int8))  # in real-valued gold, it is a number
-    for number, factor in enumerate(each for each in model.factors for _ in each._literals):
-        if factor._labels is not None:
+    """A row's choice that is out of range is the fault of its own factor, whichever factor met it first."""
+    spoiled = np.flatnonzero((gold == INVALID) & (gold.dtype == np.int8))  # In real-valued gold, it is a number.
+    for number, factor in enumerate(each for each in model.factors for _ in each.literals):
+        if isinstance(factor.form, RowChoices):
             literals = np.array(list(problem.literals_of(item, number).values()), np.int64)
             if np.isin(positions_of(literals), spoiled).any():
                 return [number]
@@ -71,7 +70,7 @@ def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -
 
 def _conflict(model: Model, blamed: list[int]) -> str:
     if len(blamed) == 1:
-        rule = model.factors[model.factor_at(blamed[0])[0]]._rule
+        rule = model.factors[model.factor_at(blamed[0])[0]].rule
         name = _factor_name(model, blamed[0])
         return f"{name} is infeasible: the parts that are neither padding nor -inf cannot meet its rule, that {rule}"
     return f"the graph is infeasible; these factors conflict: {', '.join(_factor_name(model, n) for n in blamed)}"
@@ -80,15 +79,14 @@ def _conflict(model: Model, blamed: list[int]) -> str:
 def _factor_name(model: Model, number: int) -> str:
     index, piece = model.factor_at(number)
     factor = model.factors[index]
-    name = type(factor).__name__
-    if factor._graph is None:
-        return name
-    return f"{name} (factor {index}{f', slice {piece}' if factor._slices else ''})"
+    if not model.in_graph:
+        return factor.name
+    return f"{factor.name} (factor {index}{f', slice {piece}' if factor.slices else ''})"
 
 
 def _score_name(model: Model, position: int) -> str:
     layout = model.layout
     names = ["scores"] if layout.n_scores == 1 else [f"variable {i}'s scores" for i in range(layout.n_scores)]
-    names += [extra.name for factor in model.factors for extra in factor._extras]
+    names += [extra.name for factor in model.factors for extra in factor.extras]
     which, flat = layout.locate(position)
     return f"{names[which]}{[int(i) for i in np.unravel_index(flat, layout.shapes[which])]}"

@@ -1,77 +1,54 @@
-"""Gold structures, from the caller's form to one code for each variable."""
+"""Gold structures, from the caller's arrays to one code for each of a model's variables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch
-from sparsemap._engine.model import Setting
-from sparsemap._ext.model.problem import encode_bits, encode_choices
-from sparsemap._ext.model.program import Code
-
-INVALID, CHOSEN = int(Code.INVALID), int(Code.CHOSEN)
+from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten_batch, positions_of
+from sparsemap._engine.forms import CHOSEN, INVALID, CompactForm
+from sparsemap._engine.model import Model
+from sparsemap._engine.settings import Setting
 
 
 class Gold(NamedTuple):
-    """The gold values of some variables. `encode` takes them and the batch shape, and gives (items, variables)."""
+    """The gold values of some variables."""
 
-    setting: Setting
-    literals: Numbers | None  # None for all variables, in order
-    encode: Callable[[Numbers, Shape], Numbers]
+    array: Array  # It broadcasts to (*batch, *slices, *form.shape).
+    form: CompactForm
+    slices: Shape
+    literals: Numbers
 
-
-def compact_gold(gold: Array, slices: Shape, labels: Numbers, may_be_empty: bool) -> Gold:
-    """One label for each row of `labels`; with `may_be_empty`, -1 leaves a row off."""
-
-    def encode(values: Numbers, batch: Shape) -> Numbers:
-        choices = _gold_rows(values, batch, (*slices, len(labels)))
-        codes = np.empty((len(choices), choices.shape[1] * labels.shape[1]), np.int8)
-        encode_choices(choices, labels, -1 if may_be_empty else np.nan, codes)
-        return codes
-
-    return Gold(Setting(gold, len(slices) + 1), None, encode)
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.array, len(self.slices) + len(self.form.shape))
 
 
-def labelled_gold(gold: Array, slices: Shape, heads: Numbers, n_labels: int) -> Gold:
-    """A head and a label for each row of `heads`."""
-    encode_heads = compact_gold(gold, slices, heads, False).encode
-
-    def encode(values: Numbers, batch: Shape) -> Numbers:
-        labels = _gold_rows(values, batch, (*slices, len(heads), 2))[:, 1::2, None, None]
-        chosen = labels == np.arange(n_labels)
-        codes = encode_heads(values[..., 0], batch).reshape(*labels.shape[:2], heads.shape[1], 1)
-        # A bad head leaves its word without an arc, and a bad label spoils the arc, so the error can tell them apart.
-        codes = np.where(codes == 1, np.where(chosen.any(-1, keepdims=True), chosen, np.int8(INVALID)), np.int8(0))
-        return codes.reshape(len(codes), labels.shape[1] * heads.shape[1] * n_labels)
-
-    return Gold(Setting(gold, len(slices) + 2), None, encode)
-
-
-def dense_gold(gold: Array, shape: Shape, real: bool) -> Gold:
-    """With `real`, the numbers stand for themselves."""
-
-    def encode(values: Numbers, batch: Shape) -> Numbers:
-        rows = _gold_rows(values, batch, shape)
-        return rows if real else as_codes(rows)
-
-    return Gold(Setting(gold, len(shape)), None, encode)
+def encode_gold(model: Model, batch: Shape, pieces: Sequence[Gold], values: Sequence[Numbers]) -> Numbers:
+    """A row for each item: int8 codes, or float64 values if some factor is valued. `values` are the pieces' arrays."""
+    if not model.in_graph:
+        return _encode(pieces[0], values[0], batch)
+    valued = any(factor.form.valued for factor in model.factors)
+    joined = np.zeros((math.prod(batch), model.layout.size), np.float64 if valued else np.int8)
+    for piece, value in zip(pieces, values, strict=True):
+        codes, literals = _encode(piece, value, batch), piece.literals.ravel()
+        if valued and codes.dtype == np.int8:
+            codes = np.where(codes == CHOSEN, 1, codes)
+        flipped = 1 - codes if valued else np.where(codes == INVALID, codes, codes == 0)
+        joined[:, positions_of(literals)] = np.where(literals < 0, flipped, codes)
+    return joined
 
 
-def as_codes(values: Numbers) -> Numbers:
-    codes = np.empty(values.shape, np.int8)
-    encode_bits(np.ascontiguousarray(values, np.float64), codes)
-    return codes
-
-
-def _gold_rows(gold: Numbers, batch: Shape, shape: Shape) -> Numbers:
-    if gold.dtype.kind not in "fiub":
-        raise ValueError(f"gold must be numbers, not {gold.dtype}")
+def _encode(piece: Gold, values: Numbers, batch: Shape) -> Numbers:
+    if values.dtype.kind not in "fiub":
+        raise ValueError(f"gold must be numbers, not {values.dtype}")
+    shape = piece.slices + piece.form.shape
     whole = batch + shape
-    if gold.shape != whole:
-        if gold.shape[max(0, gold.ndim - len(shape)) :] != shape or not broadcasts_to(gold.shape, whole):
-            raise ValueError(f"gold must have shape {whole}, not {gold.shape}")
-        gold = np.broadcast_to(gold, whole)
-    return flatten_batch(gold, batch, np.float64)
+    if values.shape != whole:
+        if values.shape[max(0, values.ndim - len(shape)) :] != shape or not broadcasts_to(values.shape, whole):
+            raise ValueError(f"gold must have shape {whole}, not {values.shape}")
+        values = np.broadcast_to(values, whole)
+    return piece.form.encode(flatten_batch(values, batch, np.float64))

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.dense import solve_densely
+from sparsemap._engine.fallback.column_generation import find_multipliers
+from sparsemap._engine.fallback.dual_active_set import solve_densely
 from sparsemap._engine.layout import Halves, Layout
-from sparsemap._engine.master import find_multipliers
 from sparsemap._engine.options import LINEAR, Options
 from sparsemap._engine.results import is_final
 from sparsemap._ext.driver.driver import Column, Export, SolveJob, Status

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ import numpy as np
 from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._base.memory import empty
 
-MAX_SCORES = 2**27  # in one item; positions are 32-bit
+MAX_SCORES = 2**27  # One item has at most this many, because positions are 32-bit.
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
-Halves = tuple[Numbers | None, Numbers | None]  # contiguous, each with the batch axes first
+Halves = tuple[Numbers | None, Numbers | None]  # The scores and the extra scores, contiguous and batch first.
 
 
 class Layout:
@@ -25,7 +24,7 @@ class Layout:
         self.shapes, self.n_scores = (*scores, *extras), len(scores)
         self._scores, self._extras = _Half(scores), _Half(extras) if extras else None
         self.size = self._scores.size
-        self.total = sum(map(math.prod, self.shapes))
+        self.total = self.size + (0 if self._extras is None else self._extras.size)
         check_size(self.total)
 
     def join(self, arrays: Sequence[Numbers | None], batch: Shape) -> Halves:
@@ -66,9 +65,6 @@ class Layout:
                 return which, position
             position -= math.prod(shape)
         raise IndexError(position)
-
-
-layout_of = lru_cache(maxsize=256)(Layout)
 
 
 def check_size(size: int) -> None:

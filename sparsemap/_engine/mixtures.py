@@ -1,18 +1,19 @@
-"""Writes a solution as a mixture of structures, on NumPy arrays.
+"""Writes a solution as a mixture of structures (a Carathéodory decomposition).
 
-The active set's face is such a mixture already. Other items are solved again on just the parts that are in use, and
-then peeled if rows describe the factor, or else listed by the active set.
+The active set's face is such a mixture already. Other items are solved again on just the parts that are in use. If
+rows describe the factor, its structures are then peeled off one by one, and otherwise the active set lists them.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, expand, item_name
+from sparsemap._engine.description import Description
 from sparsemap._engine.solve import N_COLUMNS, Task, solve_items
 from sparsemap._ext.decomposition.decomposition import (
     MAX_STRUCTURES,
@@ -25,9 +26,6 @@ from sparsemap._ext.decomposition.decomposition import (
 from sparsemap._ext.driver.driver import Column, Status
 from sparsemap.errors import ConvergenceError
 
-if TYPE_CHECKING:
-    from sparsemap.factors.base import Factor
-
 FACE = int(Column.FACE)
 SMALL_FACE = 40  # dimensions that the active set finds as soon without help
 
@@ -38,15 +36,18 @@ class Saved(NamedTuple):
     values: Numbers
     report: Numbers
     faces: Numbers
-    marginals: Sequence[Numbers]  # of the scores
-    inputs: Sequence[Any]  # the scores, the extra scores and then the task's settings
-    eps: float  # of the precision that the caller got
+    marginals: Sequence[Numbers]  # Those of the extra scores are left out.
+    inputs: Sequence[Any]  # The scores, the extra scores and then the task's settings.
+    eps: float  # The precision in which the caller got the marginals.
 
 
 class Mixtures:
-    """`choices`, `probabilities` and `batch_index` are as `Distribution` takes them."""
+    """`choices`, `probabilities` and `batch_index` are as `Distribution` takes them.
 
-    def __init__(self, task: Task, factor: Factor, seed: int | None, saved: Saved, threads: int) -> None:
+    `factor` is the model's only one, or for a graph without factors, one that leaves its variables free.
+    """
+
+    def __init__(self, task: Task, factor: Description, seed: int | None, saved: Saved, threads: int) -> None:
         self.batch, self.layout = task.batch, task.model.layout
         count = math.prod(task.batch)
         self._faces, self._offsets, sizes = saved.faces, np.empty(count, np.int64), np.empty((count, 3), np.int64)
@@ -56,13 +57,13 @@ class Mixtures:
             for fast, items in _routes(task, factor, sizes.tolist(), seed is not None).items():
                 self._solve_again(task, factor, seed, saved, items, fast, threads)
             measured = self._measure(sizes)
-        total, labels, size = measured.total, factor._labels, self.layout.size
+        total, labels, size = measured.total, factor.form.labels(), self.layout.size
         self.batch_index, self.probabilities = np.empty(total, np.int64), np.empty(total)
-        shape = factor._given.shape if labels is None else labels.shape[:1]
-        self.choices = np.empty((total, *shape), np.float64 if factor._valued else np.int64)
+        shape = factor.choice_shape(labels)
+        self.choices = np.empty((total, *shape), np.float64 if factor.form.valued else np.int64)
         self.choices.fill(0 if labels is None else -1)
         places = np.empty(size, np.int32)
-        places[factor._given.ravel()] = np.arange(size)
+        places[factor.variables.ravel()] = np.arange(size)
         outputs = self.probabilities, self.batch_index, self.choices
         ReadJob(self._faces, self._starts, self._offsets, *outputs, places, labels).run(count, threads)
 
@@ -89,23 +90,31 @@ class Mixtures:
         job.run(len(self._starts), threads)
 
     def _solve_again(
-        self, task: Task, factor: Factor, seed: int | None, saved: Saved, items: list[int], fast: bool, threads: int
+        self,
+        task: Task,
+        factor: Description,
+        seed: int | None,
+        saved: Saved,
+        items: list[int],
+        fast: bool,
+        threads: int,
     ) -> None:
         batch, layout, count = task.batch, self.layout, len(self._starts)
         arrays = [a if a is None else expand(a, batch + s) for a, s in zip(saved.inputs, layout.shapes, strict=False)]
         scores, extra = layout.join(arrays, batch)
         assert scores is not None
         marginals = layout.join_scores(saved.marginals, batch)
-        if not factor._valued:
+        if not factor.form.valued:
             kept = layout.empty_scores(batch, scores)
             restricter = RestrictJob(
                 self._faces, self._starts, scores, marginals.astype(scores.dtype, copy=False), kept
             )
             restricter.run(items, 1)
             scores = kept
-        problem = task.model.with_factor(factor).problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
+        model = task.model if task.model.factors else task.model.with_factor(factor)
+        problem = model.problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
         options = task.options._replace(tol=None, max_iter=None, list_structures=True, seed=seed)
-        results = solve_items(problem, Task(task.model, batch, options), (scores, extra), None, threads, items)
+        results = solve_items(problem, Task(model, batch, options), (scores, extra), None, threads, items)
         found, report, faces = results.marginals[0], results.report.reshape(count, N_COLUMNS), results.faces
         assert found is not None
         _check(task, saved, items, report, results.culprits, found, marginals.astype(found.dtype, copy=False))
@@ -116,10 +125,10 @@ class Mixtures:
         self._faces = np.concatenate([old, np.frombuffer(faces)]) if len(old) else np.frombuffer(faces)
 
 
-def _routes(task: Task, factor: Factor, sizes: list[list[int]], everything: bool) -> dict[bool, list[int]]:
+def _routes(task: Task, factor: Description, sizes: list[list[int]], everything: bool) -> dict[bool, list[int]]:
     """The items to solve again, keyed by whether the fast engine goes first."""
     routes: dict[bool, list[int]] = {}
-    may_peel = task.options.method == "auto" and factor._priority > 0 and not factor._extras
+    may_peel = task.options.method == "auto" and factor.may_peel
     for item, (listed, by_active_set, dimension) in enumerate(sizes):
         # Under ties the engines can choose different faces, so an item keeps to its engine.
         fast = not by_active_set and (may_peel or dimension > SMALL_FACE)

@@ -1,93 +1,93 @@
-"""A lone factor or a whole graph, in the one form that the core solves."""
+"""A lone factor or a whole graph, in the one form that the compiled core solves."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, check_shape, flatten_batch
-from sparsemap._engine.layout import layout_of
+from sparsemap._base.arrays import Numbers, Shape, check_shape, flatten_batch, positions_of
+from sparsemap._engine.description import Description, JoinOrder
+from sparsemap._engine.layout import Layout
+from sparsemap._engine.settings import Setting, SettingValues, as_mask
 from sparsemap._ext.model.problem import Group, Problem
-
-if TYPE_CHECKING:
-    from sparsemap.factors.base import Factor
-
-
-class Setting(NamedTuple):
-    """An input without a gradient, such as lengths or gold.
-
-    Its values are read only inside the bridge, where ``torch.func`` has unwrapped them.
-    """
-
-    array: Array
-    rank: int  # its number of axes after the batch axes, once broadcast
 
 
 class Model:
-    __slots__ = ("alone", "factors", "layout", "masks", "settings")
+    """Factors over arrays of variables with these `shapes`.
+
+    A graph passes `masks`, with a mask or None for each array. A factor that is built on scores passes none.
+    """
 
     def __init__(
-        self, factors: Sequence[Factor], scores: tuple[Shape, ...], masks: Sequence[Setting | None], alone: bool
+        self, factors: Sequence[Description], shapes: tuple[Shape, ...], masks: Sequence[Setting | None] | None = None
     ) -> None:
-        self.factors, self.masks, self.alone = factors, masks, alone
-        extras: list[Shape] = []
-        self.settings: list[Setting] = []
-        for factor in factors:
-            if factor._settings:
-                self.settings += factor._settings.values()
-            if factor._extras:
-                extras += [extra.shape for extra in factor._extras]
-        if masks:
-            self.settings += filter(None, masks)
-        self.layout = layout_of(scores, tuple(extras))
+        self.factors, self.masks, self.in_graph = factors, masks or (), masks is not None
+        self.layout = Layout(shapes, tuple([extra.shape for factor in factors for extra in factor.extras]))
+        self.settings = [setting for factor in factors for setting in factor.settings.values()]
+        self.settings += filter(None, self.masks)
+        # Whether one factor covers each variable once. The core then solves it as it would outside a graph.
+        self.alone = not self.in_graph or (len(factors) == 1 and _covers(factors[0], self.layout.size))
 
-    def problem(self, batch: Shape, values: Iterator[Numbers], oracle_only: bool, *more: Group) -> Problem:
-        """Describe the batch to the core. `values` yields the settings, as NumPy arrays."""
-        groups = []
-        for factor in self.factors:
-            # zip stops at the factor's last name, so it takes no value of the next factor's.
-            groups.append(
-                factor._group(batch, dict(zip(factor._settings, values, strict=False)) if factor._settings else {})
-            )
-        mask = self._mask(batch, values) if self.masks else None
-        if self.alone and not more:
-            return Problem(groups, (0,), (oracle_only,), self.layout.size, mask, True)
-        use_oracle = [oracle_only and factor._is_structure for factor in self.factors]
-        # Whoever asks first gets the variables as a block, so factors that need one go first.
-        priorities = [
-            min(f._priority, 0) if only else f._priority for f, only in zip(self.factors, use_oracle, strict=True)
+    def with_factor(self, factor: Description) -> Model:
+        """The same graph with one more factor, which has neither settings nor extra scores."""
+        return Model([*self.factors, factor], self.layout.shapes[: self.layout.n_scores], self.masks)
+
+    def problem(self, batch: Shape, settings: Iterator[Numbers], oracle_only: bool) -> Problem:
+        """Describe a batch to the core. `settings` yields the values of `self.settings`."""
+        groups = [_group(factor, batch, settings) for factor in self.factors]
+        mask = self._mask(batch, settings) if self.in_graph else None
+        if self.alone:
+            return Problem(groups, [0], [oracle_only], self.layout.size, mask, True)
+        use_oracle = [oracle_only and factor.is_structure for factor in self.factors]
+        turns = [
+            min(factor.join_order, JoinOrder.ONE_BLOCK) if by_oracle else factor.join_order
+            for factor, by_oracle in zip(self.factors, use_oracle, strict=True)
         ]
-        order = sorted(range(len(groups) + len(more)), key=[*priorities, math.inf].__getitem__)
-        return Problem([*groups, *more], order, use_oracle + [False] * len(more), self.layout.size, mask)
+        return Problem(groups, sorted(range(len(groups)), key=turns.__getitem__), use_oracle, self.layout.size, mask)
 
-    def with_factor(self, factor: Factor) -> Model:
-        """A graph without factors has this one implicitly."""
-        return self if self.factors else Model((factor,), self.layout.shapes, self.masks, True)
+    def factor_at(self, number: int) -> tuple[int, int]:
+        """The core numbers the slices of all factors in one run. This gives the index into `factors` and the slice."""
+        for index, factor in enumerate(self.factors):
+            if number < len(factor.literals):
+                return index, number
+            number -= len(factor.literals)
+        raise IndexError(number)
 
-    def _mask(self, batch: Shape, values: Iterator[Numbers]) -> Numbers:
+    def _mask(self, batch: Shape, settings: Iterator[Numbers]) -> Numbers | None:
+        """Which variables of each item are not padding; None if all are real."""
+        ignored = [factor.ignored for factor in self.factors if factor.ignored is not None and factor.ignored.size]
+        if not ignored and not any(self.masks):
+            return None
         pieces = []
         for mask, shape in zip(self.masks, self.layout.shapes, strict=False):
-            real = np.True_ if mask is None else as_mask(next(values))
+            real = np.True_ if mask is None else as_mask(next(settings))
             check_shape(real, batch + shape, "mask")
             pieces.append(flatten_batch(np.broadcast_to(real, batch + shape), batch, bool))
         joined = np.concatenate(pieces, axis=1)
-        for factor in self.factors:
-            joined[:, factor._ignored] = False
+        for literals in ignored:
+            joined[:, positions_of(literals)] = False
         return joined
 
-    def factor_at(self, number: int) -> tuple[int, int]:
-        """For one of the core's factor numbers, the index into `factors` and the slice."""
-        for index, factor in enumerate(self.factors):
-            if number < len(factor._literals):
-                return index, number
-            number -= len(factor._literals)
-        raise IndexError(number)
+
+def _covers(factor: Description, size: int) -> bool:
+    """Whether it has one slice, which holds each of the variables once and none negated."""
+    if len(factor.literals) != 1 or factor.variables.size != size:
+        return False
+    return bool((np.sort(factor.variables, axis=None) == np.arange(size)).all())
 
 
-def as_mask(mask: Numbers) -> Numbers:
-    if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
-        raise ValueError("mask must be boolean, with True for real positions and False for padding")
-    return mask.astype(bool, copy=False)
+def _group(factor: Description, batch: Shape, settings: Iterator[Numbers]) -> Group:
+    values = SettingValues(batch, factor.slices, {name: next(settings) for name in factor.settings})
+    inputs = factor.oracle_inputs(values)
+    extra_sizes = tuple([math.prod(extra.shape[len(factor.slices) :]) for extra in factor.extras])
+    return Group(
+        inputs.oracle,
+        factor.literals,
+        row_mask=inputs.row_mask,
+        col_mask=inputs.col_mask,
+        part_mask=inputs.part_mask,
+        settings=inputs.settings,
+        extra_sizes=extra_sizes,
+    )

@@ -15,20 +15,17 @@ class Options(NamedTuple):
     tol: float | None = None
     max_iter: int | None = None
     margin: float = 0.0
-    integral: bool = False  # search for the best 0/1 assignment, which may use the rows' leeway
-    time_limit: float | None = None  # of that search, in seconds
-    reduced: bool = False  # the engines take the scores as they are; see _engine/magnitudes.py
-    list_structures: bool = False  # the face must list a mixture's structures, as a distribution needs
-    seed: int | None = None  # chooses that mixture at random
+    integral: bool = False  # Search for the best 0/1 assignment, which may use the rows' leeway.
+    time_limit: float | None = None  # How many seconds that search may take.
+    reduced: bool = False  # The scores are known to be moderate, so the core takes them as they are.
+    list_structures: bool = False  # Each face must list the structures whose mixture is the solution.
+    seed: int | None = None  # With a seed, those structures are chosen at random.
 
 
-DEFAULTS, LINEAR = Options(), Options(temperature=0.0)
-_UNCHANGED = DEFAULTS[:5]
+LINEAR = Options(temperature=0.0)
 
 
 def checked_options(temperature: float, method: str, tol: float | None, max_iter: int | None, margin: float) -> Options:
-    if type(temperature) is type(margin) is float and (temperature, method, tol, max_iter, margin) == _UNCHANGED:
-        return DEFAULTS
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
     if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):

@@ -9,15 +9,15 @@ from sparsemap._engine.layout import Halves
 from sparsemap._engine.options import Options
 from sparsemap._ext.driver.driver import Column, Status
 
-UNFINISHED = (Status.stopped, Status.ill_conditioned, Status.out_of_range)  # other solvers may yet answer these
+UNFINISHED = (Status.stopped, Status.ill_conditioned, Status.out_of_range)  # Other solvers may yet answer these.
 
 
 class Results(NamedTuple):
     marginals: Halves
     values: Numbers
-    report: Numbers  # a row for each item; see Column
+    report: Numbers  # One row for each item, with the columns that `Column` names.
     faces: bytearray
-    culprits: dict[int, list[int]]  # for each item that has no answer, the factors to blame
+    culprits: dict[int, list[int]]  # For each item that has no answer, the factors to blame.
 
     def status_of(self, item: int) -> Status:
         return Status(int(self.report[..., Column.STATUS].flat[item]))

@@ -1,4 +1,4 @@
-"""Calls into the compiled core, on NumPy arrays."""
+"""Solves a task, and multiplies by the Jacobian of its solution. The backends call these functions."""
 
 from __future__ import annotations
 
@@ -11,22 +11,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, item_name, positions_of
+from sparsemap._base.arrays import Array, Numbers, Shape, item_name
 from sparsemap._base.memory import check_room
+from sparsemap._engine.description import Description
 from sparsemap._engine.failures import explain
-from sparsemap._engine.gold import CHOSEN, INVALID, Gold
+from sparsemap._engine.gold import Gold, encode_gold
 from sparsemap._engine.layout import Halves, Layout
-from sparsemap._engine.model import Model, Setting
+from sparsemap._engine.model import Model
 from sparsemap._engine.options import Options
 from sparsemap._engine.results import UNFINISHED, Results, is_final
+from sparsemap._engine.settings import Setting
 from sparsemap._ext.driver.driver import BackwardJob, Column, SolveJob, Status
 from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
 N_COLUMNS = int(Column.N_COLUMNS)
 
-# Goes straight to the oracle, given the problem, the inputs, the batch and the threads. None stands for a failure.
-Decoder = Callable[[Problem, Halves, Shape, int], list[Numbers] | None]
+# A decoder goes straight to the oracle. Its last argument is the number of threads, and it returns None if it fails.
+Decoder = Callable[[Model, Problem, Halves, Shape, int], list[Numbers] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Task:
     decoder: Decoder | None = None
     n_summed: int = 0  # The values are summed over this many of the last batch axes.
     weight: float = 1.0  # That sum is multiplied by this.
+    # Exact MAP branches with a factor that keeps each variable within bounds of shape (1, variables, 2). This makes it.
+    clamp: Callable[[Numbers], Description] | None = None
 
     @property
     def settings(self) -> list[Setting]:
@@ -74,9 +78,9 @@ def solve_items(
     for item in [item for item in job.culprits if is_final(results.status_of(item), task.options)]:
         del results.culprits[item]
     if results.culprits and not task.options.integral and results.status_of(min(results.culprits)) in UNFINISHED:
-        from sparsemap._engine.batch import finish_items  # its solvers are slow to import
+        from sparsemap._engine.unfinished import finish_items  # It imports SciPy.
 
-        finish_items(problem, layout, inputs, gold, task.options, results)
+        finish_items(task.model, problem, inputs, gold, task.options, results)
     return results
 
 
@@ -84,7 +88,7 @@ def decode(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
     """The arrays that the task's decoder gives. The arguments are those of `forward`."""
     assert task.decoder is not None
     problem, inputs, _ = _prepare(task, arrays)
-    decoded = task.decoder(problem, inputs, task.batch, threads)
+    decoded = task.decoder(task.model, problem, inputs, task.batch, threads)
     if decoded is None:
         forward(task, arrays, threads)  # This fails in the same way, and says why.
         raise ConvergenceError("the MAP oracle found no structure")
@@ -103,14 +107,14 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
     """`arrays` are the scores and the extra scores, expanded to the batch or None, and then the task's settings."""
     model, batch, layout = task.model, task.batch, task.model.layout
     problem, inputs, given = _prepare(task, arrays)
-    gold = _encode_gold(task, batch, given) if task.gold else None
-    started = time.monotonic() if task.options.integral else 0.0
+    gold = encode_gold(model, batch, task.gold, given) if task.gold else None
+    started = time.monotonic()
     results = solve_items(problem, task, inputs, gold, threads)
-    if task.options.integral:
-        from sparsemap._engine.batch import make_integral
+    if task.clamp is not None:
+        from sparsemap._engine.exact_map.batch import make_integral  # It imports SciPy.
 
         deadline = started + (task.options.time_limit or math.inf)
-        make_integral(model, arrays[len(layout.shapes) :], inputs, deadline, results)
+        make_integral(model, task.clamp, arrays[len(layout.shapes) :], inputs, deadline, results)
     marginals, values, report, faces, culprits = results
     if culprits:
         raise explain(model, problem, inputs, gold, report, culprits)
@@ -133,21 +137,6 @@ def backward(
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")
     return layout.split(outputs, batch)
-
-
-def _encode_gold(task: Task, batch: Shape, values: list[Numbers]) -> Numbers:
-    if task.gold[0].literals is None:
-        return task.gold[0].encode(values[0], batch)
-    real = any(factor._valued for factor in task.model.factors)
-    joined = np.zeros((math.prod(batch), task.model.layout.size), np.float64 if real else np.int8)
-    for gold, value in zip(task.gold, values, strict=True):
-        assert gold.literals is not None
-        codes, negated = gold.encode(value, batch), gold.literals < 0
-        if real and codes.dtype == np.int8:
-            codes = np.where(codes == CHOSEN, 1, codes)
-        flipped = 1 - codes if real else np.where(codes == INVALID, codes, codes == 0)
-        joined[:, positions_of(gold.literals)] = np.where(negated, flipped, codes)
-    return joined
 
 
 def _warn_of_stop(report: Numbers, batch: Shape, options: Options) -> None:

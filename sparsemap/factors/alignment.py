@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.paths.paths import AlignmentOracle
-from sparsemap.factors.grid import GridFactor
+from sparsemap.factors.grid import SIDES, GridFactor
 
 
 class Alignment(GridFactor):
@@ -21,13 +22,13 @@ class Alignment(GridFactor):
     The compact form is 0/1, shaped like the scores.
     """
 
-    _rule = "the cells form one monotone path from corner to corner"
-    _priority = 0
-    _is_structure = True
-
+    @eager
     def __init__(self, scores: Any, lengths: Any = None, *, mask: Any = None) -> None:
         self._set_sides(self._attach(scores, 2), lengths, mask)
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        rows, cols = self._real_sides(batch, settings)
-        return Group(AlignmentOracle(), self._literals, row_mask=rows, col_mask=cols)
+    def describe(self) -> Description:
+        rule = "the cells form one monotone path from corner to corner"
+        return self._description(rule, self._oracle_inputs, family="Alignment", padded_axes=SIDES)
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(AlignmentOracle(), *self._real_sides(settings))

@@ -1,17 +1,17 @@
-"""What all factors share: solving alone and joining a graph."""
+"""What all factors share: solving alone, joining a graph, and being stored."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap import _structures
+from sparsemap import _format1
 from sparsemap._backends import dispatch
 from sparsemap._backends.dispatch import as_constant
+from sparsemap._base import stored
 from sparsemap._base.arrays import (
     Array,
     Numbers,
@@ -23,54 +23,40 @@ from sparsemap._base.arrays import (
     detached,
     library,
     move_axis,
-    positions_of,
 )
-from sparsemap._engine.gold import Gold, compact_gold, dense_gold
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, Extra, OracleInputs
+from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.gold import Gold
 from sparsemap._engine.layout import check_size
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR, checked_options
+from sparsemap._engine.settings import Setting, SettingValues
 from sparsemap._engine.solve import Task
-from sparsemap._ext.model.problem import Group
+from sparsemap._engine.structures import decode_best
 from sparsemap.distribution import Distribution
-from sparsemap.factors.settings import Settings
+from sparsemap.factors.k_best import k_best, k_best_sparsemax
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
-if TYPE_CHECKING:
-    from sparsemap.graph import FactorGraph
 
-Result = TypeVar("Result")
-
-
-class Extra(NamedTuple):
-    """Unpenalised scores. `shape` is what the array broadcasts to after the batch axes; None stands for zeros."""
-
-    name: str
-    array: Array | None
-    shape: Shape
-
-
-class Factor(Settings):
+class Factor:
     """A structure or constraint. Built on an array it solves alone; built on a graph's variables it joins the graph."""
 
-    # Set by each kind of factor.
-    _rule: str  # what a valid structure is, for messages
-    _priority = 3  # lower numbers join the program earlier; 0 for one block, and -1 for real values
-    _is_structure = False  # whether method="active-set" applies to it within a graph
-    _has_map = True  # False if there is no MAP oracle
-    _valued = False  # whether vertices hold other numbers than 0 and 1
-    _no_choice = 0  # the compact form of a row that has no part on
-    _labels: Numbers | None = None  # the compact form of each score of an item, or -1; None if compact is 0/1
+    # A subclass's constructor checks its arguments and keeps them, by `_attach`, `_add_extra`, `_set` and the
+    # attributes in `_options`. Its `describe` derives all else from those, so they are all that a pickle holds.
+    _options: ClassVar[Mapping[str, str]] = {}  # For the stored name of each option, the attribute that holds it.
+    _valued = False  # Whether its vertices hold other numbers than 0 and 1.
 
-    # Set on construction.
-    _graph: FactorGraph | None = None
-    _scores: Array = None  # (*batch, *item), when alone
-    _given: Numbers  # (*slices, *item) literals, as the caller laid them out
-    _literals: Numbers  # (slices, rows, cols) literals, as the oracle sees them
-    _ignored: Numbers = np.empty(0, np.int32)  # positions that it was given but that stand for no part
+    scope: Variables | None = None  # In a graph, its variables, with shape (*slices, *item).
+    _scores: Array = None  # Otherwise its scores, with shape (*batch, *item).
+    _item: Shape  # The shape of one structure's parts.
+    _slices: Shape = ()
+    _axis = -1  # The axis of the caller's scores that was moved to the end.
     _extras: tuple[Extra, ...] = ()
-    _axis = -1  # the axis of the caller's scores that was moved to the end
+    _settings: dict[str, Setting]
 
+    @eager
     def solve(
         self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
     ) -> Solution:
@@ -84,25 +70,29 @@ class Factor(Settings):
         task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0))
         return Solution(task, dispatch.run(task, arrays), arrays)
 
+    @eager
     def argmax(self) -> Array:
         """The best structure, in compact form, as 64-bit integers."""
         model, arrays = self._alone()
-        (choices,) = dispatch.decode(
-            Task(model, self._batch, LINEAR, (), partial(_structures.decode_best, self)), arrays
-        )
-        return self._move_axis(self._compact(choices), back=True)
+        (factor,) = model.factors
+        (choices,) = dispatch.decode(Task(model, self._batch, LINEAR, decoder=decode_best), arrays)
+        return factor.to_caller(factor.form.compact(choices))
 
+    @eager
     def topk(self, k: int) -> tuple[Array, Array]:
         """The `k` best structures, best first, as ``(..., k, *compact form)``, and their scores ``(..., k)``.
 
         The scores are differentiable. Where an item has fewer structures, the rest hold -1 and score ``-inf``.
         """
         check_not_boolean(k, "k")
-        choices, scores = _structures.k_best(self, k)
-        structures = self._compact(choices.clip(self._no_choice))
+        model, arrays = self._alone()
+        choices, scores = k_best(model, self._batch, arrays, k)
+        form = model.factors[0].form
+        structures = form.compact(choices.clip(form.blank))
         missing = (scores == -math.inf).reshape(tuple(scores.shape) + (1,) * (structures.ndim - scores.ndim))
         return library(scores).where(missing, -1, structures), scores
 
+    @eager
     def topk_sparsemax(self, k: int, *, temperature: float = 1.0) -> Distribution:
         """Sparsemax over the scores of the `k` best structures, which is the best distribution with that support size.
 
@@ -112,8 +102,10 @@ class Factor(Settings):
         check_not_boolean(k, "k")
         if not 0 < temperature < math.inf:
             raise ValueError(f"temperature must be positive and finite, not {temperature}")
-        return _structures.k_best_sparsemax(self, k, temperature)
+        model, arrays = self._alone()
+        return k_best_sparsemax(model, self._batch, arrays, k, temperature)
 
+    @eager
     def loss(
         self,
         gold: Any,
@@ -132,114 +124,182 @@ class Factor(Settings):
         """
         model, arrays = self._alone()
         options = checked_options(temperature, method, tol, max_iter, margin)
-        return dispatch.loss(Task(model, self._batch, options, [self._gold(gold)]), arrays, reduction)
+        (factor,) = model.factors
+        gold = read_gold(gold, factor.form)
+        if gold.ndim >= -self._axis:  # With fewer axes, it fails the check of its shape.
+            gold = factor.from_caller(gold)
+        task = Task(model, self._batch, options, [Gold(gold, factor.form, (), factor.variables)])
+        return dispatch.loss(task, arrays, reduction)
+
+    def describe(self) -> Description:
+        """Internal: all that the engine, graphs and plots know of this factor. Subclasses call `_description`."""
+        raise NotImplementedError
+
+    def replace_extra(self, array: Array) -> None:
+        """Internal: take new values for the main extra scores, as `FactorGraph.update` asks."""
+        if not self._extras:
+            raise ValueError(f"{type(self).__name__} has no scores of its own")
+        self._extras = (*self._extras[:-1], self._extras[-1]._replace(array=array))
 
     def __repr__(self) -> str:
-        if self._graph is None:
-            scope = f"scores of shape {tuple(self._move_axis(self._scores, back=True).shape)}"
+        if self.scope is None:
+            scope = f"scores of shape {tuple(move_axis(self._scores, -1, self._axis).shape)}"
         else:
-            scope = f"variables of shape {self._given.shape}"
+            scope = f"variables of shape {self.scope.shape}"
         flags = [f"{name}={value}" for name, value in vars(self).items() if name[0] != "_" and isinstance(value, bool)]
         given = dict.fromkeys(name.split()[-1] for name in self._settings)
         return f"{type(self).__name__}({', '.join([scope, *flags, *(f'{name}=...' for name in given)])})"
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        """Describe the factor to the core, given the values of its settings."""
-        raise NotImplementedError
+    def __getstate__(self) -> stored.State:
+        """The fields are:
 
-    def _compact(self, choices: Array) -> Array:
-        """The compact form, from each row's entry of `_labels`."""
-        return choices
+        - `scores`, or in a graph its `store` and the factor's `literals`; the others are None;
+        - `rank`, the number of their last axes that hold one structure;
+        - `axis`, the axis of the caller's scores that is now their last;
+        - `extras`, with the name, array and shape of each `Extra`;
+        - `settings`, with the array and rank of each `Setting` by its name;
+        - `options`, with each of the class's `_options` by its name.
+        """
+        fields = {
+            "scores": self._scores,
+            "store": None if self.scope is None else self.scope.store,
+            "literals": None if self.scope is None else self.scope.literals,
+            "rank": len(self._item),
+            "axis": self._axis,
+            "extras": [tuple(extra) for extra in self._extras],
+            "settings": {name: tuple(setting) for name, setting in self._settings.items()},
+            "options": {name: getattr(self, attribute) for name, attribute in self._options.items()},
+        }
+        own = ("scope", "_scores", "_item", "_slices", "_axis", "_extras", "_settings", *self._options.values())
+        return {**stored.other_attributes(self, own), **stored.pack(fields)}
 
-    def _best_marginals(self) -> Array:
-        """`argmax` for factors whose best point is no list of parts."""
-        return detached(self.solve(temperature=0.0).marginals)
+    def __setstate__(self, state: Any) -> None:
+        fields = stored.unpack(self, _format1.upgrade_factor(state, self._options))
+        if fields is None:
+            return
+        store = fields["store"]
+        self._keep_scope(fields["scores"] if store is None else Variables(store, fields["literals"]), fields["rank"])
+        self._axis = fields["axis"]
+        self._extras = tuple(Extra(*extra) for extra in fields["extras"])
+        self._settings = {name: Setting(*setting) for name, setting in fields["settings"].items()}
+        for name, attribute in self._options.items():
+            setattr(self, attribute, fields["options"][name])
 
-    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        """Why the core rejected this encoded gold, which holds the real `rows` of one slice of `_literals`."""
-        return f"it must hold 0 and 1 such that {self._rule}"
+    # For constructors.
 
     def _attach(self, scope: Any, rank: int) -> Shape:
-        """Take the scores or variables, whose last `rank` axes are one structure. Returns the shape of those."""
-        self._settings = {}
-        in_graph = isinstance(scope, Variables)
-        if not in_graph:
-            scope = self._scores = as_scores(scope, "scores")
+        """Keep the scores or variables, whose last `rank` axes are one structure, and return the shape of those."""
+        if not isinstance(scope, Variables):
+            scope = as_scores(scope, "scores")
             dispatch.refuse_tracers(scope)
-        shape = tuple(scope.shape)
-        if len(shape) < rank:
-            raise ValueError(f"{type(self).__name__} needs scores with at least {rank} axes, not of shape {shape}")
-        item = shape[-rank:]
-        if in_graph:
-            self._join_graph(scope, shape[:-rank], item)
-        else:
-            self._batch = shape[:-rank]
-            self._given, self._literals = _positions(item)
-        return item
-
-    def _join_graph(self, scope: Variables, slices: Shape, item: Shape) -> None:
-        if self._valued and (scope._literals < 0).any():
+        elif self._valued and (scope.literals < 0).any():
             raise ValueError(f"{type(self).__name__} takes no negated variables, since it is not limited to 0 and 1")
-        self._graph, self._batch, self._slices, self._given = scope._graph, scope._graph._batch, slices, scope._literals
-        self._literals = np.ascontiguousarray(self._given).reshape(math.prod(slices), math.prod(item[:-1]), item[-1])
+        if scope.ndim < rank:
+            name = type(self).__name__
+            raise ValueError(f"{name} needs scores with at least {rank} axes, not of shape {tuple(scope.shape)}")
+        self._keep_scope(scope, rank)
+        check_size(math.prod(self._item))
+        self._settings = {}
+        return self._item
+
+    def _keep_scope(self, scope: Any, rank: int) -> None:
+        shape = tuple(scope.shape)
+        self._item = shape[-rank:]
+        if isinstance(scope, Variables):
+            self.scope, self._slices = scope, shape[:-rank]
+        else:
+            self._scores = scope
+
+    @property
+    def _batch(self) -> Shape:
+        return tuple(self._scores.shape)[: -len(self._item)] if self.scope is None else self.scope.store.batch
 
     def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
+        """Keep extra scores that broadcast to (*batch, *slices, *shape)."""
         if array is not None:
             array = as_scores(array, name)
             check_shape(array, self._batch + self._slices + shape, name)
         self._extras += (Extra(name, array, self._slices + shape),)
 
-    def _ignore(self, literals: Numbers) -> None:
-        self._ignored = positions_of(literals).ravel()
+    def _set(self, name: str, value: Any, shape: Shape = (), *, batch_first: bool = True) -> None:
+        """Keep a setting that broadcasts to (*batch, *slices, *shape), or with `batch_first`, to (*batch, *shape)."""
+        if value is None:
+            return
+        batch, kind = self._batch, name.split()[-1]
+        array = as_setting(value, name) if kind in ("lengths", "mask") else as_constant(value, name)
+        if kind not in ("mask", "costs"):
+            check_not_boolean(array, name)
+        # The number of axes decides this, and never their sizes, which can be equal by chance.
+        if batch_first and batch and self._slices and array.ndim == len(batch) + len(shape):
+            check_shape(array, batch + shape, f"{name}, which is per item unless it has the slices' axes too,")
+            array = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))]
+        check_shape(array, batch + self._slices + shape, name)
+        self._settings[name] = Setting(array, len(self._slices) + len(shape))
 
-    def _replace_extra(self, array: Array) -> None:
-        if not self._extras:
-            raise ValueError(f"{type(self).__name__} has no scores of its own")
-        self._extras = (*self._extras[:-1], self._extras[-1]._replace(array=array))
+    def _set_padding(self, lengths: Any, mask: Any, n: int) -> None:
+        """Keep the settings that `SettingValues.real` reads."""
+        self._set("lengths", lengths)
+        self._set("mask", mask, (n,))
+
+    # For `describe`.
+
+    def _description(
+        self,
+        rule: str,
+        oracle_inputs: Callable[[SettingValues], OracleInputs],
+        form: CompactForm | None = None,
+        literals: Numbers | None = None,
+        **traits: Any,
+    ) -> Description:
+        """The arguments are fields of `Description`.
+
+        By default a structure is written as its parts, and the oracle's columns are the item's last axis.
+        """
+        variables = self._variables()
+        if literals is None:
+            rows = math.prod(self._item[:-1])
+            literals = variables.reshape(math.prod(self._slices), rows, self._item[-1])
+        return Description(
+            owner=self,
+            variables=variables,
+            slices=self._slices,
+            axis=self._axis,
+            settings=self._settings,
+            extras=self._extras,
+            literals=np.ascontiguousarray(literals),
+            oracle_inputs=oracle_inputs,
+            form=form or CompactForm(self._item, self._valued),
+            rule=rule,
+            **traits,
+        )
+
+    def _variables(self) -> Numbers:
+        """The literals, with shape (*slices, *item)."""
+        if self.scope is None:
+            return np.arange(math.prod(self._item), dtype=np.int32).reshape(self._item)
+        return self.scope.literals
+
+    def _by_slice(self) -> Numbers:
+        """The literals, with one axis for all slices."""
+        return self._variables().reshape(math.prod(self._slices), *self._item)
+
+    def _extra_shape(self) -> Shape:
+        """The shape of the main extra scores for one slice."""
+        return self._extras[-1].shape[len(self._slices) :]
+
+    # For solving alone.
 
     def _alone(self) -> tuple[Model, list[Array | None]]:
-        if self._graph is not None:
+        if self.scope is not None:
             raise ValueError("this factor is built on a graph's variables: add it to the graph, and solve that")
-        model = Model((self,), (self._given.shape,), (), True)
-        arrays = [self._scores]
-        for extra in self._extras:
-            arrays.append(extra.array)
-        return model, arrays
+        return Model((self.describe(),), (self._item,)), [self._scores, *[extra.array for extra in self._extras]]
 
-    def _spans(self, size: int) -> bool:
-        """Whether this is one factor, over each of a graph's variables once."""
-        if len(self._literals) != 1 or self._given.size != size:
-            return False
-        in_order = _positions((size,))[0].tobytes()
-        return self._given.tobytes() == in_order or np.sort(self._given, axis=None).tobytes() == in_order
-
-    def _move_axis(self, array: Array, back: bool = False) -> Array:
-        if self._axis == -1:
-            return array
-        return move_axis(array, *((-1, self._axis) if back else (self._axis, -1)))
-
-    def _gold(self, gold: Any) -> Gold:
-        gold, labels = (as_constant if self._valued else as_setting)(gold, "gold"), self._labels
-        if labels is None:
-            gold = self._move_axis(gold) if gold.ndim >= -self._axis else gold
-            return dense_gold(gold, self._given.shape, self._valued)
-        return compact_gold(gold, self._slices, labels, self._no_choice < 0)
+    def _best_marginals(self) -> Array:
+        """`argmax` for factors whose best point is no list of parts."""
+        return detached(self.solve(temperature=0.0).marginals)
 
 
-def cached_if_small(make: Callable[..., Result]) -> Callable[..., Result]:
-    """For tables that depend only on an item's shape, which is the first argument. They must never be changed."""
-    cached = lru_cache(maxsize=128)(make)
-    return lambda *key: (cached if math.prod(key[0]) <= 2**14 else make)(*key)
-
-
-@cached_if_small
-def column_labels(shape: Shape) -> Numbers:
-    return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
-
-
-@cached_if_small
-def _positions(shape: Shape) -> tuple[Numbers, Numbers]:
-    """The `_given` and `_literals` of a lone factor."""
-    check_size(math.prod(shape))
-    positions = np.arange(math.prod(shape), dtype=np.int32)
-    return positions.reshape(shape), positions.reshape(1, math.prod(shape[:-1]), shape[-1])
+def read_gold(gold: Any, form: CompactForm) -> Array:
+    """The loss depends smoothly on real-valued gold, but has no gradient for it."""
+    gold = form.gather(gold)
+    return as_constant(gold, "gold") if form.valued else as_setting(gold, "gold")

@@ -5,18 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, as_scores, check_not_boolean
-from sparsemap._callback import Callback
-from sparsemap._engine.model import as_mask
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import Array, Numbers, as_scores, check_not_boolean
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.oracle import Oracle
 from sparsemap._ext.structures.custom import CallbackOracle
 from sparsemap.factors.base import Factor
+from sparsemap.factors.callback import Callback
 from sparsemap.variables import Variables
+
+
+class Vertex(CompactForm):
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        return "it is not one of the oracle's structures"
 
 
 class Custom(Factor):
@@ -37,9 +44,9 @@ class Custom(Factor):
     The compact form is the vertex.
     """
 
-    _rule = "a structure is one that the oracle returns"
-    _is_structure = True
+    _options: ClassVar = {"oracle": "oracle"}
 
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -52,18 +59,15 @@ class Custom(Factor):
     ) -> None:
         if not (callable(oracle) or isinstance(oracle, Oracle)):
             raise TypeError(f"oracle must be a function or a compiled Oracle, not {type(oracle).__name__}")
-        self.oracle, self._valued = oracle, not isinstance(oracle, Oracle) or oracle.valued
-        self._priority = -1 if self._valued else 0
+        self.oracle = oracle
         scores = scores if isinstance(scores, Variables) else as_scores(scores, "scores")
         check_not_boolean(batch_dims, "batch_dims")
         if not 0 <= batch_dims < scores.ndim:
             raise ValueError(f"scores of shape {tuple(scores.shape)} have no axis left after {batch_dims} batch axes")
-        self._item = self._attach(scores, scores.ndim - batch_dims)
-        self._extra_shape: Shape | None = None
+        self._attach(scores, scores.ndim - batch_dims)
         if extra is not None:
             extra = as_scores(extra, "extra")
-            self._extra_shape = tuple(extra.shape[len(self._batch + self._slices) :])
-            self._add_extra("extra", extra, self._extra_shape)
+            self._add_extra("extra", extra, tuple(extra.shape[len(self._batch + self._slices) :]))
         if lengths is not None and mask is not None:
             raise ValueError("Custom takes lengths or a mask, not both")
         if isinstance(lengths, tuple) and len(lengths) != len(self._item):
@@ -72,29 +76,39 @@ class Custom(Factor):
             self._set(f"axis {axis} lengths", length)
         self._set("mask", mask, self._item, batch_first=False)
 
+    @eager
     def argmax(self) -> Array:
         """The best vertex."""
         return self._best_marginals() if self._valued else super().argmax()
 
-    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        return "it is not one of the oracle's structures"
+    def describe(self) -> Description:
+        return self._description(
+            "a structure is one that the oracle returns",
+            self._oracle_inputs,
+            Vertex(self._item, self._valued),
+            join_order=JoinOrder.REAL_VALUED if self._valued else JoinOrder.ONE_BLOCK,
+            padded_axes=tuple(f"axis {axis} " for axis in range(len(self._item))),
+        )
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        extra_size = 0 if self._extra_shape is None else math.prod(self._extra_shape)
+    @property
+    def _valued(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.oracle, Oracle) or self.oracle.valued
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         oracle = self.oracle
         if not isinstance(oracle, Oracle):
-            oracle = CallbackOracle(Callback(oracle, self._extra_shape), len(self._item), extra_size)
-        whole = [np.ones((1, 1, size), bool) for size in self._item]
-        sides = [self._real(batch, size, settings, f"axis {axis} ") for axis, size in enumerate(self._item)]
-        axes = [full if side is None else side for side, full in zip(sides, whole, strict=True)]
-        shape = np.stack(np.broadcast_arrays(*(side.sum(-1, dtype=np.float64) for side in axes)), -1)
+            extra_shape = self._extra_shape() if self._extras else None
+            extra_size = 0 if extra_shape is None else math.prod(extra_shape)
+            oracle = CallbackOracle(Callback(oracle, extra_shape), len(self._item), extra_size)
+        axes = []
+        for axis, size in enumerate(self._item):
+            real = settings.real(size, f"axis {axis} ")
+            axes.append(np.ones((1, 1, size), bool) if real is None else real)
+        shape = np.stack(np.broadcast_arrays(*(real.sum(-1, dtype=np.float64) for real in axes)), -1)
         if "mask" in settings:
-            real = self._per_factor(as_mask(settings["mask"]), batch, self._item, bool)
-            return Group(oracle, self._literals, part_mask=real, settings=shape, extra_sizes=(extra_size,))
+            return OracleInputs(oracle, part_mask=settings.mask("mask", self._item), settings=shape)
         rows = reduce(_outer, axes[:-1], np.ones((1, 1, 1), bool))
-        return Group(
-            oracle, self._literals, row_mask=rows, col_mask=axes[-1], settings=shape, extra_sizes=(extra_size,)
-        )
+        return OracleInputs(oracle, rows, axes[-1], settings=shape)
 
 
 def _outer(first: Numbers, second: Numbers) -> Numbers:

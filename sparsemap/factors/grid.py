@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
+from sparsemap._engine.settings import SettingValues
 from sparsemap.factors.base import Factor
+
+SIDES = ("row ", "column ")  # The prefixes of its settings.
 
 
 class GridFactor(Factor):
@@ -20,11 +23,8 @@ class GridFactor(Factor):
                 raise ValueError(
                     f"{type(self).__name__}'s {name} must be a tuple of two: one for the rows and one for the columns"
                 )
-            for side, value, size in zip(("row", "column"), pair, shape, strict=True):
-                self._set(f"{side} {name}", value, (size,) if name == "mask" else ())
+            for side, value, size in zip(SIDES, pair, shape, strict=True):
+                self._set(side + name, value, (size,) if name == "mask" else ())
 
-    def _real_sides(self, batch: Shape, settings: dict[str, Numbers]) -> tuple[Numbers | None, Numbers | None]:
-        if not settings:
-            return None, None
-        _, n, m = self._literals.shape
-        return self._real(batch, n, settings, "row "), self._real(batch, m, settings, "column ")
+    def _real_sides(self, settings: SettingValues) -> tuple[Numbers | None, Numbers | None]:
+        return settings.real(self._item[0], "row "), settings.real(self._item[1], "column ")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.sequences.sequences import HighlightsOracle
 from sparsemap.factors.base import Factor
 
-MAX_STATES = 2**26  # positions times the budget
+MAX_STATES = 2**26  # This limits the positions times the budget.
 
 
 class Highlights(Factor):
@@ -28,9 +29,9 @@ class Highlights(Factor):
     The compact form is 0/1.
     """
 
-    _priority = 0
-    _is_structure = True
+    _options: ClassVar = {"exact": "exact"}
 
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -45,16 +46,17 @@ class Highlights(Factor):
         if exact and budget is None:
             raise ValueError("exact=True needs a budget")
         self.exact = bool(exact)
-        self._rule = f"the number of selected positions {'equals' if exact else 'is within'} the budget"
-        self._literals = self._literals.reshape(len(self._literals), n, 1)
         self._add_extra("transitions", transitions, (max(n - 1, 0),))
         self._set("budget", n if budget is None else budget)
         self._set_padding(lengths, mask, n)
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        n, budget = self._literals.shape[1], self._whole_numbers(settings["budget"], batch, "budget")
+    def describe(self) -> Description:
+        rule = f"the number of selected positions {'equals' if self.exact else 'is within'} the budget"
+        return self._description(rule, self._oracle_inputs, literals=self._by_slice()[..., None])
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        (n,), budget = self._item, settings.counts("budget")
         if n * n > MAX_STATES and n * np.max(budget, where=self.exact | (budget < n), initial=0) > MAX_STATES:
             raise ValueError(f"Highlights takes a budget of at most {MAX_STATES // n} over {n} positions")
         limits = np.concatenate([budget, np.full_like(budget, self.exact)], axis=-1)
-        real = self._real(batch, n, settings)
-        return Group(HighlightsOracle(), self._literals, row_mask=real, settings=limits, extra_sizes=(max(n - 1, 0),))
+        return OracleInputs(HighlightsOracle(), row_mask=settings.real(n), settings=limits)

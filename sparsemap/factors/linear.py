@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from sparsemap._backends.dispatch import as_constant, to_numpy
-from sparsemap._base.arrays import Array, Numbers, Shape, is_tensor, library
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import Array, Numbers, is_tensor, library
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import KnapsackOracle, LinearOracle
 from sparsemap.factors.vector import VectorFactor
 
@@ -28,12 +30,20 @@ def _rounding(*arrays: Array) -> float:
 
 
 class _Rows(VectorFactor):
-    _priority = 5
-    _has_map = False
+    _rule: str
 
+    @eager
     def argmax(self) -> Array:
         """A maximiser of the score, which may be fractional. A graph's ``solve_map(exact=True)`` finds 0/1 ones."""
         return self._best_marginals()
+
+    def describe(self) -> Description:
+        return self._description(
+            self._rule, self._oracle_inputs, has_map=False, is_structure=False, join_order=JoinOrder.ROWS
+        )
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        raise NotImplementedError
 
     def _join(self, first: Numbers, second: Numbers) -> Numbers:
         """Put two settings side by side. Each is the same throughout, or given for every item and slice."""
@@ -52,23 +62,24 @@ class Knapsack(_Rows):
 
     _rule = "the total cost is within the budget"
 
+    @eager
     def __init__(
         self, scores: Any, costs: Any, budget: Any, *, dim: int | None = None, lengths: Any = None, mask: Any = None
     ) -> None:
-        super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
+        given = self._attach_vector(scores, dim, lengths, mask)
         costs = as_constant(costs, "costs")
-        costs = costs if costs.shape == (self._length,) else self._arrange(costs, "costs")
-        self._set("costs", costs, (self._length,), batch_first=False)
+        costs = costs if costs.shape == self._item else self._arrange(costs, given, "costs")
+        self._set("costs", costs, self._item, batch_first=False)
         self._set("budget", as_constant(budget, "budget"))
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real(batch, self._length, settings)
-        costs = self._per_factor(settings["costs"], batch, (self._length,), np.float64)
-        budget = self._per_factor(settings["budget"], batch, (), np.float64)
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        real = settings.real(self._item[0])
+        costs = settings.numbers("costs", self._item)
+        budget = settings.numbers("budget")
         if not (np.isfinite(costs) | (False if real is None else ~real)).all() or np.isnan(budget).any():
             raise ValueError("Knapsack's costs must be finite, and its budget must not be NaN")
         rounding = _rounding(self._settings["costs"].array), _rounding(self._settings["budget"].array)
-        return Group(KnapsackOracle(rounding), self._literals, part_mask=real, settings=self._join(budget, costs))
+        return OracleInputs(KnapsackOracle(rounding), part_mask=real, settings=self._join(budget, costs))
 
 
 class Linear(_Rows):
@@ -79,8 +90,9 @@ class Linear(_Rows):
     """
 
     _rule = "the linear constraints hold"
-    _matrix_rounding = DOUBLE_ROUNDING  # for a stored factor that lacks its own
+    _options: ClassVar = {"matrix": "_matrix", "matrix_rounding": "_matrix_rounding"}
 
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -92,15 +104,15 @@ class Linear(_Rows):
         lengths: Any = None,
         mask: Any = None,
     ) -> None:
-        from scipy import sparse  # slow to import
+        from scipy import sparse  # It is slow to import.
 
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
         matrix = matrix if sparse.issparse(matrix) else as_constant(matrix, "matrix")
         self._matrix_rounding = _rounding(matrix)
         if not sparse.issparse(matrix):
             matrix = np.atleast_2d(to_numpy(matrix)).astype(np.float64)
-        if matrix.ndim != 2 or matrix.shape[1] != self._length:
-            raise ValueError(f"matrix must have shape (constraints, {self._length}), not {matrix.shape}")
+        if matrix.ndim != 2 or matrix.shape[1] != self._item[0]:
+            raise ValueError(f"matrix must have shape (constraints, {self._item[0]}), not {matrix.shape}")
         self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         self._matrix.check_format()
         self._matrix.sum_duplicates()
@@ -111,13 +123,11 @@ class Linear(_Rows):
         self._set("lower", -np.inf if lower is None else lower, matrix.shape[:1])
         self._set("upper", np.inf if upper is None else upper, matrix.shape[:1])
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         matrix = self._matrix
-        bounds = self._join(
-            *[self._per_factor(settings[n], batch, matrix.shape[:1], float) for n in ("lower", "upper")]
-        )
+        bounds = self._join(settings.numbers("lower", matrix.shape[:1]), settings.numbers("upper", matrix.shape[:1]))
         if np.isnan(bounds).any():
             raise ValueError("Linear's bounds must not be NaN")
         rounding = self._matrix_rounding, _rounding(self._settings["lower"].array, self._settings["upper"].array)
         oracle = LinearOracle(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, rounding)
-        return Group(oracle, self._literals, part_mask=self._real(batch, self._length, settings), settings=bounds)
+        return OracleInputs(oracle, part_mask=settings.real(self._item[0]), settings=bounds)

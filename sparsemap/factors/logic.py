@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import Numbers
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import CountOracle, Gate, GateOracle
 from sparsemap.factors.vector import VectorFactor
-
-COUNT = CountOracle()
-
-
-@lru_cache(maxsize=256)
-def _fixed_bounds(lower: float, upper: float) -> Numbers:
-    return np.array([[[lower, upper]]], np.float64)
+from sparsemap.variables import Variables
 
 
-class _Count(VectorFactor):
-    _bounds: tuple[float, float]  # on how many variables are on
+class _Logic(VectorFactor):
+    """A constraint that a few linear inequalities describe."""
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(
-            COUNT,
-            self._literals,
-            col_mask=self._real(batch, self._length, settings),
-            settings=self._limits(batch, settings),
+    _rule: str
+    _join_order = JoinOrder.UPPER_COUNT
+
+    def describe(self) -> Description:
+        return self._description(
+            self._rule, self._oracle_inputs, is_structure=False, join_order=self._join_order, may_peel=True
         )
 
-    def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
-        return _fixed_bounds(*self._bounds)
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        raise NotImplementedError
+
+
+class _Count(_Logic):
+    _bounds: tuple[float, float]  # The least and the most variables that may be on.
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        bounds = np.array([[self._bounds]], np.float64)
+        return OracleInputs(CountOracle(), col_mask=settings.real(self._item[0]), settings=bounds)
 
 
 class BitVector(_Count):
@@ -46,7 +49,7 @@ class Xor(_Count):
     """Exactly one variable is on. Alone, this is sparsemax."""
 
     _rule = "exactly one variable is on"
-    _priority = 2
+    _join_order = JoinOrder.EXACT_COUNT
     _bounds = (1, 1)
 
 
@@ -54,7 +57,7 @@ class Or(_Count):
     """At least one variable is on."""
 
     _rule = "at least one variable is on"
-    _priority = 4
+    _join_order = JoinOrder.LOWER_COUNT
     _bounds = (1, np.inf)
 
 
@@ -65,12 +68,15 @@ class AtMostOne(_Count):
     _bounds = (0, 1)
 
 
-class Budget(_Count):
+class Budget(VectorFactor):
     """At most `budget` variables are on, or with `exact`, exactly that many.
 
     The budget is a whole number, or one for each batch item or slice. The compact form is 0/1.
     """
 
+    _options: ClassVar = {"exact": "exact"}
+
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -83,53 +89,67 @@ class Budget(_Count):
     ) -> None:
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
         self.exact = bool(exact)
-        self._rule = f"the number of variables that are on {'equals' if exact else 'is within'} the budget"
-        if exact:
-            self._priority = 2
-        if type(budget) is int and budget >= 0:
-            budget = min(budget, 2**31)
-            self._bounds = (budget if exact else 0, budget)
-        else:
-            self._set("budget", np.nan if budget is None else budget)
+        if type(budget) is int:
+            budget = min(budget, 2**31)  # NumPy has no type for the largest of Python's integers.
+        self._set("budget", np.nan if budget is None else budget)
 
-    def _limits(self, batch: Shape, settings: dict[str, Numbers]) -> Numbers:
-        if "budget" not in settings:
-            return super()._limits(batch, settings)
-        budget = self._whole_numbers(settings["budget"], batch, "budget")
-        return np.concatenate([budget if self.exact else np.zeros_like(budget), budget], axis=-1)
+    def describe(self) -> Description:
+        rule = f"the number of variables that are on {'equals' if self.exact else 'is within'} the budget"
+        order = JoinOrder.EXACT_COUNT if self.exact else JoinOrder.UPPER_COUNT
+        return self._description(rule, self._oracle_inputs, is_structure=False, join_order=order, may_peel=True)
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        bounds = settings.counts("budget").repeat(2, -1)
+        if not self.exact:
+            bounds[..., 0] = 0
+        return OracleInputs(CountOracle(), col_mask=settings.real(self._item[0]), settings=bounds)
 
 
-class _Gate(VectorFactor):
-    _priority = 5
-    _oracle: GateOracle
+class Clamp(_Logic):
+    """Keeps each of a graph's variables within bounds, which exact MAP changes in place as it branches."""
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        return Group(self._oracle, self._literals, col_mask=self._real(batch, self._length, settings))
+    _rule = "each variable is within its bounds"
+    _join_order = JoinOrder.LAST
+
+    def __init__(self, variables: Variables, bounds: Numbers) -> None:
+        super().__init__(variables.reshape(-1, 1), dim=1)
+        self._bounds = bounds
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(CountOracle(), settings=self._bounds)
+
+
+class _Gate(_Logic):
+    _join_order = JoinOrder.ROWS
+    _gate: Gate
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(GateOracle(self._gate), col_mask=settings.real(self._item[0]))
 
 
 class Imply(_Gate):
     """If all the other variables are on, so is the last."""
 
     _rule = "the last variable is on if all the others are"
-    _oracle = GateOracle(Gate.IMPLY)
+    _gate = Gate.IMPLY
 
 
 class XorOut(_Gate):
     """At most one of the other variables is on, and the last says whether one is."""
 
     _rule = "the last variable equals the sum of the others"
-    _oracle = GateOracle(Gate.XOR_OUT)
+    _gate = Gate.XOR_OUT
 
 
 class OrOut(_Gate):
     """The last variable is on exactly when any of the others is."""
 
     _rule = "the last variable is the OR of the others"
-    _oracle = GateOracle(Gate.OR_OUT)
+    _gate = Gate.OR_OUT
 
 
 class AndOut(_Gate):
     """The last variable is on exactly when all the others are."""
 
     _rule = "the last variable is the AND of the others"
-    _oracle = GateOracle(Gate.AND_OUT)
+    _gate = Gate.AND_OUT

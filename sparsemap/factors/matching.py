@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
-from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import Numbers
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.forms import RowChoices
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.matchings.matchings import MatchingOracle
-from sparsemap.factors.base import column_labels
-from sparsemap.factors.grid import GridFactor
+from sparsemap.factors.grid import SIDES, GridFactor
 
-MAX_SIDE = 4096  # the shorter one
+MAX_SIDE = 4096  # This limits the shorter side.
+
+
+class Columns(RowChoices):
+    """A matching, as the column of each row."""
+
+    blank = -1
+
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        return f"it must give each row a real column or -1, such that {rule}"
 
 
 class Matching(GridFactor):
@@ -27,10 +38,9 @@ class Matching(GridFactor):
     The compact form is the column of each row, or -1.
     """
 
-    _priority = 1
-    _is_structure = True
-    _no_choice = -1
+    _options: ClassVar = {"partial": "partial"}
 
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -47,26 +57,30 @@ class Matching(GridFactor):
         if exact and budget is None:
             raise ValueError("exact=True needs a budget")
         self.partial = bool(partial) if budget is None else not exact
-        self._rule = "no row or column is used twice"
-        if budget is not None:
-            self._rule += f", and the number of pairs {'equals' if exact else 'is within'} the budget"
-        elif not partial:
-            self._rule += ", and the shorter side is fully matched"
         self._set("budget", budget)
         self._set_sides(shape, lengths, mask)
 
+    @eager
     def to_networkx(self, rows: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
         """One item's best matching, as a networkx graph with the nodes ``("row", i)`` and ``("column", j)``."""
         return self.solve(temperature=0.0).to_networkx(rows, columns, item=item)
 
-    @property
-    def _labels(self) -> Numbers:  # type: ignore[override]
-        return column_labels(self._literals.shape[1:])
+    def describe(self) -> Description:
+        rule = "no row or column is used twice"
+        if "budget" in self._settings:
+            rule += f", and the number of pairs {'is within' if self.partial else 'equals'} the budget"
+        elif not self.partial:
+            rule += ", and the shorter side is fully matched"
+        return self._description(
+            rule,
+            self._oracle_inputs,
+            Columns(self._item),
+            join_order=JoinOrder.BLOCKS_AND_ROWS,
+            may_peel=True,
+            family="Matching",
+            padded_axes=SIDES,
+        )
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        budget = self._whole_numbers(settings["budget"], batch, "budget") if "budget" in settings else None
-        rows, cols = self._real_sides(batch, settings)
-        return Group(MatchingOracle(self.partial), self._literals, row_mask=rows, col_mask=cols, settings=budget)
-
-    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        return f"it must give each row a real column or -1, such that {self._rule}"
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        budget = settings.counts("budget") if "budget" in settings else None
+        return OracleInputs(MatchingOracle(self.partial), *self._real_sides(settings), settings=budget)

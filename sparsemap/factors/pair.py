@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape, as_scores, in_one_library
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import as_scores, in_one_library
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import PairOracle
 from sparsemap.factors.base import Factor
-from sparsemap.variables import Variables, concatenate, graph_of, holds_variables
+from sparsemap.variables import Variables, concatenate, holds_variables, store_of
 
 
 class Pair(Factor):
@@ -23,19 +25,17 @@ class Pair(Factor):
     marginals and the compact form are ``(..., n, 2)``.
     """
 
-    _rule = "each variable is on or off"
-    _priority = 5
-
+    @eager
     def __init__(self, left: Any, right: Any, weights: Any, *, lengths: Any = None, mask: Any = None) -> None:
         weights = as_scores(weights, "weights")
         if holds_variables(left) or holds_variables(right):
             sides = [concatenate(side, None) if holds_variables(side) else side for side in (left, right)]
-            graph = graph_of(sides)
+            store = store_of(sides)
             try:
-                stacked = np.stack(np.broadcast_arrays(*(side._literals for side in sides)), -1)
+                stacked = np.stack(np.broadcast_arrays(*(side.literals for side in sides)), -1)
             except ValueError:
                 raise ValueError(f"left and right do not broadcast: {sides[0].shape} and {sides[1].shape}") from None
-            self._attach(Variables(graph, stacked.reshape(-1, 2)), 2)
+            self._attach(Variables(store, stacked.reshape(-1, 2)), 2)
             shape = stacked.shape[:-1]
         else:
             xp, sides = in_one_library([left, right], "left and right")
@@ -43,8 +43,13 @@ class Pair(Factor):
                 raise ValueError(f"left and right differ in shape: {tuple(sides[0].shape)} and {tuple(sides[1].shape)}")
             shape = self._attach(xp.stack([xp.atleast_1d(side) for side in sides], -1), 2)[:1]
         self._add_extra("weights", weights, shape)
-        self._set_padding(lengths, mask, self._literals.shape[1])
+        self._set_padding(lengths, mask, self._item[0])
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real(batch, self._literals.shape[1], settings)
-        return Group(PairOracle(), self._literals, row_mask=real, extra_sizes=self._literals.shape[1:2])
+    def describe(self) -> Description:
+        rule = "each variable is on or off"
+        return self._description(
+            rule, self._oracle_inputs, is_structure=False, join_order=JoinOrder.ROWS, family="Pair"
+        )
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(PairOracle(), row_mask=settings.real(self._item[0]))

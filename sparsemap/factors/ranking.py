@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from sparsemap._base.arrays import Array, Numbers, Shape, cast, library
-from sparsemap._ext.model.problem import Group
+import numpy as np
+
+from sparsemap._base.arrays import Array, Numbers, cast, library
+from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.matchings.matchings import RankingOracle
 from sparsemap.factors.vector import VectorFactor
+
+
+class Ranks(CompactForm):
+    def compact(self, choices: Array) -> Array:
+        return cast(choices, library(choices).int64)
+
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        return f"it must be that {rule}, or for ties, a mixture of such"
 
 
 class Ranking(VectorFactor):
@@ -14,17 +26,27 @@ class Ranking(VectorFactor):
     The compact form is the ranks. Among equal scores `argmax` ranks the later one higher. Padding gets 0.
     """
 
-    _rule = "the ranks are a permutation of 1 to n"
-    _priority = -1
-    _is_structure = True
     _valued = True
 
-    def _compact(self, choices: Array) -> Array:
-        return cast(choices, library(choices).int64)
+    def describe(self) -> Description:
+        return self._description(
+            "the ranks are a permutation of 1 to n",
+            self._oracle_inputs,
+            Ranks(self._item, valued=True),
+            join_order=JoinOrder.REAL_VALUED,
+            close_gaps=_close_gaps,
+        )
 
-    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        return f"it must be that {self._rule}, or for ties, a mixture of such"
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(RankingOracle(), col_mask=settings.real(self._item[0]))
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        real = self._real(batch, self._length, settings)
-        return Group(RankingOracle(), self._literals, col_mask=real)
+
+def _close_gaps(scores: Numbers, real: Numbers, widest: float) -> Numbers:
+    """Ranks depend on the order of the scores, and on the gaps between them only while those are narrow."""
+    order = np.flatnonzero(real)[np.argsort(scores[real])]
+    if scores[order[0]] == -np.inf:
+        return scores
+    closed = np.zeros(len(scores))
+    # The scores are halved so that their differences cannot overflow.
+    closed[order[1:]] = np.cumsum(2 * np.minimum(np.diff(scores[order] / 2), widest / 2))
+    return closed

@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, as_scores
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, OracleInputs
+from sparsemap._engine.forms import RowChoices
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.sequences.sequences import SequenceOracle
-from sparsemap.factors.base import Factor, column_labels
+from sparsemap.factors.base import Factor
 
 MAX_TAGS = 4096
-MAX_STEPS = 2**31  # positions times tags squared; one pass over them cannot be interrupted
+MAX_STEPS = 2**31  # This limits the positions times the tags squared, since a pass cannot be interrupted.
+
+
+class Tags(RowChoices):
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        position = rows[np.argmax(codes.sum(axis=1) != 1)]
+        return f"position {position} must have one tag, from 0 to {codes.shape[1] - 1}"
 
 
 class Sequence(Factor):
@@ -30,10 +39,7 @@ class Sequence(Factor):
     The compact form is the tags. Padding gets 0.
     """
 
-    _rule = "each position has one tag"
-    _priority = 0
-    _is_structure = True
-
+    @eager
     def __init__(
         self,
         scores: Any,
@@ -50,25 +56,18 @@ class Sequence(Factor):
         if n * k * k > MAX_STEPS:
             raise ValueError(f"a Sequence with {k} tags has at most {MAX_STEPS // k**2} positions, not {n}")
         transitions = as_scores(transitions, "transitions")
-        steps = max(n - 1, 0)
-        self._shared = transitions.ndim < 3 or (transitions.shape[-3] == 1 and steps != 1)
+        shape: Shape = (k, k)
+        if transitions.ndim >= 3:
+            shape = (1 if transitions.shape[-3] == 1 else max(n - 1, 0), k, k)
         self._add_extra("start", start, (k,))
         self._add_extra("end", end, (k,))
-        self._add_extra(
-            "transitions", transitions, (k, k) if transitions.ndim < 3 else (1 if self._shared else steps, k, k)
-        )
+        self._add_extra("transitions", transitions, shape)
         self._set_padding(lengths, mask, n)
 
-    @property
-    def _labels(self) -> Numbers:  # type: ignore[override]
-        return column_labels(self._literals.shape[1:])
+    def describe(self) -> Description:
+        return self._description("each position has one tag", self._oracle_inputs, Tags(self._item), family="Sequence")
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        _, n, k = self._literals.shape
-        real = self._real(batch, n, settings)
-        sizes = k, k, k * k * (1 if self._shared else max(n - 1, 0))
-        return Group(SequenceOracle(self._shared), self._literals, row_mask=real, extra_sizes=sizes)
-
-    def _gold_fault(self, codes: Numbers, rows: list[int]) -> str:
-        position = rows[np.argmax(codes.sum(axis=1) != 1)]
-        return f"position {position} must have one tag, from 0 to {codes.shape[1] - 1}"
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        n, k = self._item
+        shared = self._extra_shape() != (max(n - 1, 0), k, k)
+        return OracleInputs(SequenceOracle(shared), row_mask=settings.real(n))

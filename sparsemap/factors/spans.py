@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.trees.trees import SpanOracle
-from sparsemap.factors.base import Factor, cached_if_small
+from sparsemap.factors.base import Factor
 from sparsemap.factors.tree import MAX_CHART_WORDS
-
-_last_and_first = cached_if_small(lambda shape: np.tril_indices(shape[0]))
 
 
 class SpanTree(Factor):
@@ -27,24 +26,29 @@ class SpanTree(Factor):
     like the scores.
     """
 
-    _rule = "the spans, with each word and the whole sentence, form a binary tree"
-    _priority = 0
-    _is_structure = True
-
+    @eager
     def __init__(self, scores: Any, lengths: Any = None, *, mask: Any = None) -> None:
         n, cols = self._attach(scores, 2)
         if cols != n or n > MAX_CHART_WORDS:
             raise ValueError(
                 f"SpanTree needs scores of shape (..., n, n) with n up to {MAX_CHART_WORDS}, not {(n, cols)}"
             )
-        (last, first), square = _last_and_first((n, n)), self._literals
-        self._literals = np.ascontiguousarray(square[:, None, first, last])
-        if self._graph is not None:
-            self._ignore(square[:, last[last > first], first[last > first]])
         self._set_padding(lengths, mask, n)
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        words = self._real(batch, self._given.shape[-1], settings)
-        last, first = _last_and_first(self._given.shape[-2:])
-        real = None if words is None else words.take(first, -1) & words.take(last, -1)
-        return Group(SpanOracle(), self._literals, col_mask=real)
+    def describe(self) -> Description:
+        # The oracle takes one row of spans, ordered by their last word and then by their first.
+        squares, spans = self._by_slice().swapaxes(1, 2), np.tri(self._item[0], dtype=bool)
+        return self._description(
+            "the spans, with each word and the whole sentence, form a binary tree",
+            self._oracle_inputs,
+            literals=squares[:, None, spans],
+            ignored=squares[:, ~spans],
+            family="SpanTree",
+        )
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        words = settings.real(self._item[0])
+        if words is None:
+            return OracleInputs(SpanOracle())
+        last, first = np.tri(self._item[0], dtype=bool).nonzero()
+        return OracleInputs(SpanOracle(), col_mask=words.take(first, -1) & words.take(last, -1))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, Shape, in_one_library
-from sparsemap._ext.model.problem import Group
+from sparsemap._base.arrays import in_one_library
+from sparsemap._base.eager import eager
+from sparsemap._engine.description import Description, OracleInputs
+from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import TableOracle
 from sparsemap.factors.base import Factor
 from sparsemap.variables import concatenate, holds_variables
@@ -25,9 +26,7 @@ class Table(Factor):
     On arrays, marginals and the 0/1 compact form are the variables side by side, ``(..., k_1 + ... + k_m)``.
     """
 
-    _rule = "each of its variables has exactly one state on"
-    _priority = 0
-
+    @eager
     def __init__(self, variables: Any, table: Any) -> None:
         if not isinstance(variables, list | tuple) or not 1 <= len(variables) <= 30:
             raise ValueError("Table takes a list of 1 to 30 one-hot variables")
@@ -35,10 +34,12 @@ class Table(Factor):
         shapes = [tuple(piece.shape) for piece in pieces]
         if not all(shape and shape[-1] and shape[:-1] == shapes[0][:-1] for shape in shapes):
             raise ValueError(f"Table's variables must have shapes (..., states) with the same leading axes: {shapes}")
-        self._sizes = tuple(shape[-1] for shape in shapes)
         self._attach(concatenate(pieces, -1) if xp is None else xp.concatenate(pieces, axis=-1), 1)
-        self._add_extra("table", table, self._sizes)
+        self._add_extra("table", table, tuple(shape[-1] for shape in shapes))
 
-    def _group(self, batch: Shape, settings: dict[str, Numbers]) -> Group:
-        oracle = TableOracle(np.array(self._sizes, np.int32))
-        return Group(oracle, self._literals, extra_sizes=(math.prod(self._sizes),))
+    def describe(self) -> Description:
+        rule = "each of its variables has exactly one state on"
+        return self._description(rule, self._oracle_inputs, is_structure=False)
+
+    def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
+        return OracleInputs(TableOracle(np.array(self._extra_shape(), np.int32)))

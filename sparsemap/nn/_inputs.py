@@ -11,8 +11,7 @@ from torch import Tensor
 from sparsemap._backends.torch_values import through_numpy
 from sparsemap._base.arrays import Numbers, Shape, as_setting, check_shape, refuse_proxy
 from sparsemap._base.precision import widened
-from sparsemap._engine.model import as_mask
-from sparsemap.factors.settings import Settings
+from sparsemap._engine.settings import SettingValues, as_mask
 
 
 def positive(value: float, name: str) -> float:
@@ -63,7 +62,7 @@ def real_positions(shape: Shape, device: torch.device, lengths: Any, mask: Any) 
 
 def _within(lengths: Numbers, n: int) -> Numbers:
     """As a factor reads and checks them."""
-    real: Any = Settings()._real(lengths.shape, n, {"lengths": lengths})
+    real: Any = SettingValues(lengths.shape, (), {"lengths": lengths}).real(n)
     within: Numbers = real.reshape(*lengths.shape, n)
     return within
 

@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers
-from sparsemap._networkx import SLACK, Index, Item, Labels, batch_index, tree_graph
+from sparsemap._items import Index, Item, Labels, batch_index
+from sparsemap._networkx import tree_graph
 from sparsemap.distribution import Distribution
-from sparsemap.factors.spans import SpanTree
-from sparsemap.factors.tree import DepTree
 from sparsemap.plot._canvas import CERTAIN, DOUBTFUL, Canvas, centres, ink, tint
-from sparsemap.plot._labels import SMALL, as_number, width_of
+from sparsemap.plot._labels import SLACK, SMALL, as_number, width_of
 from sparsemap.solution import Solution
 
 ROW, BAR, NUMBER = 22.0, 90.0, 34.0
@@ -48,11 +47,11 @@ def distribution(
     if top < 1:
         raise ValueError(f"top must be at least 1, not {top}")
     source = source.distribution() if isinstance(source, Solution) else source
-    factor, place = source._factor, batch_index(source._batch, item)
+    factor, place = source.description, batch_index(source.batch_shape, item)
     parts, probabilities = structures_of(source, place)
-    items = [Item(structure, source._batch, place, type(factor), factor) for structure in parts[:top]]
+    items = [Item(structure, source.batch_shape, place, factor.family, factor) for structure in parts[:top]]
     header = items[0].labels(0, words, "words")
-    if words is None and isinstance(factor, DepTree):
+    if words is None and factor.family == "DepTree":
         header = {row: row + 1 for row in header}
     table = [_cells(structure, header, columns) for structure in items]
 
@@ -87,7 +86,7 @@ def distribution(
 def structures_of(source: Distribution, place: tuple[int, ...]) -> tuple[Numbers, Numbers]:
     """The parts and probabilities of one item's possible structures, likeliest first."""
     probabilities = to_numpy(source.probabilities).astype(np.float64)
-    own = np.flatnonzero(to_numpy(source.batch_index) == np.ravel_multi_index(place, source._batch))
+    own = np.flatnonzero(to_numpy(source.batch_index) == np.ravel_multi_index(place, source.batch_shape))
     order = own[np.argsort(-probabilities[own], kind="stable")][: np.count_nonzero(probabilities[own] > SLACK)]
     return to_numpy(source.parts[order.tolist()]), probabilities[order]
 
@@ -95,13 +94,14 @@ def structures_of(source: Distribution, place: tuple[int, ...]) -> tuple[Numbers
 def _cells(structure: Item, header: dict[int, Any], columns: Labels) -> list[str]:
     """What one structure does with each word."""
     parts = structure.marginals
-    if isinstance(structure.factor, DepTree):
+    if structure.family == "DepTree":
         heads = {0: "root"} | {row + 1: word for row, word in _told_apart(header, 1).items()}
         arcs = sorted(tree_graph(structure, None, columns).edges(data="relations", default=()), key=lambda arc: arc[1])
         return [" ".join([heads[head], *(f"({name})" for name in relations)]) for head, _, relations in arcs]
-    if columns is not None and (parts.ndim != 2 or isinstance(structure.factor, SpanTree)):
-        raise ValueError(f"{structure.kind.__name__} takes one list of labels here")
-    if isinstance(structure.factor, SpanTree):
+    if columns is not None and (parts.ndim != 2 or structure.family == "SpanTree"):
+        assert structure.factor is not None
+        raise ValueError(f"{structure.factor.name} takes one list of labels here")
+    if structure.family == "SpanTree":
         phrases = np.triu(parts, 1).astype(int)
         return [f"{'[' * phrases[i].sum()}{word}{']' * phrases[:, i].sum()}" for i, word in header.items()]
     if parts.ndim == 2 and np.isin(parts, (0, 1)).all():

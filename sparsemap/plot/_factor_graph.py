@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.path import Path
 
-from sparsemap import _networkx
-from sparsemap._networkx import Index, Labels
-from sparsemap.graph import FactorGraph
+from sparsemap._items import Index, Labels
+from sparsemap._networkx import distances
+from sparsemap.graph import FactorGraph, count_variables
 from sparsemap.plot._canvas import CERTAIN, Canvas, color_of, ink, paper, tint
 from sparsemap.plot._labels import SMALL, as_number, width_of
 from sparsemap.plot._placement import layout, route, separated
@@ -29,14 +29,14 @@ def factor_graph(graph: FactorGraph, names: Labels = None, *, item: Index = None
     """
     if not isinstance(graph, FactorGraph):
         raise TypeError(f"expected a FactorGraph, not a {type(graph).__name__}")
-    network = None if graph._size > MOST_NODES else _networkx.factor_graph(graph, names, item)
+    network = None if count_variables(graph) > MOST_NODES else graph.to_networkx(names, item=item)
     if network is None or not 0 < len(network) <= MOST_NODES:
         raise ValueError(f"a picture holds 1 to {MOST_NODES} variables and factors; for more, use to_networkx()")
     nodes = network.nodes
     sizes = np.array(
         [(max(width_of(nodes[n]["label"], SIZE) + 14, 30), 30 if "value" in nodes[n] else 20) for n in nodes]
     )
-    points = separated(layout(_networkx.distances(network)), sizes + CLEARANCE)
+    points = separated(layout(distances(network)), sizes + CLEARANCE)
     points -= (points - sizes / 2).min(0)
     canvas = Canvas(ax, *(points + sizes / 2).max(0))
     numbers = {node: number for number, node in enumerate(nodes)}

@@ -11,7 +11,7 @@ from matplotlib import rcParams
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
-from sparsemap._networkx import SLACK
+SLACK = 1e-6
 
 SIZE, SMALL = 11.0, 8.5  # in points
 

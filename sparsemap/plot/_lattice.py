@@ -12,11 +12,11 @@ from matplotlib.patches import Circle
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers
-from sparsemap._networkx import Index, Item, Labels, read_item
-from sparsemap.factors.sequence import Sequence
+from sparsemap._items import Index, Item, Labels
 from sparsemap.plot._canvas import Canvas, centres, color_of, ink, tint
 from sparsemap.plot._distribution import structures_of
 from sparsemap.plot._labels import as_number, is_certain, width_of
+from sparsemap.plot._read import read_item
 from sparsemap.solution import Solution
 
 ROW, FLOOR, RADIUS = 32.0, 20.0, 8.0
@@ -37,7 +37,7 @@ def lattice(
         tags: the k tags' names. Of more than 12, those that no word has are left out.
         item: which sequence of a batch.
     """
-    chosen = read_item(marginals, item, Sequence)
+    chosen = read_item(marginals, item, "Sequence")
     weights, below, beside = chosen.marginals, chosen.labels(0, words, "words"), chosen.labels(1, tags, "tags")
     if len(beside) > MOST_TAGS:
         beside = {tag: label for tag, label in beside.items() if weights[:, tag].any()}
@@ -67,12 +67,13 @@ def lattice(
 
 def _steps(source: Any, item: Item, neighbours: list[tuple[int, int]]) -> list[Numbers]:
     """The marginals of the transitions between each two neighbours, or zeros where they are not known."""
-    if isinstance(source, Solution) and source._task.model.alone:
+    if isinstance(source, Solution) and source.has_distribution:
         # Transitions that all positions share have only their total in `extra_marginals`.
         parts, probabilities = structures_of(source.distribution(), item.place)
         return [parts[:, before].T * probabilities @ parts[:, after] for before, after in neighbours]
-    if isinstance(item.factor, Sequence) and not item.factor._shared:
-        steps = to_numpy(source.extra_marginals[item.factor][item.place])
+    n, k = item.marginals.shape
+    if item.factor is not None and item.factor.extras[-1].shape == (n - 1, k, k):
+        steps = to_numpy(source.extra_marginals[item.factor.owner][item.place])
         return [steps[after - 1] for _, after in neighbours]
     weights = item.marginals
     return [np.outer(weights[a], weights[b]) * is_certain(weights[[a, b]].max()) for a, b in neighbours]

@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._networkx import Index, Labels, read_item
-from sparsemap.factors.grid import GridFactor
+from sparsemap._items import Index, Labels, factors_of
 from sparsemap.plot._canvas import CERTAIN, Canvas, ink, paper
 from sparsemap.plot._labels import SIZE, SMALL, as_number, width_of
+from sparsemap.plot._read import read_item
+from sparsemap.solution import Solution
 
 MOST_NUMBERED = 24  # rows or columns; larger grids have small cells and a colour key
+GRIDS = ("Matching", "Alignment")
 GAP, KEY = 6.0, 44.0
 
 
@@ -29,7 +31,11 @@ def matching(
         columns: the same for its columns.
         item: which matrix of a batch; a tuple if there are several batch axes, such as ``(sentence, head)``.
     """
-    chosen = read_item(marginals, item, GridFactor)
+    if isinstance(marginals, Solution) and len(factors_of(marginals.descriptions, GRIDS)) != 1:
+        marginals = marginals.marginals  # Any matrix can be read as an attention map.
+        if isinstance(marginals, tuple):
+            raise ValueError("the graph has several variable arrays; pass the value of one")
+    chosen = read_item(marginals, item, *GRIDS)
     left, top = chosen.sides(rows, columns)
     weights = chosen.marginals[np.ix_(list(left), list(top))]
     numbered = max(weights.shape) <= MOST_NUMBERED

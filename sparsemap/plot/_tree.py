@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from matplotlib.path import Path
 
-from sparsemap._networkx import Index, Labels, read_item, tree_graph
-from sparsemap.factors.tree import DepTree
+from sparsemap._items import Index, Labels
+from sparsemap._networkx import tree_graph
 from sparsemap.plot._canvas import Canvas, centres, color_of, tint
 from sparsemap.plot._labels import SMALL, as_number, is_certain, width_of
+from sparsemap.plot._read import read_item
 
 WORD_SIZE = 13.0
 FLOOR, STOREY = 20.0, 19.0  # where arcs end, and the height between two of them
@@ -54,7 +55,7 @@ def tree(
         item: which sentence of a batch.
         threshold: arcs with a smaller marginal are left out.
     """
-    graph = tree_graph(read_item(marginals, item, DepTree), words, relations)
+    graph = tree_graph(read_item(marginals, item, "DepTree"), words, relations)
     labels = {word: label for word, label in graph.nodes(data="label") if word}
     arcs = [
         Arc(head, dependent, weight, relation)

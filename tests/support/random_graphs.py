@@ -55,7 +55,7 @@ class RandomGraph(NamedTuple):
         graph = sm.FactorGraph(batch_dims)
         u, factors = graph.variable_from(arrays[0]), []
         for kind, literals, constants, extras in self._with_extras(arrays):
-            scope = sm.Variables(graph, literals.astype(np.int32))
+            scope = sm.Variables(u.store, literals.astype(np.int32))
             if kind == "pair":
                 factors.append(sm.Pair(scope[:, 0], scope[:, 1], *extras))
             elif kind == "rows":

@@ -17,8 +17,8 @@ import piqp
 from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.highs import run_highs
-from sparsemap._engine.program import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
+from sparsemap._engine.fallback.highs import run_highs
+from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
 from sparsemap._ext.driver.driver import Export, Status
 
 PRICES = (1e1, 1e3, 1e5)  # of a violation, in units of the largest score

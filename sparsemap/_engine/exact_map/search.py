@@ -10,12 +10,19 @@ from functools import partial
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.extreme import best_vertex, exact_product
-from sparsemap._engine.integer_program import MAX_NODES, Found, NoAssignment, broken_rows, rows_by_position, search_rows
+from sparsemap._engine.exact_map.integer_program import (
+    MAX_NODES,
+    Found,
+    NoAssignment,
+    broken_rows,
+    rows_by_position,
+    search_rows,
+)
+from sparsemap._engine.extreme.reduction import Polytope, Reduction, normalised
+from sparsemap._engine.extreme.solve import best_vertex, exact_product
+from sparsemap._engine.fallback.matrices import Rows
 from sparsemap._engine.item import Answer, Item, Unsolved
-from sparsemap._engine.magnitudes import Polytope, Reduction, normalised
 from sparsemap._engine.options import LINEAR
-from sparsemap._engine.program import Rows
 from sparsemap._ext.driver.driver import Column, Status
 
 OPTIONS = LINEAR._replace(integral=True, reduced=True)

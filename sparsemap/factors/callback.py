@@ -10,7 +10,7 @@ import numpy as np
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers, Shape
 
-LARGEST = 1e70  # so that squares, and products with scores, stay finite
+LARGEST = 1e70  # A vertex's entries are at most this, so that their squares and products with scores stay finite.
 
 
 class Callback:

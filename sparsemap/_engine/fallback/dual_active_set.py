@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.program import Rows, diagonal, read_counts, read_rows
+from sparsemap._engine.fallback.matrices import Rows, diagonal, read_counts, read_rows
 from sparsemap._ext.driver.driver import Export, Status
 
 MAX_VARIABLES = 3000

@@ -5,15 +5,15 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.extreme.reduction import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.item import Answer, Item, Unsolved
-from sparsemap._engine.magnitudes import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.options import LINEAR, Options
 from sparsemap._ext.base.tolerances import MODERATE
 from sparsemap._ext.driver.driver import Column
@@ -41,16 +41,18 @@ def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
     return Polytope(best, False, reach, resolution, bounded, at_most_one, corner, spread, precision, leverage)
 
 
-def solve_extreme(item: Item, options: Options, gold: Numbers | None) -> Answer:
-    """Raises `Unsolved` or `TooClose`."""
+def solve_extreme(
+    item: Item, options: Options, gold: Numbers | None, close_gaps: Callable[[Numbers, Numbers, float], Numbers] | None
+) -> Answer:
+    """`close_gaps` is that of a lone factor's description. Raises `Unsolved` or `TooClose`."""
     target, bias, temperature = np.zeros(len(item.scores)), np.zeros(len(item.scores)), options.temperature
     penalised = item.real & (np.arange(len(bias)) < item.size)
     if gold is not None:
         target = _gold_point(item, gold)
         bias = options.margin * (1 - target) * penalised
     options = options._replace(margin=0.0)
-    if item.problem.ranks:
-        reduced = _close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
+    if close_gaps is not None:
+        reduced = close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
         answer, reduction = item.solve(reduced + bias, options), None
     else:
         polytope = polytope_of(item, options)
@@ -69,7 +71,7 @@ def solve_extreme(item: Item, options: Options, gold: Numbers | None) -> Answer:
     if reduction is not None and reduction.anchor is not None:
         known = target if gold is not None and reduction.holds(target) else reduction.anchor
         remainder = reduction.remainder
-    elif item.problem.ranks:
+    elif close_gaps is not None:
         known, remainder = item.best(reduced), reduced
     value = exact_product(item.scores, known - target) + remainder @ (point - known) + bias @ (point - target)
     value -= temperature / 2 * ((point - target) * penalised) @ (point + target)
@@ -192,13 +194,3 @@ def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Opti
     if not options.list_structures:
         answer.report[Column.FACE] = -1
     return answer
-
-
-def _close_gaps(scores: Numbers, real: Numbers, widest: float) -> Numbers:
-    """Ranks depend on the order of the scores, and on the gaps between them only while those are narrow."""
-    order = np.flatnonzero(real)[np.argsort(scores[real])]
-    closed = np.zeros(len(scores))
-    if scores[order[0]] == -np.inf:
-        return scores
-    closed[order[1:]] = np.cumsum(2 * np.minimum(np.diff(scores[order] / 2), widest / 2))
-    return closed

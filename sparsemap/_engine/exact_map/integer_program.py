@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.highs import run_highs
-from sparsemap._engine.program import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
+from sparsemap._engine.fallback.highs import run_highs
+from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
 from sparsemap._ext.driver.driver import Export
 
 MAX_NODES = 100_000  # of a search without a time limit

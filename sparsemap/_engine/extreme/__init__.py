@@ -1,0 +1,1 @@
+"""Scores that differ too much in size for the compiled solvers."""

@@ -1,0 +1,1 @@
+"""General solvers that take over from Newton's method when it stops."""

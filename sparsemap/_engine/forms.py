@@ -1,0 +1,98 @@
+"""Compact forms: how users write a structure, such as a tree by its heads.
+
+A structure has three representations. Its *parts* are shaped like the scores. Its *choices* are what the compiled
+jobs write: the parts themselves, or one label for each row of parts. Its *compact form* is what users get and give.
+Gold goes the other way, from the compact form to one *code* for each part.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, like
+from sparsemap._ext.model.problem import encode_bits, encode_choices
+from sparsemap._ext.model.program import Code
+
+# A code is 0 for off and 1 for on, or else one of these.
+INVALID = int(Code.INVALID)  # Gold holds something that stands for no part.
+CHOSEN = int(Code.CHOSEN)  # The part is on, and its row could have stayed empty, so it must not be padding.
+
+
+class CompactForm:
+    """The form in which a structure is written as its parts. Other forms are subclasses.
+
+    A form covers one slice of one item. With `valued`, the parts are any real numbers, and otherwise 0 and 1.
+    """
+
+    blank = 0  # The choice where no part is on.
+
+    def __init__(self, parts_shape: Shape, valued: bool = False) -> None:
+        self.parts_shape, self.valued = parts_shape, valued
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of one structure in compact form."""
+        return self.parts_shape
+
+    def labels(self) -> Numbers | None:
+        """The choice that stands for each part, as int32 (rows, parts in a row); None if choices are parts."""
+        return None
+
+    def compact(self, choices: Array) -> Array:
+        return choices
+
+    def parts(self, choices: Array) -> Array:
+        return choices
+
+    def recognises(self, gold: Any, dense_ndim: int) -> bool:
+        """Whether a graph's gold is in this form, given the number of axes that it would have as parts."""
+        return False
+
+    def gather(self, gold: Any) -> Any:
+        """Gold as one array, for forms that also take it in pieces."""
+        return gold
+
+    def encode(self, gold: Numbers) -> Numbers:
+        """From a float64 row for each item, which holds its slices end to end, to a row of codes or real values."""
+        return gold if self.valued else as_codes(gold)
+
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        """Why gold is no structure. `codes` holds the `rows` that are not padding, as the oracle sees them."""
+        return f"it must hold 0 and 1 such that {rule}"
+
+
+class RowChoices(CompactForm):
+    """Each row has one part on, and is written as that part's label, by default its column.
+
+    If `blank` is -1, a row may also stay empty.
+    """
+
+    @property
+    def shape(self) -> Shape:
+        return self.parts_shape[:1]
+
+    def labels(self) -> Numbers:
+        rows, columns = self.parts_shape[:2]
+        return np.arange(columns, dtype=np.int32)[None].repeat(rows, 0)
+
+    def parts(self, choices: Array) -> Array:
+        parts = choices[..., None] == like(choices, self.labels())
+        return parts.reshape((*choices.shape[:-1], *self.parts_shape))
+
+    def recognises(self, gold: Any, dense_ndim: int) -> bool:
+        return bool(as_setting(gold, "gold").ndim == dense_ndim - 1)
+
+    def encode(self, gold: Numbers) -> Numbers:
+        labels = self.labels()
+        codes = np.empty((len(gold), gold.shape[1] * labels.shape[1]), np.int8)
+        encode_choices(gold, labels, self.blank if self.blank < 0 else np.nan, codes)
+        return codes
+
+
+def as_codes(values: Numbers) -> Numbers:
+    """0 and 1 are their own codes, and all other numbers are INVALID."""
+    codes = np.empty(values.shape, np.int8)
+    encode_bits(np.ascontiguousarray(values, np.float64), codes)
+    return codes

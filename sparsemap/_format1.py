@@ -1,0 +1,83 @@
+"""Opens format 1, in which version 0.1.0 pickled the private attributes of each object.
+
+Each function takes a state of any format, and returns one of format 1 in format 2. A graph and its variables and
+factors refer to each other, so any of them may be restored while the others are still empty.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsemap._base.stored import State, pack
+from sparsemap._store import VariableStore
+
+# Format 2 derives these attributes of a factor from its fields.
+DERIVED = (
+    *("_batch", "_extra_shape", "_flat", "_ignored", "_item", "_length", "_literals", "_priority", "_rule", "_shape"),
+    *("_shared", "_sizes", "_valued"),
+)
+
+
+class Setting(NamedTuple):
+    array: Any
+    rank: int
+
+
+# Pickles look for that class in a module that is gone. They find `Extra` in sparsemap.factors.base, which imports it.
+sys.modules["sparsemap._model"] = sys.modules[__name__]
+
+
+def upgrade_variables(state: Any) -> State:
+    if isinstance(state, dict):
+        return state
+    old = state[1]
+    store, number, literals = _store_of(old["_graph"]), old["_index"], old["_literals"]
+    if number is not None:
+        store.shapes += [()] * (number + 1 - len(store.shapes))
+        store.shapes[number] = literals.shape
+        store.size += literals.size
+    return pack({"store": store, "literals": literals, "number": number})
+
+
+def upgrade_graph(graph: object, state: State) -> State:
+    if "_variables" not in state or "_masks" not in state:
+        return state
+    old, store = dict(state), _store_of(graph)
+    del old["_variables"], old["_size"]  # Each array of variables enters its own shape.
+    store.batch_dims, store.scores, store.values = old.pop("batch_dims"), old.pop("_scores"), old.pop("_values")
+    store.masks = [None if mask is None else mask.array for mask in old.pop("_masks")]
+    fields = {"store": store, "factors": old.pop("_factors")}
+    return {**old, **pack(fields)}
+
+
+def upgrade_factor(state: Any, options: Collection[str]) -> State:
+    """`options` are the names of those that the factor's class stores."""
+    old: State = {**state[0], **state[1]} if isinstance(state, tuple) else dict(state)  # A subclass may have slots.
+    if "_given" not in old or "_literals" not in old:
+        return old
+    graph, literals, settings = old.pop("_graph", None), old.pop("_given"), dict(old.pop("_settings"))
+    if "_bounds" in old:  # A Budget kept a plain number apart from its settings.
+        settings["budget"] = Setting(np.asarray(int(old.pop("_bounds")[1])), 0)
+    if "matrix" in options:  # A Linear took its matrix to be in double precision.
+        old["matrix_rounding"] = old.pop("_matrix_rounding", 0.0)
+    fields = {
+        "scores": old.pop("_scores", None),
+        "store": None if graph is None else _store_of(graph),
+        "literals": None if graph is None else literals,
+        "rank": literals.ndim - len(old.pop("_slices", ())),
+        "axis": old.pop("_axis", -1),
+        "extras": [tuple(extra) for extra in old.pop("_extras", ())],
+        "settings": {name: tuple(setting) for name, setting in settings.items()},
+        "options": {name: old.pop(f"_{name}" if f"_{name}" in old else name) for name in options},
+    }
+    return {**{name: value for name, value in old.items() if name not in DERIVED}, **pack(fields)}
+
+
+def _store_of(graph: object) -> VariableStore:
+    """The graph holds its store from the first time that anything asks for it."""
+    store: VariableStore = vars(graph).setdefault("_store", VariableStore(0))
+    return store

@@ -1,0 +1,87 @@
+"""The compact forms of dependency trees."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsemap._base.arrays import Array, Numbers, Shape, in_one_library, library
+from sparsemap._engine.forms import INVALID, RowChoices
+
+
+class Heads(RowChoices):
+    """A tree, as the CoNLL-U head of each word: 0 is the root, and words count from 1.
+
+    Square scores have the root arc on the diagonal, if they are `packed`. Otherwise a word's row lists the heads from
+    0 to n without the word itself.
+    """
+
+    def __init__(self, parts_shape: Shape, single_root: bool, packed: bool) -> None:
+        super().__init__(parts_shape)
+        self.single_root, self.packed = single_root, packed
+
+    def labels(self) -> Numbers:
+        heads, (n, columns) = super().labels(), self.parts_shape[:2]
+        if not self.packed:
+            heads += heads > np.arange(n)[:, None]
+        elif columns == n:
+            heads += 1
+            heads.ravel()[:: n + 1] = 0
+        return heads
+
+    def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
+        words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)
+        for word in words:
+            chosen = np.flatnonzero(codes[word])
+            spoiled = codes[word, chosen] == INVALID
+            if isinstance(self, LabelledHeads) and len(chosen) == n_labels and spoiled.all():
+                return f"the label of word {rows[word] + 1} must be from 0 to {n_labels - 1}"
+            if len(chosen) != 1 or spoiled.any():
+                return f"the head of word {rows[word] + 1} must be 0 or another word of the sentence"
+            heads[word] = chosen[0] // n_labels
+        for word in words:
+            for _ in words:
+                word = heads[word]
+            if heads[word] != word:
+                return f"word {rows[word] + 1} is on a cycle"
+        roots = sum(heads[word] == word for word in words)
+        if self.single_root and roots > 1:
+            return f"{roots} words hang from the root; pass single_root=False to allow that"
+        return "it has crossing arcs, which projective=True forbids"
+
+
+class LabelledHeads(Heads):
+    """A head and a label for each word. A word's choice is its head times the number of labels, plus its label."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.parts_shape[0], 2
+
+    def labels(self) -> Numbers:
+        n, columns, n_labels = self.parts_shape
+        choices: Numbers = super().labels()[..., None] * n_labels + np.arange(n_labels, dtype=np.int32)
+        return choices.reshape(n, columns * n_labels)
+
+    def compact(self, choices: Array) -> Array:
+        return library(choices).stack([choices // self.parts_shape[2], choices % self.parts_shape[2]], -1)
+
+    def recognises(self, gold: Any, dense_ndim: int) -> bool:
+        return isinstance(gold, tuple) or super().recognises(gold, dense_ndim)
+
+    def gather(self, gold: Any) -> Any:
+        if not (isinstance(gold, tuple) and len(gold) == 2):
+            return gold
+        xp, pair = in_one_library(gold, "gold heads and labels")
+        if pair[0].shape != pair[1].shape:
+            raise ValueError(f"gold heads and labels differ in shape: {[tuple(each.shape) for each in pair]}")
+        return xp.stack(pair, -1)
+
+    def encode(self, gold: Numbers) -> Numbers:
+        (n, columns, n_labels), (items, words) = self.parts_shape, gold[:, ::2].shape
+        unlabelled = Heads((n, columns), self.single_root, self.packed)
+        arcs = unlabelled.encode(gold[:, ::2].copy()).reshape(items, words, columns, 1)
+        chosen = gold[:, 1::2, None, None] == np.arange(n_labels)
+        # A bad head leaves its word without an arc, and a bad label spoils the arc, so the error can tell them apart.
+        codes = np.where(arcs == 1, np.where(chosen.any(-1, keepdims=True), chosen, np.int8(INVALID)), np.int8(0))
+        return codes.reshape(items, words * columns * n_labels)
