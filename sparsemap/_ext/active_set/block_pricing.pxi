@@ -1,12 +1,14 @@
-"""Adds several vertices to an active set at once."""
+"""Finds and inserts several candidates at once.
 
-# On a large face nearly every candidate stays, and the time goes into reading the factor twice for each. So
-# candidates with 0/1 parts are found several at a time, and share those passes.
+On a large face nearly every candidate stays, and the time goes into reading the Cholesky factor twice for each. A
+block of candidates shares those passes. Frank-Wolfe steps find them, since such steps need no factor.
+"""
 
 
-cdef inline bint bursts_pay(const ActiveSet* self) noexcept nogil:
+cdef inline bint blocks_pay(const ActiveSet* self) noexcept nogil:
     """Some of their oracle calls go to waste, and wide vertices come from costly ones."""
-    return self.hull.length == 0 and self.hull.factor.size >= min(max(2 * self.hull.width, 24), 80)
+    cdef int least = min(max(2 * self.hull.width, tuning.BLOCKS_EARLIEST), tuning.BLOCKS_LATEST)
+    return self.form.binary and self.hull.factor.size >= least
 
 
 cdef vectorised sum_marks(
@@ -80,19 +82,19 @@ cdef int insert_several(ActiveSet* self, int count) except -1 nogil:
 
 
 cdef vectorised shrink(ActiveSet* self, double kept) noexcept nogil:
-    cdef double* marginals = self.scratch.marginals
-    cdef double* shifted = self.scratch.shifted
+    cdef double* marginals = self.marginals
+    cdef double* gradient = self.gradient
     cdef const double* scores = self.scores
     cdef const double* weights = self.base.weights
     cdef Py_ssize_t i
     for i in range(size_of(self)):
         marginals[i] *= kept
-        shifted[i] = scores[i] - weights[i] * marginals[i]
+        gradient[i] = scores[i] - weights[i] * marginals[i]
 
 
 cdef int take_steps(ActiveSet* self, int count, double* steps) except -1 nogil:
     """Each goes as far towards its candidate as is best. Returns how many there were."""
-    cdef double* marginals = self.scratch.marginals
+    cdef double* marginals = self.marginals
     cdef const double* weights = self.base.weights
     cdef int i, j, part, first = self.hull.factor.size
     cdef double step, shared, norm, gain, square, score = 0  # the last two are those of the marginals
@@ -117,13 +119,13 @@ cdef int take_steps(ActiveSet* self, int count, double* steps) except -1 nogil:
             for part in parts_of(self, first + i)[:self.hull.width]:
                 if part >= 0:
                     marginals[part] += step
-                    self.scratch.shifted[part] -= step * weights[part]
+                    self.gradient[part] -= step * weights[part]
     return count
 
 
 # Go on from the candidate by Frank-Wolfe steps, which need no factor, until there are `count` candidates. Insert
 # them as above, with the mixture that the steps led to.
-cdef int admit_burst(ActiveSet* self, int count) except -1 nogil:
+cdef int admit_block(ActiveSet* self, int count) except -1 nogil:
     cdef double[SEVERAL] steps
     cdef double kept = 1
     cdef int j, first = self.hull.factor.size

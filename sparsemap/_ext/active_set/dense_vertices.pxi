@@ -1,13 +1,8 @@
-"""Real-valued vertices in the active set."""
+"""Real-valued vertices, stored as dense vectors.
 
-# The active set's operations on real-valued vertices, which are dense. The candidate follows the active vertices.
-#
-# Scores and overlaps are those of (vertex - origin) / scale. That problem has the same solution, and lets the
-# solver's tolerances hold whatever the size and the offset of the vertices.
-
-
-cdef double SAME = 1e-9  # a relative difference between vertices that is the oracle's rounding error
-cdef double WORSE = 1e-5  # a relative loss of score that is not
+Scores and overlaps are those of (vertex - origin) / scale. That problem has the same solution, and lets the
+solver's tolerances hold whatever the size and the offset of the vertices.
+"""
 
 
 cdef inline double* values_of(const ActiveSet* self, Py_ssize_t j) noexcept nogil:
@@ -18,26 +13,24 @@ cdef inline double* extra_values_of(const ActiveSet* self, Py_ssize_t j) noexcep
     return self.extra_values + j * self.base.scope.extra_size
 
 
-cdef int grow_values(ActiveSet* self) except -1 nogil:
+cdef int grow_values(ActiveSet* self, size_t filled) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
-    cdef size_t count = self.hull.factor.size
     cdef size_t parts = self.hull.length * sizeof(double), extras = self.base.scope.extra_size * sizeof(double)
-    self.hull.values = <double*>enlarged(arena, self.hull.values, count * parts, self.capacity * parts)
-    self.extra_values = <double*>enlarged(arena, self.extra_values, count * extras, self.capacity * extras)
+    self.hull.values = <double*>enlarged(arena, self.hull.values, filled * parts, self.capacity * parts)
+    self.extra_values = <double*>enlarged(arena, self.extra_values, filled * extras, self.capacity * extras)
     if self.origin == NULL:
         self.origin = doubles(arena, self.hull.length + self.base.scope.extra_size)
     return 0
 
 
-cdef void remove_values(ActiveSet* self, int j, size_t moved) noexcept nogil:
+cdef void shift_values(ActiveSet* self, int j, size_t moved) noexcept nogil:
     memmove(values_of(self, j), values_of(self, j + 1), moved * self.hull.length * sizeof(double))
     memmove(extra_values_of(self, j), extra_values_of(self, j + 1), moved * self.base.scope.extra_size * sizeof(double))
 
 
-# Make the oracle's last answer the candidate.
-cdef void keep_values(ActiveSet* self) noexcept nogil:
-    cdef const double* vertex = <double*>self.scratch.oracle
-    cdef size_t i, size = self.hull.length, extra_size = self.base.scope.extra_size, count = self.hull.factor.size
+cdef void keep_values(ActiveSet* self, int count) noexcept nogil:
+    cdef const double* vertex = <double*>self.oracle_scratch
+    cdef size_t i, size = self.hull.length, extra_size = self.base.scope.extra_size
     cdef double top = 0, distance = 0
     memcpy(values_of(self, count), vertex, size * sizeof(double))
     memcpy(extra_values_of(self, count), vertex + size, extra_size * sizeof(double))
@@ -48,7 +41,7 @@ cdef void keep_values(ActiveSet* self) noexcept nogil:
     # So far the only vertex is the origin, which is zero in any unit.
     for i in range(size):
         top, distance = max(top, fabs(vertex[i])), max(distance, fabs(vertex[i] - self.origin[i]))
-    self.has_scale = distance > SAME * top
+    self.has_scale = distance > tolerances.SAME_VERTEX * top
     if self.has_scale or (count == 0 and top > 0):
         self.hull.scale = distance if self.has_scale else top
 
@@ -71,6 +64,24 @@ cdef void score_values(ActiveSet* self, int j) noexcept nogil:
     self.high[j], self.low[j] = total / unit, self.low[j] / unit
 
 
+cdef double extra_score_of_values(const ActiveSet* self, int j) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(self.base.scope.extra_size):
+        if extra_values_of(self, j)[i] != 0:
+            total += extra_values_of(self, j)[i] * self.base.scope.extra[i]
+    return total
+
+
+cdef double magnitude_of_values(const ActiveSet* self) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(self.hull.length):
+        if self.hull.values[i] != 0:
+            total += fabs(self.scores[i])
+    return total / self.hull.scale
+
+
 cdef inline double dense_overlap(const ActiveSet* self, const double* a, const double* b) noexcept nogil:
     cdef const double* origin = self.origin
     cdef const double* weights = self.base.weights
@@ -84,22 +95,22 @@ cdef inline double dense_overlap(const ActiveSet* self, const double* a, const d
     return (sums[0] + sums[1] + sums[2] + sums[3]) / (self.hull.scale * self.hull.scale)
 
 
-# <weights * marginals, vertex j>
 cdef double penalty_of_values(const ActiveSet* self, int j) noexcept nogil:
-    return dense_overlap(self, self.scratch.marginals, values_of(self, j))
+    return dense_overlap(self, self.marginals, values_of(self, j))
 
 
-cdef vectorised add_overlaps(ActiveSet* self) noexcept nogil:
+cdef double square_from_origin(const ActiveSet* self, const double* point) noexcept nogil:
+    return dense_overlap(self, point, point)
+
+
+cdef vectorised write_overlaps(ActiveSet* self) noexcept nogil:
     cdef int j, count = self.hull.factor.size
-    self.target[count] = 0
     for j in range(count + 1):
-        self.target[j] += dense_overlap(self, values_of(self, count), values_of(self, j))
+        self.target[j] = 1 + dense_overlap(self, values_of(self, count), values_of(self, j))
 
 
-# Add the candidate's overlap with each vertex to `target`, and return its squared norm.
-cdef double overlap_values(ActiveSet* self) noexcept nogil:
-    add_overlaps(self)
-    return self.target[self.hull.factor.size]
+cdef void overlap_values(ActiveSet* self) noexcept nogil:
+    write_overlaps(self)
 
 
 cdef vectorised mix(const double* vertices, Py_ssize_t size, const Hull* hull, double sign, double* out) noexcept nogil:
@@ -110,32 +121,32 @@ cdef vectorised mix(const double* vertices, Py_ssize_t size, const Hull* hull, d
         amount = sign * hull.mixture[j]
         for i in range(size):
             out[i] += amount * (vertices[j * size + i] - vertices[i])
-    for i in range(size if hull.factor.size else 0):
-        out[i] += sign * vertices[i]
+    if hull.factor.size:
+        for i in range(size):
+            out[i] += sign * vertices[i]
 
 
 cdef void mix_values(ActiveSet* self) noexcept nogil:
-    fill(self.scratch.marginals, self.hull.length, 0)
-    mix(self.hull.values, self.hull.length, &self.hull, 1, self.scratch.marginals)
+    fill(self.marginals, self.hull.length, 0)
+    mix(self.hull.values, self.hull.length, &self.hull, 1, self.marginals)
 
 
 cdef void mix_extra_values(const ActiveSet* self, double sign) noexcept nogil:
     mix(self.extra_values, self.base.scope.extra_size, &self.hull, sign, self.base.scope.extra_marginals)
 
 
-# Raises if the candidate is clearly worse than an active vertex.
 cdef int check_maximal(const ActiveSet* self) except -1 nogil:
     cdef Py_ssize_t i, count = self.hull.factor.size
     cdef double score, new, old, gain = 0, size = self.hull.scale * self.hull.scale
     for i in range(self.hull.length + self.base.scope.extra_size):
         if i < self.hull.length:
-            score, new, old = self.scratch.shifted[i], values_of(self, count)[i], values_of(self, 0)[i]
+            score, new, old = self.gradient[i], values_of(self, count)[i], values_of(self, 0)[i]
         else:
             score = self.base.scope.extra[i - self.hull.length]
             new, old = extra_values_of(self, count)[i - self.hull.length], self.extra_values[i - self.hull.length]
         if new != old:
             gain, size = gain + score * (new - old), size + fabs(score * (new - old))
-    if gain < -WORSE * size:
+    if gain < -tolerances.WORSE_VERTEX * size:
         with gil:
             raise ValueError(
                 f"the oracle does not maximise: it returned a vertex that scores {-gain:.3g} less than an earlier one"
@@ -155,8 +166,7 @@ cdef int list_used(const double* vertices, Py_ssize_t size, int count, int* used
     return n_used
 
 
-# Give the face the parts that some vertex has, and `hull` the vertices over those.
-cdef int add_values_to_face(
+cdef int renumber_values(
     const ActiveSet* self, Face* face, Hull* hull, const int* positions, int* slots, bint with_extra
 ) except -1 nogil:
     cdef Arena* arena = &self.base.space.temp
@@ -176,3 +186,11 @@ cdef int add_values_to_face(
             source = values_of(self, j) if i < n_parts else extra_values_of(self, j)
             hull.values[j * hull.length + i] = source[used[i]]
     return 0
+
+
+cdef VertexForm DENSE = VertexForm(
+    binary=False, grow=grow_values, keep=keep_values, shift_down=shift_values, score=score_values,
+    extra_score=extra_score_of_values, magnitude=magnitude_of_values, penalty_slope=penalty_of_values,
+    squared_norm=square_from_origin, overlaps=overlap_values, mix=mix_values, mix_extra=mix_extra_values,
+    check=check_maximal, renumber=renumber_values,
+)

@@ -1,19 +1,14 @@
-"""Finds the smallest face that holds a factor's marginals, with the oracle alone.
+"""Facial reduction (Borwein and Wolkowicz, 1981): the smallest face that holds a factor's marginals, by the oracle.
+
+In a graph, the vertices that tie under a factor's reduced scores can span more than that face, because the
+multipliers need not be unique. The faces of several factors would then have directions in common that leave one of
+the polytopes. So normal vectors are added to the scores until only the smallest face ties.
 
 The centre of the vertices in use lies deep inside that face. Other tied vertices belong to it exactly when a step
 from the centre, away from them, stays feasible. If it does not, its projection leaves a normal that cuts some off.
 """
 
-# Facial reduction, for a factor that shares its variables.
-#
-# The vertices that tie under a factor's reduced scores can span more than the smallest face that holds its marginals,
-# because the multipliers need not be unique. The faces of several factors would then have directions in common that
-# leave one of the polytopes. So normal vectors are added to the scores until only the smallest face ties.
-
-
-cdef double RETREAT = 0.02  # over the number of vertices in use
-cdef double PROJECTION_ROUNDING = 1e-9  # of a projection
-cdef int MAX_ROUNDS = 100
+cdef int MAX_REDUCTIONS = 100
 
 
 cdef void keep_used(ActiveSet* self, double least) noexcept nogil:
@@ -25,12 +20,10 @@ cdef void keep_used(ActiveSet* self, double least) noexcept nogil:
 
 
 cdef void average(const ActiveSet* self, int first, int end, double* point) noexcept nogil:
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t j
     fill(point - 1, size_of(self) + 1, 0)
     for j in range(first, end):
-        add_at(point, parts_of(self, j), self.hull.width, 1.0 / (end - first))
-        for i in range(self.hull.length):
-            point[i] += self.hull.values[j * self.hull.length + i] / (end - first)
+        add_vertex(&self.hull, j, 1.0 / (end - first), point)
 
 
 cdef double project_near(ActiveSet* self, const double* slopes, const double* point, double* found) except -1 nogil:
@@ -56,7 +49,7 @@ cdef bint all_used(const ActiveSet* self, double least) noexcept nogil:
 
 # Leaves vertices that span that face. Their mixture is no longer the solution.
 cdef int span_minimal_face(ActiveSet* self, double tie) except -1 nogil:
-    span(self, NULL, NULL, tie)
+    span(self, tie)
     if all_used(self, tie):
         return 0
     cdef Arena* arena = &self.base.space.item
@@ -66,29 +59,29 @@ cdef int span_minimal_face(ActiveSet* self, double tie) except -1 nogil:
     cdef double* found = doubles(arena, size)
     cdef double* centre = doubles(arena, size + 1) + 1
     cdef double* beyond = doubles(arena, size + 1) + 1
-    cdef double step = RETREAT, rounding = max(PROJECTION_ROUNDING, tie)
+    cdef double step = tuning.FACIAL_STEP, rounding = max(tolerances.TIE, tie)
     cdef int used, _round
     for i in range(size):
-        slopes[i] = self.scores[i] - self.base.weights[i] * self.scratch.marginals[i]
+        slopes[i] = self.scores[i] - self.base.weights[i] * self.marginals[i]
     self.scores, self.base.limit = doubles(arena, size), -1
     keep_used(self, tie)
     average(self, 0, self.hull.factor.size, centre)
     # Bounds on single parts need no search.
-    if self.hull.length == 0:
+    if self.form.binary:
         for i in range(size):
-            slopes[i] += (centre[i] > 1 - PROJECTION_ROUNDING) - (centre[i] < PROJECTION_ROUNDING)
+            slopes[i] += (centre[i] > 1 - tolerances.TIE) - (centre[i] < tolerances.TIE)
     project_near(self, slopes, centre, found)
-    for _round in range(MAX_ROUNDS):
+    for _round in range(MAX_REDUCTIONS):
         keep_used(self, rounding)
         used = self.hull.factor.size
-        span(self, NULL, NULL, tie)
+        span(self, tie)
         if self.hull.factor.size == used:
             break
         average(self, used, self.hull.factor.size, beyond)
         for i in range(size):
             beyond[i] = centre[i] + step / used * (centre[i] - beyond[i])
         if project_near(self, slopes, beyond, found) <= rounding:
-            span(self, NULL, NULL, tie)
+            span(self, tie)
             break
         for i in range(size):
             steeper[i] = slopes[i] + self.base.weights[i] * (beyond[i] - found[i])

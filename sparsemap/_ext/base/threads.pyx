@@ -21,15 +21,13 @@ from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memset
 
+from sparsemap._ext.base cimport tuning
 from sparsemap._ext.base.memory cimport arena_size, close_arena, open_arena, reset_arena
 
 cdef extern from "pythread.h":
     int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int interruptible) nogil
 
-cdef double BEFORE_HELPERS = 2e5  # operations
-cdef double BETWEEN_CHECKPOINTS = 1e8
 cdef size_t KEPT_BYTES = 1 << 27  # a worker with more than this is not kept for the next call
-cdef int SPINS = 2000  # tries for a helper that is about to finish, before sleeping
 
 cdef list idle_workers = [], idle_helpers = []
 if hasattr(os, "register_at_fork"):
@@ -50,7 +48,7 @@ cdef void* resized(void* data, size_t size) except NULL nogil:
 
 cdef int checkpoint(Workspace* space) except -1 with gil:
     cdef Job job = (<Worker>space.worker).job
-    space.budget = BETWEEN_CHECKPOINTS
+    space.budget = tuning.BETWEEN_CHECKPOINTS
     PyErr_CheckSignals()
     if job.cancelled:
         raise Cancelled
@@ -122,12 +120,8 @@ cdef class Helper:
             PyThread_release_lock(self.finished)
 
     cdef bint has_stopped(self) noexcept nogil:
-        cdef int _spin
         if PyThread_acquire_lock(self.wanted, NOWAIT_LOCK):  # it never woke
             return True
-        for _spin in range(SPINS):
-            if PyThread_acquire_lock(self.finished, NOWAIT_LOCK):
-                return True
         return PyThread_acquire_lock_timed(self.finished, 20000, 0) == 1
 
     cdef int wait(self) except -1:
@@ -176,7 +170,7 @@ cdef class Job:
         self.n_helpers, self.shared = 0, self.shared or count > 0
         for _ in range(count):
             helper = idle_helpers.pop() if idle_helpers else Helper()
-            helper.worker = worker_for(self, BETWEEN_CHECKPOINTS)
+            helper.worker = worker_for(self, tuning.BETWEEN_CHECKPOINTS)
             self.helpers.append(helper)
             PyThread_release_lock(helper.wanted)
         return 0
@@ -190,8 +184,9 @@ cdef class Job:
             workers.append(helper.worker)
             helper.worker = None
             idle_helpers.append(helper)
-        for worker in () if self.cancelled else workers:
-            (<Worker>worker).retire()
+        if not self.cancelled:
+            for worker in workers:
+                (<Worker>worker).retire()
         return 0
 
     cdef void fail(self, error) noexcept:
@@ -231,7 +226,8 @@ cdef class Job:
             self.tickets[i].length = self.length_of(self.tickets[i].item) if self.n_helpers else 0
         if self.n_helpers > 0:
             qsort(self.tickets, self.n_tickets, sizeof(Ticket), longest_first)
-        cdef Worker worker = worker_for(self, BEFORE_HELPERS if self.n_helpers > 0 else BETWEEN_CHECKPOINTS)
+        cdef double budget = tuning.BEFORE_HELPERS if self.n_helpers > 0 else tuning.BETWEEN_CHECKPOINTS
+        cdef Worker worker = worker_for(self, budget)
         try:
             with nogil:
                 self.drain(worker)

@@ -1,6 +1,152 @@
-MODERATE = 131072.0
-LOWEST_SCORE = -1e200
-LARGEST_SCORE = 1e150
-DUALITY_GAP = 1e-12
-RESIDUAL = 1e-10
+"""Every tolerance of the library, with its reason. Changing one of these can change a result.
+
+Numbers that affect only speed are in tuning.py. Python imports both files, and the build makes each number a C literal
+for Cython. Scores are measured in units of the temperature.
+"""
+
+# The promise.
+
+# Default settings give marginals and gradients within this of the exact ones.
 ACCURACY = 1e-6
+# An error that is known to move no marginal by more than this leaves room for the others.
+HARMLESS_MOVE = 1e-7
+# A sum of doubles is off by about this share of the sizes of its terms.
+SUM_ROUNDING = 1e-15
+# An oracle adds up hundreds of scores, so it may miss a gain of this share of their sizes.
+ORACLE_ROUNDING = 1e-13
+# A multiplier or a message that moves by less than this has only been rounded.
+UNCHANGED = 1e-13
+
+# The range of scores.
+
+# Up to this size, the score of a whole structure has an error near 1e-8 at most. Larger scores are extreme.
+MODERATE = 131072.0
+# Sums and squares of scores up to this size stay finite, so larger ones are refused.
+LARGEST_SCORE = 1e150
+# Lower finite scores are raised to this, so that the lowest temperature does not turn them into -inf.
+LOWEST_SCORE = -1e200
+# This stands for infinity where a difference of two infinities would be NaN.
+HUGE = 1e300
+# Scores that have drifted this far from zero have lost three digits, so they are shifted back.
+REBASE = 1e3
+
+# Ties, which decide the face and so the gradient.
+
+# Marginals and probabilities from a direct projection are exact to this, so smaller ones count as zero.
+LEAST_TIE = 1e-12
+# Those from an iterative solver are good to this, and vertices whose scores are this close count as tied.
+TIE = 1e-9
+# A wider tie could change the gradient where finite differences would show no kink.
+LARGEST_TIE = 1e-7
+# A residual can move a marginal by this many times its size, on a face that passes the checks.
+TIE_PER_RESIDUAL = 1e3
+# Reduced scores are off by this share of the largest multiplier.
+MULTIPLIER_ROUNDING = 1e-14
+# A random direction lies in the span of others if less than this of it is left over.
+UNEXPLAINED = 1e-8
+
+# The active set.
+
+# The marginals are within the square root of the duality gap, so this gap gives ACCURACY.
+DUALITY_GAP = 1e-12
+# A gap under this, which that many steps fail to lower, is rounding error.
+STUCK_GAP = 1e-8
+STUCK_GAP_STEPS = 20
+# A vertex is affinely dependent if its squared distance from the others is under this share of its squared norm.
+DEPENDENT_VERTEX = 1e-10
+# A dependent vertex replaces only one that has this share in it, since a smaller one would spoil the Cholesky factor.
+PIVOT = 1e-7
+# Real-valued vertices that differ by under this share of their size differ only by the oracle's rounding.
+SAME_VERTEX = 1e-9
+# A vertex that scores this share less than an earlier one shows a fault in the user's oracle.
+WORSE_VERTEX = 1e-5
+# Proximal steps stretch scores by no more than this, which leaves them six digits.
+LARGEST_STRETCH = 1e10
+# Sparse directions may change this many parts on average. Longer ones are too ill-conditioned.
+NEIGHBOUR_CHANGES = 6
+# Paths of a sequence within this of the best count as optimal. Windows agree to about a tenth of it.
+PATH_TIE = 1e-10
+
+# Newton's method.
+
+# The rows are met to this, which gives ACCURACY on any face that passes the checks.
+RESIDUAL = 1e-10
+# For tiny coefficients the residual must be smaller, but no lower than this share of it, which is its rounding error.
+FINEST_SHARE = 1e-4
+# A residual under this, which that many steps fail to lower, is rounding error.
+STUCK_RESIDUAL = 1e-7
+STUCK_RESIDUAL_STEPS = 8
+# Rows with the caller's coefficients may conflict by very little, so for them it must be under this.
+STUCK_WEIGHTED_RESIDUAL = 1e-11
+# A multiplier times a coefficient of this size leaves an error of HARMLESS_MOVE in a reduced score.
+LARGEST_TERM = 1e9
+# A proof that factors conflict needs this margin, relative to its size, to be more than rounding error.
+CONFLICT = 1e-10
+# The engines cannot tell bounds apart that are closer than this.
+RESOLVED_BOUND = 1e-12
+
+# Linear systems on a face.
+
+# A pivot under this share of its row's squared norm is rounding error, so the row depends on the others.
+DEPENDENT_ROW = 1e-11
+# Conjugate gradients can reach these residuals: absolute for a Newton step, and relative for the backward pass.
+NEWTON_SYSTEM = 1e-14
+BACKWARD_SYSTEM = 1e-13
+# Rows that magnify a vector by more than this lose enough digits to need a step of iterative refinement.
+REFINED = 30.0
+
+# Checks on rows with the caller's coefficients.
+
+# Past this magnification, the normal equations take independent rows for dependent ones.
+AMPLIFICATION = 1e5
+# A row that is off by this share of its terms holds to rounding.
+EXACT_ROW = 1e-13
+# A face of vertices has this many times that error, through its Gram matrix.
+HULL_ROUNDING = 300.0
+# A step along the face removes a residual if it leaves no more than this share.
+EXPLAINED_EXCESS = 1e-3
+
+# Lazy rows.
+
+# A step of this length along the face finds the tight rows. A violation that it hides is too small to matter.
+PROBE_STEP = 3e-8
+# A row that the step violates was tight if it was this close. That is well under the step, and over RESIDUAL.
+TIGHT_ROW = 2e-9
+# A maximum flow adds up many marginals, and has this error.
+FLOW_ROUNDING = 1e-11
+# An arc with less capacity than this is empty, but for rounding.
+EMPTY_ARC = 1e-14
+
+# Linear programs.
+
+# Scores are divided by a typical one. Those under this share of the largest are lost to rounding, and do not count.
+LOST_SCORE = 1e-12
+# The typical score is at least these shares of the highest and of the largest in size, which keeps all scores moderate.
+UNIT_OF_TOP = 1e-3
+UNIT_OF_LARGEST = 1e-5
+# Proximal steps then multiply the scores by up to this, which leaves them nine digits.
+LINEAR_SCALE = 4096.0
+# An edge with this slope, relative to the typical score, counts as level.
+LEVEL_SLOPE = 1e-10
+# A marginal this close to a whole number has only the solver's error.
+NEARLY_WHOLE = 1e-8
+
+# Gold structures.
+
+# Fractional gold may come in single precision, so it may miss its polytope by this share.
+GOLD = 1e-6
+# The search for gold's extra parts ends this close to gold. It scales the extra scores to the second number, since
+# small ones converge in few rounds.
+GOLD_COMPLETION = 1e-11
+GOLD_EXTRA = 1e-3
+
+# Distributions.
+
+# Peeling starts this far along the face, so that no two constraints become tight at once.
+PEELING_NUDGE = 1e-10
+# Probability under this is left over from the solver's residual.
+SPENT_MASS = 1e-8
+# A mixture whose probabilities change faster than this with the marginals would give noisy gradients.
+PROBABILITY_SLOPE = 1e3
+# Sharpening magnifies rounding errors, which scores over this size cannot bear.
+SHARPENED_SCORE = 1e4

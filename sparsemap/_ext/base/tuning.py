@@ -1,2 +1,120 @@
-TYPICAL_EXCHANGE = 32.0
+"""Numbers that choose between routes to the same result, and so affect only speed.
+
+Each section names the benchmark that shows their effect. Work is counted in operations, about five to the nanosecond.
+"""
+
+# Threads: benchmarks/growth.py.
+
+# The caller works alone for about as long as waking helpers takes.
+BEFORE_HELPERS = 2e5
+# A thread takes the GIL this often, to let Ctrl-C through.
+BETWEEN_CHECKPOINTS = 1e8
+
+# The active set: the projective trees of benchmarks/structures.py, and the flat items of benchmarks/wide.py.
+
+# Candidates come in blocks from twice as many vertices as a vertex has places, but within these limits.
+BLOCKS_EARLIEST = 24
+BLOCKS_LATEST = 80
+# The full oracle runs again once the shortlist's gains fall to this share of its last.
+STALE_SHORTLIST = 0.12
+# The shortlist is made anew if the full oracle then gains this many times more.
+SHORTLIST_RENEWAL = 1.2
+# No shortlist holds a face with more than this many vertices for each place in one.
+SHORTLIST_VERTICES = 4
+# Dual smoothing starts after this many steps, and goes this far from the centre towards the marginals.
+STALL_STEPS = 50
+STALL_STEPS_PER_VERTEX = 2
+SMOOTHING_STEP = 0.1
+# Proximal steps start after this many. The first has this gap for each part, and each is this much less stretched.
+PROXIMAL_STEPS = 200
+PROXIMAL_STEPS_PER_VERTEX = 6
+PROXIMAL_GAP = 4.0
+PROXIMAL_SHRINK = 3.0
+# Sparse directions may miss this many dimensions of a face. Each costs a linear solve.
+MISSING_DIRECTIONS = 3
+# Facial reduction first steps this far from the centre, over the number of vertices in use.
+FACIAL_STEP = 0.02
+
+# Newton's method: the trees and matchings of benchmarks/structures.py, and benchmarks/graphs.py.
+
+# By this many steps an interior-point method would have finished.
 NEWTON_STEPS = 300
+# A step must gain this share of what its slope promises. After that many steps, the search finds the maximum.
+SUFFICIENT_RISE = 1e-3
+EXACT_SEARCH_STEPS = 16
+# A direction is solved for this many times as rows reach their bounds, with that many lengths tried for each.
+DIRECTION_PASSES = 10
+DIRECTION_ATTEMPTS = 5
+# A step longer than this calls for a higher temperature, and for a look for a conflict.
+LONG_STEP = 40.0
+# Otherwise that look comes once in this many steps.
+CONFLICT_STEPS = 16
+# Scores over this size can be heated. The temperature rises and falls by these powers of two.
+HEATED_SCORE = 32.0
+HEATING = 16.0
+COOLING = 8.0
+# This residual is enough for a solution that only starts a colder one.
+WARM_RESIDUAL = 1e-2
+# Lazy rows are looked for early, at this share of the first residual after new rows.
+EARLY_LOOK = 0.1
+# Marginals under this are spread too thinly for a lazy row to be likely.
+THIN_MARGINALS = 0.25
+# More pair rows than this are swept, that many times before the first step and before each later one.
+SWEPT_PAIRS = 16
+FIRST_SWEEPS = 8
+LATER_SWEEPS = 2
+# The exact step of a sweep is 0.5. Going past it converges faster.
+SWEEP_STEP = 0.75
+# This many rows are factored as a full triangle, with no look at their pattern.
+FEW_ROWS = 16
+# Conjugate gradients are tried only if factoring would cost more than this many of their steps.
+FEWEST_ITERATIONS = 8.0
+# They cannot tell which rows are dependent, so all get this share of a dependent row's damping.
+SHARED_DAMPING = 0.1
+# About this many parts change when a graph avoids a fill. If it takes more, the scores are reduced instead.
+TYPICAL_EXCHANGE = 32.0
+
+# Linear programs: the MAP rows of benchmarks/graphs.py.
+
+# A solution that still creeps along a nearly level edge after this many steps is left to the simplex method.
+LINEAR_STEPS = 60
+# A fractional optimum is pushed this many times, first lightly and then strongly.
+PUSHES = 8
+LIGHT_PUSH = 1e-3
+STRONG_PUSH = 4.0
+
+# Structures: benchmarks/structures.py and benchmarks/growth.py.
+
+# From this many words a projective chart is pruned, to that many splits for each word.
+PRUNED_WORDS = 56
+SPLITS_PER_WORD = 96
+# The pruned chart keeps trees within a limit of the best one, which is lowered in this range until they fit.
+WIDEST_REGRET = 1.25
+NARROWEST_REGRET = 1e-3
+# On the shortlist of highlights, a path's count may stray this far from that of the last best path.
+COUNT_REACH = 12
+# A sequence of up to this length first gets one active set, for that many steps.
+SHORT_CHAIN = 128
+CHAIN_TRIAL = 12
+# It gets up to this many if its gap is then under a line in the strength of the transitions.
+CHAIN_STEPS = 80
+CHAIN_GAP = 0.02
+CHAIN_GAP_PER_COUPLING = 0.45
+# The length of a window is another such line. Windows grow if they still disagree after that many rounds.
+WINDOW = 2.5
+WINDOW_PER_COUPLING = 3.0
+WINDOW_ROUNDS = 12
+
+# Distributions: benchmarks/structures.py.
+
+# A tree is peeled if its face has more variables than these, or if it has no more than that many words.
+PEELED_FACE = 500
+PEELED_FACE_PER_WORD = 8
+PEELED_WORDS = 36
+# Peeling gets this many tries before the active set takes over.
+PEELINGS = 3
+# A face with more variables than this is listed under scores that are stretched by that factor.
+SHARPENED_FACE = 50
+SHARPENING = 50.0
+# A random mixture starts from this many random vertices.
+RANDOM_STARTS = 4

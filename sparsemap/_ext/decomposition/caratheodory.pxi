@@ -1,35 +1,20 @@
-"""Carathéodory's construction.
+"""Peels structures off the marginals, one at a time. decomposition.pyx explains the method."""
 
-Each structure differs from the last as little as it can. A part is then in use for one stretch of probability,
-or a few, which keeps the derivative of the probabilities moderate.
-"""
-
-# A mixture for a lone factor that rows describe, at one oracle call for each structure and with no linear algebra.
-#
-# Each structure takes as much probability as leaves the rest of the marginals feasible. That makes one more
-# constraint tight, which all later structures obey. In the face that results, structure j has the probability
-# ones[j] * (the mass that is left) + <row j, the marginals that are left>.
-
-
-cdef double NUDGE = 1e-10  # along the face, so that no two constraints become tight at once
-cdef double PEEL_ROUNDING = 1e-12
-cdef double SPENT = 1e-8  # mass that is left over from the solver's residual
-cdef double STEEPEST = 1e3  # and more for many structures, where the active set's derivative is as steep
 cdef double MAX_ENTRIES = 1 << 28
-cdef int ATTEMPTS = 3
 
 
 cdef vectorised score_parts(Peeler* self) noexcept nogil:
-    cdef const double* taste = self.taste
-    cdef const double* pull = self.pull
+    cdef const double* tie_breaker = self.tie_breaker
+    cdef const double* tight_sum = self.tight_sum
     cdef const double* on = self.on
     cdef double* scores = self.scores
     cdef double strength = 4.0 * self.width + 4
     cdef Py_ssize_t i
     for i in range(self.size):
-        scores[i] = taste[i] + 2 * on[i] + strength * pull[i]
-    for i in range(0 if self.count else self.size):
-        scores[i] += 2 * self.left[i] if self.likeliest else 1 + noise(i, ~self.seed)
+        scores[i] = tie_breaker[i] + 2 * on[i] + strength * tight_sum[i]
+    if self.count == 0:
+        for i in range(self.size):
+            scores[i] += 2 * self.left[i] if self.likeliest else 1 + noise(i, ~self.seed)
 
 
 cdef int find_structure(Peeler* self, void* scratch) except -1 nogil:
@@ -44,7 +29,7 @@ cdef int find_structure(Peeler* self, void* scratch) except -1 nogil:
     spend(self.program.space, 10.0 * (self.size + self.limits.count))
     if not (<Structure>self.scope.structure).best(&self.scope.shape, self.scores, NULL, vertex, scratch):
         return 0
-    if sum_at(self.pull, vertex, self.width) < self.wanted - 0.5:
+    if sum_at(self.tight_sum, vertex, self.width) < self.tight_total - 0.5:
         return 0
     switch_to(self, vertex)
     return 1
@@ -62,9 +47,10 @@ cdef bint take_step(Peeler* self) noexcept nogil:
     for i in self.last[:self.width]:
         if i >= 0:
             consider(&step, self.left[i], 1, EMPTY, i)
-    for i in range(self.size if self.has_tops else 0):
-        if self.on[i] == 0 and self.taste[i] > -INFINITY:
-            consider(&step, self.mass - self.left[i], 1, FULL, i)
+    if self.has_upper_bounds:
+        for i in range(self.size):
+            if self.on[i] == 0 and self.tie_breaker[i] > -INFINITY:
+                consider(&step, self.mass - self.left[i], 1, FULL, i)
     for i in range(self.limits.count):
         if self.states[i].slack > 0:
             consider(&step, self.states[i].room, self.states[i].slack, LIMIT, i)
@@ -85,11 +71,11 @@ cdef int step_back(Peeler* self) except -1 nogil:
     for i in range(program.size):
         self.scores[i] = max(self.left[self.part_of[i]], 0.0) / self.mass
     program.marginals = self.scores
-    (<Structure>self.scope.structure).add_violated(program, self.scope, 10 * PEEL_ROUNDING / self.mass)
+    (<Structure>self.scope.structure).add_violated(program, self.scope, 10 * tolerances.LEAST_TIE / self.mass)
     program.marginals = solution
     import_rows(self)
     for i in range(known, self.limits.count):
-        while self.count and self.states[i].room < -PEEL_ROUNDING:
+        while self.count and self.states[i].room < -tolerances.LEAST_TIE:
             self.count -= 1
             step = self.steps + self.count
             switch_to(self, self.vertices + self.count * self.width)
@@ -136,8 +122,8 @@ cdef int take_steps(Peeler* self, Py_ssize_t calls) except -1 nogil:
         if find_structure(self, scratch):
             if not take_step(self):
                 return 1
-        elif self.mass < 10 * PEEL_ROUNDING or not step_back(self):
-            return self.mass < SPENT
+        elif self.mass < 10 * tolerances.LEAST_TIE or not step_back(self):
+            return self.mass < tolerances.SPENT_MASS
         else:
             # What is left may break rows from still earlier on, and all steps from there would be wasted.
             count = self.count
@@ -147,7 +133,10 @@ cdef int take_steps(Peeler* self, Py_ssize_t calls) except -1 nogil:
 
 
 cdef int serves(Peeler* self, const Face* face, const double* direction, double nudge) except -1 nogil:
-    """Whether the structures span the nudge's random direction, and gently. If so, the nudge is taken back."""
+    """Whether the structures span the nudge's random direction, with a moderate derivative.
+
+    If so, the nudge is taken back.
+    """
     cdef double* unexplained = <double*>memcpy(part_vector(self), direction, self.size * sizeof(double))
     cdef double* changes = doubles(self.arena, self.count)
     cdef double* mixture = face.cells.hull.mixture
@@ -155,21 +144,22 @@ cdef int serves(Peeler* self, const Face* face, const double* direction, double 
     cdef Py_ssize_t i
     weigh_peeled(face, unexplained, changes)
     for i in range(self.size):
-        if fabs(unexplained[i]) > 1e-8 or fabs(self.left[i]) > 10 * SPENT:
+        if fabs(unexplained[i]) > tolerances.UNEXPLAINED or fabs(self.left[i]) > 10 * tolerances.SPENT_MASS:
             return 0
     for i in range(self.count):
-        if fabs(changes[i]) > STEEPEST + 4 * self.count:
+        if fabs(changes[i]) > tolerances.PROBABILITY_SLOPE + 4 * self.count:
             return 0
         mixture[i] -= nudge * changes[i]
-        clipped, mixture[i] = clipped - min(mixture[i], 0.0), mixture[i] if mixture[i] > 0.01 * PEEL_ROUNDING else 0
-    return clipped <= 10 * SPENT
+        if mixture[i] <= 0.01 * tolerances.LEAST_TIE:
+            clipped, mixture[i] = clipped - min(mixture[i], 0.0), 0
+    return clipped <= 10 * tolerances.SPENT_MASS
 
 
 cdef int peel(Program* program, Face* face, double tie, Listing listing) except -1 nogil:
     cdef Peeler self
     cdef double* random
     cdef double* direction
-    cdef double amplification, nudge = NUDGE
+    cdef double amplification, nudge = tolerances.PEELING_NUDGE
     cdef Py_ssize_t i, calls = 100 + 6 * <Py_ssize_t>face.size
     if <double>face.size * program.scopes.shape.width > MAX_ENTRIES:
         with gil:
@@ -179,11 +169,11 @@ cdef int peel(Program* program, Face* face, double tie, Listing listing) except 
     direction = part_vector(&self)
     for i in range(face.size):
         direction[self.part_of[program.homes[face.positions[i]]]] = random[i]
-    for i in range(ATTEMPTS):
+    for i in range(tuning.PEELINGS):
         if i:
             open_peeler(&self, program)
-        self.seed, self.likeliest = ATTEMPTS * listing.seed + i, not listing.random
-        start_on_face(&self, max(tie, PEEL_ROUNDING), direction, nudge)
+        self.seed, self.likeliest = tuning.PEELINGS * listing.seed + i, not listing.random
+        start_on_face(&self, max(tie, tolerances.LEAST_TIE), direction, nudge)
         if take_steps(&self, calls):
             write_face(&self, face)
             if serves(&self, face, direction, nudge):

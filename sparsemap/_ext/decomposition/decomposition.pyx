@@ -1,8 +1,19 @@
-"""TODO"""
+"""From marginals to a mixture of structures, and the derivative of its probabilities.
+
+The active set's face is a mixture already. For a lone factor that rows describe, *peeling* finds one at one oracle
+call for each structure, with no linear algebra. Each structure takes as much probability as leaves the rest of the
+marginals feasible. That makes one more constraint tight, which all later structures obey. This is the construction
+behind Carathéodory's theorem (Grötschel, Lovász and Schrijver, 1981).
+
+Each structure differs from the last as little as it can. A part is then in use for one stretch of probability, or a
+few, which keeps the derivative of the probabilities moderate. In the face that results, structure j has the
+probability ones[j] * (the mass that is left) + <row j, the marginals that are left>.
+"""
 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport MAX_VERTICES
 from sparsemap._ext.base.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.base.memory cimport Arena, doubles, enlarged, ints, spend, take

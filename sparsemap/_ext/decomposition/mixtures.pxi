@@ -109,7 +109,8 @@ cdef class RestrictJob(FaceJob):
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef int i, position
-        for i in range(face.matrix.size if face.spanned else face.size):
+        cdef int count = face.matrix.size if face.spanned else face.size
+        for i in range(count):
             position = face.positions[face.matrix.entries[i].index if face.spanned else i]
             if 0 <= position < self.kept.length:
                 write(self.kept.numbers(item), position, read(self.scores.numbers(item), position))

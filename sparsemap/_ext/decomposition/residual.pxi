@@ -1,6 +1,4 @@
-"""Keeps the slack of each constraint up to date while structures are peeled off."""
-
-# The state of peeling: what is left of the marginals, and the constraints that it must keep to.
+"""The residual of peeling: what is left of the marginals, and the slack of each constraint that it must keep to."""
 
 
 # What stopped a structure: a limit, or for a part, 0 <= left or left <= mass.
@@ -37,16 +35,16 @@ cdef struct Peeler:
     Arena* arena
     int size, width
     int* part_of  # each variable
-    bint has_tops  # some part's upper bound does not follow from the limits
+    bint has_upper_bounds  # some part's upper bound does not follow from the limits
     double mass
     double* left
     double* on  # the last structure
     int* last  # the same, as a list
-    double* taste  # breaks ties, at random because an order by the marginals runs into lazy rows; -inf if used up
+    double* tie_breaker  # breaks ties, at random because an order by the marginals runs into lazy rows; -inf if used up
     unsigned int seed
     bint likeliest  # start from the structure nearest to the marginals
-    double* pull  # the sum of the tight constraints, which a structure obeys if it reaches `wanted`
-    double wanted
+    double* tight_sum  # the sum of the tight constraints, which a structure obeys if it reaches `tight_total`
+    double tight_total
     double* scores
     SparseMatrix limits  # <row, left> <= tag * mass
     Limit* states
@@ -65,25 +63,31 @@ cdef inline double slack_of(const Peeler* self, int limit, const double* x, doub
 cdef void set_tight(Peeler* self, Kind kind, int index, bint tight) noexcept nogil:
     cdef double sign = 1 if tight else -1
     if kind == EMPTY:
-        self.taste[index] = -INFINITY if tight else 0.01 * noise(index, self.seed) - 1
+        self.tie_breaker[index] = -INFINITY if tight else 0.01 * noise(index, self.seed) - 1
     elif kind == FULL:
-        self.pull[index], self.wanted = self.pull[index] + sign, self.wanted + sign
+        self.tight_sum[index], self.tight_total = self.tight_sum[index] + sign, self.tight_total + sign
     else:
-        add_row_to(&self.limits, index, sign, self.pull)
-        self.states[index].tight, self.wanted = tight, self.wanted + sign * self.limits.tags[index]
+        add_row_to(&self.limits, index, sign, self.tight_sum)
+        self.states[index].tight, self.tight_total = tight, self.tight_total + sign * self.limits.tags[index]
+
+
+cdef int limit_sum(Peeler* self, const Block* block, int sign, int bound) except -1 nogil:
+    cdef int i
+    reserve(&self.limits, block.end - block.start)
+    for i in range(block.start, block.end):
+        append(&self.limits, self.part_of[i], sign)
+    return close_row(&self.limits, sign * bound)
 
 
 cdef int import_counts(Peeler* self) except -1 nogil:
     cdef const Block* block
-    cdef int i, sign
     for block in self.program.blocks[:self.program.n_blocks]:
-        self.has_tops |= block.kind == BOX or block.upper > 1
-        for sign in range(-1, 2 if block.kind != BOX and block.lower < block.upper else -1, 2):
-            if block.lower > 0 if sign < 0 else block.upper < block.end - block.start + (block.upper == 1):
-                reserve(&self.limits, block.end - block.start)
-                for i in range(block.start, block.end):
-                    append(&self.limits, self.part_of[i], sign)
-                close_row(&self.limits, block.upper if sign > 0 else -block.lower)
+        self.has_upper_bounds |= block.kind == BOX or block.upper > 1
+        if block.kind != BOX and block.lower < block.upper:
+            if block.lower > 0:
+                limit_sum(self, block, -1, block.lower)
+            if block.upper == 1 or block.upper < block.end - block.start:
+                limit_sum(self, block, 1, block.upper)
     return 0
 
 
@@ -153,8 +157,8 @@ cdef int open_peeler(Peeler* self, Program* program) except -1 nogil:
     memset(self, 0, sizeof(Peeler))
     self.program, self.scope, self.arena, self.mass = program, program.scopes, &program.space.item, 1
     self.size, self.width = self.scope.shape.rows * self.scope.shape.cols, self.scope.shape.width
-    self.left, self.on, self.taste = part_vector(self), part_vector(self), part_vector(self)
-    self.pull, self.scores, self.part_of = part_vector(self), part_vector(self), ints(self.arena, program.size)
+    self.left, self.on, self.tie_breaker = part_vector(self), part_vector(self), part_vector(self)
+    self.tight_sum, self.scores, self.part_of = part_vector(self), part_vector(self), ints(self.arena, program.size)
     for part in range(self.size):
         if self.scope.literals[part] != PADDING:
             self.part_of[program.homes[self.scope.literals[part]]] = part

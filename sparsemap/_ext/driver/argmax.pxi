@@ -2,20 +2,10 @@
 
 
 cdef vectorised gather(Numbers source, const Scope* scope, double* scores) noexcept nogil:
-    cdef Py_ssize_t _row, j, cols = scope.shape.cols
-    cdef const int* line = scope.literals
-    cdef int scattered
-    for _row in range(scope.shape.rows):
-        scattered = line[0] < 0
-        for j in range(cols):
-            scattered |= line[j] ^ (line[0] + <int>j)
-        if scattered:
-            for j in range(cols):
-                scores[j] = read(source, line[j]) if line[j] != PADDING else -INFINITY
-        else:
-            for j in range(cols):
-                scores[j] = read(source, line[0] + j)
-        line, scores = line + cols, scores + cols
+    cdef const int* literals = scope.literals
+    cdef Py_ssize_t i
+    for i in range(scope.shape.rows * scope.shape.cols):
+        scores[i] = read(source, literals[i]) if literals[i] != PADDING else -INFINITY
 
 
 cdef class OracleJob(Job):

@@ -24,7 +24,7 @@ cdef int add_factor(Program* program, Scope* scope, bint use_oracle) except -1 n
     scope.described = not use_oracle and (<Structure>scope.structure).describe(program, scope)
     if not scope.described:
         block = add_solver_block(program, scope)
-        scope.projector = &new_active_set(scope, program.space, program.weights + block.start, NULL).base
+        scope.projector = &new_active_set(scope, program.space, program.weights + block.start).base
         block.projector = scope.projector
     if (<Structure>scope.structure).valued:
         program.n_valued = program.size

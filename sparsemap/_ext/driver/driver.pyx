@@ -14,16 +14,17 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.active_set.active_set cimport MAX_VERTICES, ActiveSet, extras_of, mix_extra_values, new_active_set
+from sparsemap._ext.active_set.active_set cimport MAX_VERTICES, ActiveSet, new_active_set
 from sparsemap._ext.base.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.threads cimport Job, Worker
-from sparsemap._ext.base.vectors cimport fill, largest_size, list_above, vectorised
+from sparsemap._ext.base.vectors cimport Bits, fill, largest_size, list_above, vectorised
 from sparsemap._ext.decomposition.decomposition cimport peel
 from sparsemap._ext.linalg.faces cimport (
     FREE,
     Face,
     add_variable,
+    add_vertex,
     apply_cells,
     clear_face,
     close_cell,
@@ -62,6 +63,7 @@ from sparsemap._ext.model.program cimport (
     gold_at,
     is_broken,
     open_program,
+    rescale,
     share_with_copies,
 )
 from sparsemap._ext.model.scope cimport (
@@ -83,17 +85,15 @@ from sparsemap._ext.model.structure cimport Structure
 from sparsemap._ext.newton.newton cimport (
     Limits,
     Outcome,
+    add_lazy_rows,
     add_tight_rows,
-    add_violated,
-    finish,
     finish_extras,
-    has_tied_scores,
+    finish_face,
     is_well_conditioned,
     normalise,
     optimise,
     optimise_linear,
     proves_conflict,
-    rescale,
     round_solution,
     tie_for,
 )

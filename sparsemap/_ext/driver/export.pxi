@@ -22,7 +22,7 @@ cdef class Export:
     cdef Program* program
     cdef Face* face
     cdef Answer* answer
-    cdef Projector** pricers  # for each block that has been searched, an active set
+    cdef ActiveSet** pricers  # for each block that has been searched
 
     cdef double* copy_in(self, array, size_t count) except NULL:
         cdef const double[::1] values = np.ascontiguousarray(array, float)
@@ -88,35 +88,25 @@ cdef class Export:
         """Project the scores on a block. Returns the vertices of the mixture, as rows, and their extra scores."""
         cdef const Block* block = self.program.blocks + number
         cdef Scope* scope = block.projector.scope
-        cdef int part, j, size = block.end - block.start
+        cdef int j, size = block.end - block.start
+        cdef const double* weights = self.program.weights + block.start
         if self.pricers[number] == NULL:
-            self.pricers[number] = &new_active_set(
-                scope, self.program.space, self.program.weights + block.start, NULL
-            ).base
-        cdef ActiveSet* solver = <ActiveSet*>self.pricers[number]
+            self.pricers[number] = new_active_set(scope, self.program.space, weights)
+        cdef ActiveSet* solver = self.pricers[number]
         cdef double* marginals = self.program.marginals + block.start
         if solver.base.project(&solver.base, self.copy_in(scores, size), marginals) == INFEASIBLE:
             blame(self.program, block.factor)
             return None
-        cdef int count = solver.hull.factor.size
-        gains = np.zeros(count)
-        for j in range(count):
-            if solver.hull.length:
-                for part in range(scope.extra_size):
-                    if solver.extra_values[j * scope.extra_size + part] != 0:
-                        gains[j] += solver.extra_values[j * scope.extra_size + part] * scope.extra[part]
-            gains[j] += sum([scope.extra[part] for part in extras_of(solver, j)[:scope.shape.extra_width] if part >= 0])
-        if solver.hull.length:
-            return copy_out(solver.hull.values, count * size, float).reshape(count, size), gains
-        vertices = np.zeros((count, size + 1))
-        parts = copy_out(solver.hull.vertices, count * solver.hull.width, np.intc).reshape(count, solver.hull.width)
-        np.put_along_axis(vertices, parts, 1, 1)
-        return vertices[:, :size], gains
+        vertices = np.zeros((solver.hull.factor.size, size + 1))
+        cdef View rows = rows_of(vertices, len(vertices))
+        for j in range(solver.hull.factor.size):
+            add_vertex(&solver.hull, j, 1, <double*>rows.at(j, 0) + 1)
+        return vertices[:, 1:], np.array([solver.form.extra_score(solver, j) for j in range(len(vertices))])
 
     def add_violated(self, marginals, double slack):
         """Add lazy rows that the marginals violate, and return whether there are any."""
         memcpy(self.program.marginals, self.copy_in(marginals, self.program.size), self.program.size * sizeof(double))
-        return add_violated(self.program, slack)
+        return add_lazy_rows(self.program, slack)
 
     def proves_conflict(self, direction):
         """Whether the rows conflict when they are combined in this way. If so, their factors are blamed."""
@@ -162,7 +152,7 @@ cdef class Export:
 cdef int consult(void* solver, Program* program, Face* face, Answer* answer) except -1 with gil:
     """`solver` takes an Export, and returns a Status. The program must not have been solved yet."""
     cdef Export export = Export.__new__(Export)
-    cdef size_t size = program.n_blocks * sizeof(Projector*)
+    cdef size_t size = program.n_blocks * sizeof(ActiveSet*)
     export.program, export.face, export.answer = program, face, answer
-    export.pricers = <Projector**>memset(take(&program.space.item, size), 0, size)
+    export.pricers = <ActiveSet**>memset(take(&program.space.item, size), 0, size)
     return (<object>solver)(export)

@@ -81,8 +81,9 @@ cdef class SolveJob(Job):
     cdef int open_item(self, Item* item, Worker worker, Py_ssize_t index) except -1 nogil:
         cdef Input* source = &item.program.input
         item.request, item.index, item.outcome = self.request, self.first + index, Outcome(0, 0, 0, 0)
-        item.program.space, item.program.homes, item.program.size = &worker.space, worker.homes_for(self.problem.size), 0
-        source.scores, source.extra, source.size = self.scores.numbers(index), self.extra.numbers(index), self.problem.size
+        item.program.space, item.program.homes = &worker.space, worker.homes_for(self.problem.size)
+        item.program.size, source.size = 0, self.problem.size
+        source.scores, source.extra = self.scores.numbers(index), self.extra.numbers(index)
         source.gold, source.gold_values, source.margin = self.gold.at(index, 0), NULL, self.margin
         source.coldness = 1 / self.temperature if self.temperature else 1
         source.penalised, source.lenient = self.temperature > 0, self.lenient

@@ -3,7 +3,7 @@
 
 cdef void scale_extra(const Scope* scope, double size, double forbidden, double* extra) noexcept nogil:
     """Scale the extra scores to that size. Forbidden ones become `forbidden` times it."""
-    cdef double top = max(largest_size(scope.extra, scope.extra_size), 1e-300)
+    cdef double top = max(largest_size(scope.extra, scope.extra_size), 1 / tolerances.HUGE)
     cdef int i
     for i in range(scope.extra_size):
         extra[i] = size * (scope.extra[i] / top if scope.extra[i] > -INFINITY else forbidden)
@@ -44,7 +44,7 @@ cdef bint rows_accept_gold(const Program* program, int first_row) noexcept nogil
         for entry in program.matrix.entries[program.matrix.starts[row]:program.matrix.starts[row + 1]]:
             term = gold_at(&program.input, program.positions[entry.index])
             total, size = total + entry.coefficient * term, size + fabs(entry.coefficient * term) * (term != rint(term))
-        if is_broken(program.constraints + row, total, 1e-6 * size):  # fractional gold may come in single precision
+        if is_broken(program.constraints + row, total, tolerances.GOLD * size):
             return False
     return True
 
@@ -63,14 +63,14 @@ cdef ActiveSet* complete(Scope* scope, const double* gold, const ActiveSet* foun
     cdef double* scores = <double*>memcpy(doubles(arena, size), found.scores, size * sizeof(double))
     cdef double* nearest = doubles(arena, size)
     cdef double error
-    cdef ActiveSet* solver = new_active_set(scope, found.base.space, found.base.weights, NULL)
+    cdef ActiveSet* solver = new_active_set(scope, found.base.space, found.base.weights)
     for _round in range(200):
         if solver.base.project(&solver.base, scores, nearest) != SOLVED:
             break
         error = 0
         for i in range(size):
             scores[i], error = scores[i] + (gold[i] - nearest[i]), max(error, fabs(gold[i] - nearest[i]))
-        if error <= 1e-11 * solver.hull.scale:
+        if error <= tolerances.GOLD_COMPLETION * solver.hull.scale:
             return solver
     return <ActiveSet*>found
 
@@ -94,7 +94,7 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     fill(unscored.extra, scope.extra_size, 0)
     fill(weights, size, 1)
     fill(nearest, size, 0)
-    solver = new_active_set(&unscored, program.space, weights, NULL)
+    solver = new_active_set(&unscored, program.space, weights)
     # A vertex takes a few steps. A point just outside a large face would take as many as that has dimensions.
     solver.base.limit = 1000
     if projector == NULL or not scope.described or scope.extra_size:
@@ -103,11 +103,12 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     for i in range(size):
         if gold[i] > -INFINITY:
             top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))
-    if error > 1e-6 * max(top, solver.hull.scale):  # gold may come in single precision
+    if error > tolerances.GOLD * max(top, solver.hull.scale):
         return 0
     if scope.extra_size:
-        scale_extra(scope, 1e-3 * solver.hull.scale * solver.hull.scale, -INFINITY, unscored.extra)
-        mix_extra_values(complete(&unscored, nearest, solver), -1)
+        scale_extra(scope, tolerances.GOLD_EXTRA * solver.hull.scale * solver.hull.scale, -INFINITY, unscored.extra)
+        solver = complete(&unscored, nearest, solver)
+        solver.form.mix_extra(solver, -1)
     return 1
 
 

@@ -1,8 +1,8 @@
-"""The k best structures, from any MAP oracle with 0/1 vertices, by Lawler's partition.
+"""The k best structures, from any MAP oracle with 0/1 vertices, by the partition of Lawler (1972).
 
 A structure splits the rest of its class into one class for each of its parts: those that keep the earlier parts
 and lack this one. If it has unused places, further classes keep them all and add another. Classes wait in a heap
-under an upper bound from `Oracle.bound_regrets`, and most never reach the top, so they cost no oracle call.
+under an upper bound from `Structure.bound_regrets`, and most never reach the top, so they cost no oracle call.
 """
 
 
@@ -86,7 +86,9 @@ cdef int solve_class(Search* search, const Node* node, int index, double* score)
             search.constrained[node.splits[i].part], missing = search.forced if on else -INFINITY, missing + on
         node, index = node.parent, node.index
     spend(search.space, search.size * (10.0 + scope.shape.width + scope.shape.cols * (scope.extra_size > 0)))
-    if not (<Structure>scope.structure).best(&scope.shape, search.constrained, scope.extra, search.vertex, search.scratch):
+    if not (<Structure>scope.structure).best(
+        &scope.shape, search.constrained, scope.extra, search.vertex, search.scratch
+    ):
         return 0
     score[0] = 0
     for i in search.vertex[:scope.shape.width]:
@@ -127,8 +129,9 @@ cdef int partition(Search* search, Class source, double score) except -1 nogil:
         if part >= 0:
             count += list_split(search, part, splits + count)
     n_own = count
-    for part in range(search.size if has_room else 0):
-        count += list_split(search, part, splits + count)
+    if has_room:
+        for part in range(search.size):
+            count += list_split(search, part, splits + count)
     qsort(splits, n_own, sizeof(Split), by_regret)
     qsort(splits + n_own, count - n_own, sizeof(Split), by_regret)
     splits = <Split*>enlarged(&search.space.item, splits, count * sizeof(Split), count * sizeof(Split))

@@ -1,6 +1,27 @@
 """Lists the structures of a solved item whose engine did not, for a distribution."""
 
 
+cdef int has_tied_scores(const Program* program, const Face* face) except -1 nogil:
+    """Whether two of the face's variables have the same score, by a hash table in which 0 is an empty place."""
+    cdef size_t at, count = face.size, room = 2 * count + 1
+    cdef Bits* seen = <Bits*>memset(take(&program.space.temp, room * sizeof(Bits)), 0, room * sizeof(Bits))
+    cdef Bits bits
+    cdef double score
+    cdef int position
+    for position in face.positions[:count]:
+        if 0 <= position < program.input.size:
+            score = read(program.input.scores, position)
+            memcpy(&bits, &score, sizeof(Bits))
+            bits = ~bits
+            at = (bits * 0x9E3779B97F4A7C15ULL >> 32) * room >> 32
+            while seen[at]:
+                if seen[at] == bits:
+                    return 1
+                at = at + 1 if at + 1 < room else 0
+            seen[at] = bits
+    return 0
+
+
 cdef int suits_peeling(const Program* program, const Face* face) except -1 nogil:
     """On a sparse face of a long sentence, peeling keeps running into lazy rows, and the active set is cheap.
 
@@ -9,19 +30,21 @@ cdef int suits_peeling(const Program* program, const Face* face) except -1 nogil
     cdef const Scope* scope = program.scopes
     if scope.projector != NULL or scope.extra_size:
         return False
-    if not scope.lazy or face.size > max(500, 8 * scope.shape.rows):
+    if not scope.lazy or face.size > max(tuning.PEELED_FACE, tuning.PEELED_FACE_PER_WORD * scope.shape.rows):
         return True
-    return scope.shape.rows <= 36 and not has_tied_scores(program, face)
+    return scope.shape.rows <= tuning.PEELED_WORDS and not has_tied_scores(program, face)
 
 
 cdef void sharpen(Program* program, const double* known) noexcept nogil:
     cdef const Scope* scope = program.scopes
     cdef int i
-    if max(largest_size(program.scores, program.size), largest_size(scope.extra, scope.extra_size)) > 1e4:
+    cdef double size = max(largest_size(program.scores, program.size), largest_size(scope.extra, scope.extra_size))
+    if size > tolerances.SHARPENED_SCORE:
         return
-    rescale(program, 50)
+    rescale(program, tuning.SHARPENING)
     for i in range(program.size):
-        program.scores[i] -= (50 - 1) * known[program.positions[i]] if program.positions[i] >= 0 else 0
+        if program.positions[i] >= 0:
+            program.scores[i] -= (tuning.SHARPENING - 1) * known[program.positions[i]]
 
 
 cdef int list_by_active_set(Item* item) except -1 nogil:
@@ -34,7 +57,7 @@ cdef int list_by_active_set(Item* item) except -1 nogil:
     cdef double* known = NULL
     cdef int i
     cdef bint precise = item.outcome.residual + item.outcome.gap < tolerances.RESIDUAL and not program.n_valued
-    if item.face.size > 50 and precise and not has_tied_scores(program, &item.face):
+    if item.face.size > tuning.SHARPENED_FACE and precise and not has_tied_scores(program, &item.face):
         known = doubles(&program.space.item, program.input.size)
         for i in range(program.size):
             if program.positions[i] >= 0:
@@ -46,7 +69,8 @@ cdef int list_structures(Item* item) except -1 nogil:
     cdef Program* program = &item.program
     cdef Face* face = &item.face
     cdef int dimension = face.size - face.n_cells - face.matrix.count
-    if suits_peeling(program, face) and peel(program, face, tie_for(program, item.outcome.residual), item.request.listing):
+    cdef double tie = tie_for(program, item.outcome.residual)
+    if suits_peeling(program, face) and peel(program, face, tie, item.request.listing):
         return SOLVED
     if dimension > MAX_VERTICES:
         with gil:

@@ -57,7 +57,7 @@ cdef int find_marginals(Item* item, const Plan* plan, Answer* answer) except -1 
 cdef int find_face(Item* item, const Plan* plan, int status, bint exact) except -1 nogil:
     if status == SOLVED and plan.limits.with_face:
         return 0
-    finish(&item.program, &item.face, tie_for(&item.program, item.outcome.residual))
+    finish_face(&item.program, &item.face, tie_for(&item.program, item.outcome.residual))
     if exact and plan.lazy and not plan.linear:
         add_tight_rows(&item.program, &item.face, item.outcome.residual)
     return 0

@@ -1,4 +1,8 @@
-"""Selection, and projection onto simplices and budgets, without sorting."""
+"""The polytope {u in [0, 1]^n : lower <= sum(u) <= upper}, in linear time and without sorting.
+
+The projection is clip(scores - threshold, 0, 1). Newton's method finds the threshold, which on the simplex is the
+algorithm of Michelot (1986).
+"""
 
 # The polytope {u in [0, 1]^n : lower <= sum(u) <= upper}, in linear time. `scratch` holds n doubles.
 
@@ -141,15 +145,10 @@ cdef inline double simplex_threshold(
 
 
 cdef inline double clipped_sum(const double* scores, Py_ssize_t n, double threshold) noexcept nogil:
-    cdef Lanes over, totals = splat(0), zero = splat(0), one = splat(1), level = splat(threshold)
-    cdef Py_ssize_t i
-    cdef double total = 0
-    for i in range(0, n - 3, 4):
-        over = minus(load(scores + i), level)
-        totals = plus(totals, minus(one, if_above(one, over, minus(one, if_above(over, zero, over)))))
-    for i in range(n - n % 4, n):
-        total += clip(scores[i] - threshold, 0, 1)
-    return total + lane_sum(totals)
+    cdef double score, total = 0
+    for score in scores[:n]:
+        total += clip(score - threshold, 0, 1)
+    return total
 
 
 cdef inline double budget_threshold(const double* scores, int n, int total, double pivot, double* near) noexcept nogil:
@@ -184,29 +183,22 @@ cdef vectorised project(
     cdef double mass, pivot = origin, offset = 0
     cdef bint binding = True
     cdef Bits near
-    cdef Lanes shift, level, zero = splat(0)
     if lower < upper:
         mass = clipped_sum(scores, n, pivot)
         binding, total = not lower <= mass <= upper, lower if mass < lower else upper
     if binding and total <= 1:
-        pivot = max(largest(scores, n), -1e300)
+        pivot = max(largest(scores, n), -tolerances.HUGE)
         near = bits_above(scores, n, pivot - 1) if n <= 64 else 0
         if total and near and not near & (near - 1):
             offset, one_hot[0] = -1, True
-        elif total and pivot > -1e300:
+        elif total and pivot > -tolerances.HUGE:
             offset = simplex_threshold(scores, n, pivot, threshold[0] - pivot, scratch)
     elif binding:
         pivot = ranked(scores, n, total - 1, scratch)
         offset = budget_threshold(scores, n, total, pivot, scratch)
     threshold[0] = pivot + offset
-    if n < 4 or not binding or total > 1:
-        for i in range(n):
-            out[i] = clip((scores[i] - pivot) - offset, 0, 1)
-        return
-    shift, level = splat(pivot), splat(offset)
-    for i in range(0, n - 4, 4):
-        store(out + i, larger(minus(minus(load(scores + i), shift), level), zero))
-    store(out + n - 4, larger(minus(minus(load(scores + n - 4), shift), level), zero))
+    for i in range(n):
+        out[i] = clip((scores[i] - pivot) - offset, 0, 1)
 
 
 cdef bint project_count(

@@ -1,6 +1,7 @@
-"""Assembles and factors the normal equations."""
+"""Solves the normal equations directly, by a Cholesky factorisation that stores only the matrix's envelope.
 
-# The direct route of normal.pxd: a Cholesky factorisation that stores only the envelope of the matrix.
+The envelope is each row from its first entry that is not zero. Factoring fills in nothing outside it (Jennings, 1966).
+"""
 
 
 # Row i of the lower triangle is stored from column first[i] on, so banded and arrow shapes stay linear.
@@ -14,10 +15,6 @@ cdef struct Envelope:
     double** lines  # entry (i, j) is lines[i][j]
     double size
     double cost
-
-
-cdef double DEPENDENT = 1e-11  # a pivot this small, relative to its row's norm, counts as zero
-cdef int FEW_ROWS = 16  # these are factored as a full triangle, with no look at their pattern
 
 
 # The rows that reach a group so far, each with the sum of its entries there.
@@ -41,7 +38,7 @@ cdef int measure_envelope(const System* system, Arena* arena, Envelope* envelope
     cdef int* earliest = ints(arena, face.size)
     cdef int* uses = <int*>memset(ints(arena, face.size), 0, face.size * sizeof(int))
     cdef int c, v, row, first, i = 0
-    cdef bint few = face.matrix.count <= FEW_ROWS
+    cdef bint few = face.matrix.count <= tuning.FEW_ROWS
     cdef long long links
     cdef const Entry* entry
     cdef double norm
@@ -164,6 +161,7 @@ cdef vectorised factor_line(const System* system, const Envelope* envelope, int 
     cdef double* line = envelope.lines[i]
     cdef int j, start, first = envelope.first[i], row = envelope.rows[i]
     cdef double scaled, least, pivot = line[i] + system.damping[row]
+    cdef double dependent = tolerances.DEPENDENT_ROW * envelope.norms[i]
     for j in range(first + 1, i):
         start = max(first, envelope.first[j])
         line[j] -= dot(line + start, envelope.lines[j] + start, j - start)
@@ -173,11 +171,11 @@ cdef vectorised factor_line(const System* system, const Envelope* envelope, int 
         y[i] -= scaled * y[j]
         line[j] = scaled
     if system.singular_damping == INFINITY:
-        pivot = INFINITY if pivot <= DEPENDENT * envelope.norms[i] else pivot
+        pivot = INFINITY if pivot <= dependent else pivot
     else:
         # A nearly dependent row is damped too, or one step could throw its multiplier out of all proportion.
-        least = system.singular_damping * (1 if pivot <= 1e-2 * DEPENDENT * envelope.norms[i] else 1e-2)
-        least = max(least, 1e-3 * DEPENDENT * envelope.norms[i])
+        least = system.singular_damping * (1 if pivot <= 0.01 * dependent else 0.01)
+        least = max(least, 0.001 * dependent)
         system.damping[row] += max(least - pivot, 0.0)
         pivot = max(pivot, least)
     line[i] = 1 / pivot

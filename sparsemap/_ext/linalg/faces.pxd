@@ -4,6 +4,7 @@
 # and tied by rows A x = 0. The Jacobian of the whole solution is J - J A' (A J A')^+ A J.
 
 from sparsemap._ext.base.memory cimport Arena, Workspace
+from sparsemap._ext.base.vectors cimport add_at, dot, sum_at
 from sparsemap._ext.linalg.sparse cimport SparseMatrix
 
 
@@ -97,6 +98,19 @@ cdef size_t packed_size(const Face* face) noexcept nogil
 cdef void pack(const Face* face, double* target) noexcept nogil
 
 cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
+
+
+cdef inline double vertex_dot(const Hull* hull, Py_ssize_t j, const double* x) noexcept nogil:
+    if hull.length:
+        return dot(x + hull.first, hull.values + j * hull.length, hull.length)
+    return sum_at(x, hull.vertices + j * hull.width, hull.width)
+
+
+cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, double* x) noexcept nogil:
+    cdef Py_ssize_t i
+    add_at(x, hull.vertices + j * hull.width, hull.width, amount)
+    for i in range(hull.length):
+        x[hull.first + i] += amount * hull.values[j * hull.length + i]
 
 
 cdef inline void clear_face(Face* face) noexcept nogil:

@@ -1,11 +1,9 @@
-"""Normal equations on a face: an envelope Cholesky where that is cheap, conjugate gradients elsewhere."""
+"""Solves (A J A' + damping) y = right over a face's rows, for Newton steps and for the backward pass.
 
-# The linear system (A J A' + damping) y = right over a face's rows, for Newton steps and for backward.
+It factors the matrix where that is cheap, and elsewhere first tries conjugate gradients (Hestenes and Stiefel, 1952).
+"""
 
-
-cdef double SPREAD = 0.1  # iterations cannot tell which rows are dependent, so all get this share of their damping
-cdef double AMPLIFIED = 30  # rows that magnify a vector by more than this are solved for twice
-cdef double MAX_ENVELOPE = 6e7  # numbers, so under 500 MB
+cdef double MAX_ENVELOPE = 60_000_000  # numbers, so under 500 MB
 
 
 cdef void multiply_normal(
@@ -39,7 +37,9 @@ cdef int solve_iteratively(
     fill(y, n, 0)
     for i in range(envelope.count):
         if system.singular_damping < INFINITY:
-            system.damping[envelope.rows[i]] = max(system.damping[envelope.rows[i]], SPREAD * system.singular_damping)
+            system.damping[envelope.rows[i]] = max(
+                system.damping[envelope.rows[i]], tuning.SHARED_DAMPING * system.singular_damping
+            )
         inverse[envelope.rows[i]] = 1 / (envelope.norms[i] + system.damping[envelope.rows[i]])
     while True:
         energy = worst = 0
@@ -83,7 +83,7 @@ cdef int solve_normal(const System* system, Workspace* space, double* y) except 
         solved = solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
         space.temp = mark
         return solved
-    if envelope.cost > 8 * step_cost:
+    if envelope.cost > tuning.FEWEST_ITERATIONS * step_cost:
         # Iterate for as long as factoring would take, which is within twice the better choice.
         right = <double*>memcpy(take(&space.temp, size), y, size)
         solved = solve_iteratively(system, space, &envelope, y, envelope.cost / step_cost, step_cost)
@@ -102,7 +102,7 @@ cdef double subtract_normal_part(const Face* face, Workspace* space, double* x) 
     cdef System system = System(face, NULL, doubles(&space.temp, face.matrix.count), INFINITY, 0)
     cdef double size
     cdef int i
-    system.accuracy = 1e-13 * sqrt(dot(x, x, face.size))
+    system.accuracy = tolerances.BACKWARD_SYSTEM * sqrt(dot(x, x, face.size))
     for i in range(face.matrix.count):
         y[i], system.damping[i] = row_dot(&face.matrix, i, x), 0
     size = largest_size(y, face.matrix.count) if solve_normal(&system, space, y) else INFINITY
@@ -118,7 +118,7 @@ cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -
         return 0
     cdef double norm = sqrt(dot(x, x, face.size)), size = subtract_normal_part(face, space, x)
     # Normal equations square the condition number. A step of iterative refinement wins the digits back.
-    if AMPLIFIED * norm < size < INFINITY:
+    if tolerances.REFINED * norm < size < INFINITY:
         subtract_normal_part(face, space, x)
     return size
 

@@ -1,8 +1,9 @@
-"""TODO"""
+"""Projections that need no iterative solver, shared by the engines, the structures and the mappings."""
 
 from libc.math cimport INFINITY, fabs, nextafter
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.base cimport tolerances
 from sparsemap._ext.base.memory cimport doubles, ints, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
@@ -13,7 +14,6 @@ from sparsemap._ext.base.vectors cimport (
     fill,
     if_above,
     lane_sum,
-    larger,
     largest,
     list_above,
     load,
@@ -22,7 +22,6 @@ from sparsemap._ext.base.vectors cimport (
     minus,
     plus,
     splat,
-    store,
     vectorised,
 )
 

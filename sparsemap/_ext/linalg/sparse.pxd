@@ -69,14 +69,6 @@ cdef inline double row_dot(const SparseMatrix* matrix, int row, const double* x)
 
 
 cdef inline void add_entries(const Entry* entry, const Entry* end, double scale, double* x) noexcept nogil:
-    cdef Py_ssize_t a, b, c, d
-    while entry + 4 <= end:  # as in add_at
-        a, b, c, d = entry[0].index, entry[1].index, entry[2].index, entry[3].index
-        x[a] += scale * entry[0].coefficient
-        x[b] += scale * entry[1].coefficient
-        x[c] += scale * entry[2].coefficient
-        x[d] += scale * entry[3].coefficient
-        entry += 4
     while entry < end:
         x[entry.index] += scale * entry.coefficient
         entry += 1

@@ -42,7 +42,9 @@ def encode_choices(choices, labels, double no_choice, codes):
     cdef double choice
     cdef int[3] guesses
     cdef int guess, column
-    for i in range(values.length if rows.length else 0):
+    if rows.length == 0:
+        return
+    for i in range(values.length):
         choice, line, column = (<double*>values.data)[i], <int*>names.at(i % n_rows, 0), -1
         if 0 <= choice <= rows.length:
             # A label is its column, or one more, except on the diagonal.

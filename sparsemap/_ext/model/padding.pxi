@@ -32,13 +32,9 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
 
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
-    """Padding mostly comes last, so the places before it are listed by a vector loop."""
-    cdef const char* gap = mask if mask == NULL else <const char*>memchr(mask, 0, n)
-    cdef int i, count = n if gap == NULL else gap - mask
-    for i in range(count):
-        kept[i] = i
-    for i in range(count + 1, n):
-        if mask[i]:
+    cdef int i, count = 0
+    for i in range(n):
+        if not hides(mask, i):
             kept[count] = i
             count += 1
     return count

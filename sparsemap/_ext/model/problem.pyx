@@ -2,7 +2,7 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport floor
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base.arrays cimport rows_of, view_of
 from sparsemap._ext.base.memory cimport close_arena, ints, open_arena, reset_arena, take

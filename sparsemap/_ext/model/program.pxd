@@ -138,6 +138,9 @@ cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL n
 # Split each copied variable's score and weight between its copies. Call once, after the last factor.
 cdef void share_with_copies(Program* program) noexcept nogil
 
+# Multiply everything that is measured in units of score.
+cdef void rescale(Program* program, double ratio) noexcept nogil
+
 
 cdef inline bint is_slack(const Constraint* constraint, double excess) noexcept nogil:
     """Whether the row may differ from its bound in this way, because its multiplier is at the limit on that side."""
@@ -176,4 +179,3 @@ cdef inline double literal_value(const Program* program, int literal) noexcept n
     if literal >= 0:
         return program.marginals[program.homes[literal]]
     return 0 if literal == PADDING else 1 - program.marginals[program.homes[~literal]]
-

@@ -104,7 +104,9 @@ cdef void drop_padded_rows(Scope* scope, const char* real, int least) noexcept n
 
 cdef void drop_padded_cols(Scope* scope, const char* real) noexcept nogil:
     cdef Grid grid = scope.padded
-    scope.shape.cols = keep_real_lines(scope.kept_cols, scope.shape.cols, grid.literals, 1, grid.rows, grid.cols, real, 1)
+    scope.shape.cols = keep_real_lines(
+        scope.kept_cols, scope.shape.cols, grid.literals, 1, grid.rows, grid.cols, real, 1
+    )
 
 
 cdef int locate_by_row(const Scope* scope, int first_row, int start, int size, int* positions) noexcept nogil:

@@ -1,6 +1,4 @@
-"""Projections onto blocks, and their faces."""
-
-# Projections onto a program's blocks, and the faces that they land on.
+"""Projects scores onto a program's blocks, and reads the faces that they land on."""
 
 
 # Project the block's part of `scores` into program.marginals. Returns a Status.
@@ -74,7 +72,7 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
     return close_row(&face.matrix, row)
 
 
-cdef int finish(Program* program, Face* face, double tie) except -1 nogil:
+cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
     # The face is read from the marginals. Multipliers need not be unique, and can sit at a kink that the
     # solution does not have.
     cdef int* slots = ints(&program.space.temp, program.size)
@@ -88,10 +86,12 @@ cdef int finish(Program* program, Face* face, double tie) except -1 nogil:
         if block.kind == SOLVER:
             projector = block.projector
             projector.coupled = program.matrix.count > 0
-            projector.finish(projector, face, program.positions + block.start, slots + block.start, 1e-9 + tie)
+            projector.finish(
+                projector, face, program.positions + block.start, slots + block.start, tolerances.TIE + tie
+            )
         elif block.kind == COUNT and (block.lower == block.upper or block.threshold != block.origin):
             # Where a range of thresholds gives the same vertex, the one found can miss that range by its rounding.
-            add_block_face(program, block, face, slots, max(tie, 1e-12))
+            add_block_face(program, block, face, slots, max(tie, tolerances.LEAST_TIE))
         else:
             add_block_face(program, block, face, slots, tie)
     for row in range(program.matrix.count):

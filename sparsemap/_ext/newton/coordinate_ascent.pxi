@@ -1,18 +1,17 @@
-"""Coordinate ascent on the multipliers of pair rows."""
+"""Coordinate ascent on the multipliers of rows that join two free variables (Hildreth, 1957).
 
-# Coordinate ascent on rows that join two free variables. Such rows can far outnumber the variables, and a
-# few sweeps settle most of them at a bound, which leaves the Newton method a small system.
-
-
-cdef double RELAXATION = 0.75  # the exact step is 0.5; going past it converges faster
-cdef double SETTLED = 1e-13
+Such rows can far outnumber the variables. A few sweeps settle most of them at a bound, which leaves Newton's method a
+small system.
+"""
 
 
 # Writes those rows to `pairs`, and returns how many there are.
 cdef int list_pairs(const Program* program, int* pairs) noexcept nogil:
     cdef const Entry* entry
     cdef int row, count = 0
-    for row in range(program.matrix.count if program.n_copies == 0 else 0):
+    if program.n_copies:
+        return 0
+    for row in range(program.matrix.count):
         entry = program.matrix.entries + program.matrix.starts[row]
         pairs[count] = row
         count += (
@@ -42,9 +41,9 @@ cdef int sweep(Program* program, const int* pairs, int count, int* moved) noexce
             + right.coefficient * clip(scores[right.index], 0, 1)
             - constraint.bound
         )
-        multiplier = clip(constraint.multiplier + RELAXATION * gradient, constraint.lowest, constraint.highest)
+        multiplier = clip(constraint.multiplier + tuning.SWEEP_STEP * gradient, constraint.lowest, constraint.highest)
         change = multiplier - constraint.multiplier
-        if fabs(change) > SETTLED:
+        if fabs(change) > tolerances.UNCHANGED:
             constraint.multiplier = multiplier
             scores[left.index] -= change * left.coefficient
             scores[right.index] -= change * right.coefficient

@@ -1,10 +1,4 @@
-"""A bound-constrained Newton step: solve, stop the rows that reach a bound, and solve again."""
-
-# The Newton step of the multipliers, kept within their bounds.
-
-
-cdef int MAX_PASSES = 10
-cdef int MAX_ATTEMPTS = 5
+"""The Newton direction, kept within the multipliers' bounds: solve, stop the rows that reach a bound, and repeat."""
 
 
 # Maximise the dual's quadratic model over the face's rows. A row tagged -1 belongs to a block: it has no
@@ -37,7 +31,7 @@ cdef int newton_step(
             slope[i], system.damping[i] = gradient[row], damping
             lowest[i] = constraint.lowest - constraint.multiplier
             highest[i] = constraint.highest - constraint.multiplier
-    for _pass in range(MAX_PASSES):
+    for _pass in range(tuning.DIRECTION_PASSES):
         memcpy(direction, slope, n * sizeof(double))
         solve_normal(&system, program.space, direction)
         inside, first_bound, blocked = True, 1, False
@@ -47,14 +41,14 @@ cdef int newton_step(
                 room = ((highest[i] if direction[i] > 0 else lowest[i]) - step[i]) / direction[i]
                 blocked |= room <= 0
                 if room > 0:
-                    first_bound = min(first_bound, room * (1 + 1e-12))
+                    first_bound = min(first_bound, room * (1 + tolerances.LEAST_TIE))
         if inside:
             for i in range(n):
                 step[i] += direction[i]
             break
         length = 1
-        for attempt in range(MAX_ATTEMPTS + 1):
-            if attempt == MAX_ATTEMPTS:
+        for attempt in range(tuning.DIRECTION_ATTEMPTS + 1):
+            if attempt == tuning.DIRECTION_ATTEMPTS:
                 # Going as far as the first bound always gains, or at least stops one more row.
                 length = 0 if blocked else first_bound
             for i in range(n):
@@ -63,7 +57,7 @@ cdef int newton_step(
             gain = 0
             for i in range(n):
                 gain += move[i] * (slope[i] - image[i] / 2)
-            if gain > 0 or attempt == MAX_ATTEMPTS:
+            if gain > 0 or attempt == tuning.DIRECTION_ATTEMPTS:
                 break
             length = max(length / 4, first_bound) if length > first_bound else length / 4
         for i in range(n):

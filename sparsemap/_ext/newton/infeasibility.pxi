@@ -1,6 +1,8 @@
-"""Checks a direction of the multipliers for a proof that the factors conflict."""
+"""Proves that the factors conflict, by Farkas's lemma.
 
-# Proofs of infeasibility.
+The multipliers of an infeasible program grow without bound. Their direction combines the rows into one that no point
+of the blocks can satisfy.
+"""
 
 
 cdef double block_maximum(Program* program, const Block* block, const double* gains) except? -1 nogil:
@@ -27,8 +29,9 @@ cdef double block_maximum(Program* program, const Block* block, const double* ga
             extra[i] = 0 if scope.extra[i] > -INFINITY else -INFINITY
         values = <double*>take(arena, scope.shape.scratch)
         (<Structure>scope.structure).best(&scope.shape, gains, extra, vertex, values)
-        for i in range(n if (<Structure>scope.structure).valued else 0):
-            total += gains[i] * values[i] if values[i] != 0 else 0
+        if (<Structure>scope.structure).valued:
+            for i in range(n):
+                total += gains[i] * values[i] if values[i] != 0 else 0
     for i in vertex[:width]:
         total += gains[i] if i >= 0 else 0
     return total
@@ -62,10 +65,10 @@ cdef int tries_certificate(Program* program, const double* direction, double cut
         most = block_maximum(program, block, gains + block.start)
         margin -= most
         excess[b] -= most
-    if margin > 1e-10 * size:
+    if margin > tolerances.CONFLICT * size:
         # A block matters only where it gives less than the box around it would.
         for b in range(program.n_blocks):
-            if excess[b] > 1e-10 * size:
+            if excess[b] > tolerances.CONFLICT * size:
                 blame(program, program.blocks[b].factor)
         for i in range(program.matrix.count):
             if fabs(unbounded_part(program.constraints + i, direction[i])) > cutoff:

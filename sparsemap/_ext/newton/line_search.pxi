@@ -1,46 +1,4 @@
-"""One step of the dual Newton method: its face, its line search, and the damping of the next."""
-
-# The steps that newton.pyx takes.
-
-
-cdef struct State:
-    Program* program
-    Face* face
-    double* gradient  # for each row; zero where a bound holds the multiplier back
-    double* push  # A' step
-    double* trial  # scores during the line search
-    double* previous  # marginals before it
-    int* slots
-    int* touched  # the blocks that the working rows reach
-    int n_touched
-    double radius  # how far to go where the dual has no curvature
-    double caution  # damping of every row, relative to the residual; raised when steps overshoot
-    double step_size  # of the last step
-    double longest  # of all steps
-    bint careful  # many steps have been taken at this temperature
-    bint blocks_stopped
-
-
-cdef void recentre(Program* program, Block* block) noexcept nogil:
-    cdef int i
-    if block.kind == COUNT and 1e3 < fabs(block.threshold) < 1e299:
-        for i in range(block.start, block.end):
-            program.scores[i] -= block.threshold
-        block.origin, block.threshold = block.origin - block.threshold, 0
-
-
-cdef int project_all(State* state) except -1 nogil:
-    cdef Program* program = state.program
-    cdef Block* block
-    cdef int status
-    state.blocks_stopped = False
-    for block in program.blocks[:program.n_blocks]:
-        status = project_block(program, block, program.scores)
-        if status == INFEASIBLE:
-            blame(program, block.factor)
-        state.blocks_stopped |= status == STOPPED
-        recentre(program, block)
-    return 0
+"""One step of Newton's method: its face, its line search, and the damping of the next."""
 
 
 cdef int build_face(State* state) except -1 nogil:
@@ -79,18 +37,11 @@ cdef int build_face(State* state) except -1 nogil:
 
 
 cdef void copy_touched(const State* state, double* target, const double* source) noexcept nogil:
-    """Copy the touched blocks, or zero them if there is no source. Neighbours go in one piece."""
-    cdef const Block* blocks = state.program.blocks
-    cdef int start, end, i = 0
-    while i < state.n_touched:
-        start = end = blocks[state.touched[i]].start
-        while i < state.n_touched and blocks[state.touched[i]].start == end:
-            end = blocks[state.touched[i]].end
-            i += 1
-        if source == NULL:
-            memset(target + start, 0, (end - start) * sizeof(double))
-        else:
-            memcpy(target + start, source + start, (end - start) * sizeof(double))
+    cdef const Block* block
+    cdef int b
+    for b in state.touched[:state.n_touched]:
+        block = state.program.blocks + b
+        memcpy(target + block.start, source + block.start, (block.end - block.start) * sizeof(double))
 
 
 cdef vectorised shift(State* state, const Block* block, double length) noexcept nogil:
@@ -107,17 +58,12 @@ cdef vectorised compare(State* state, const Block* block, double* slope, double*
     cdef const double* before = state.previous + block.start
     cdef const double* weights = state.program.weights + block.start
     cdef const double* push = state.push + block.start
-    cdef Py_ssize_t i, n = block.end - block.start
-    cdef Lanes change, slopes = splat(0), squares = splat(0)
-    cdef double along, apart
-    for i in range(0, n - 3, 4):
-        change = minus(load(now + i), load(before + i))
-        slopes = plus_product(slopes, change, load(push + i))
-        squares = plus_product(squares, plus_product(splat(0), change, change), load(weights + i))
-    along, apart = lane_sum(slopes), lane_sum(squares)
-    for i in range(n - n % 4, n):
-        along += (now[i] - before[i]) * push[i]
-        apart += (now[i] - before[i]) * (now[i] - before[i]) * weights[i]
+    cdef Py_ssize_t i
+    cdef double change, along = 0, apart = 0
+    for i in range(block.end - block.start):
+        change = now[i] - before[i]
+        along += change * push[i]
+        apart += change * change * weights[i]
     slope[0] += along
     distance[0] += apart
 
@@ -140,7 +86,7 @@ cdef double search_line(State* state, double first_slope, double* last_slope) ex
     """Backtrack until the dual has risen enough, commit the scores, and return the length.
 
     The rise is at least length * slope + |change in u|^2 / 2, which has none of the cancellation that a
-    difference of dual values has. A careful search goes on to the maximum: stopping short of a sharp corner
+    difference of dual values has. An exact search goes on to the maximum: stopping short of a sharp corner
     would hide that corner from the next step.
     """
     cdef Program* program = state.program
@@ -151,8 +97,8 @@ cdef double search_line(State* state, double first_slope, double* last_slope) ex
         try_length(state, length, &slope, &distance)
         if attempt == 39 or not first_slope > 0 or state.blocks_stopped:
             break
-        if length * slope + distance / 2 >= 1e-3 * length * first_slope and (
-            not state.careful or length == 1 or slope <= 0.05 * first_slope or attempt >= 16
+        if length * slope + distance / 2 >= tuning.SUFFICIENT_RISE * length * first_slope and (
+            not state.exact_search or length == 1 or slope <= 0.05 * first_slope or attempt >= 16
         ):
             break
         if slope > 0:
@@ -168,52 +114,67 @@ cdef double search_line(State* state, double first_slope, double* last_slope) ex
     return length
 
 
-# From the gradient, which it overwrites. If `suspicious`, it also looks for a proof that the factors conflict.
-cdef int take_step(State* state, double residual, bint suspicious) except -1 nogil:
-    cdef Program* program = state.program
-    cdef const Face* face = state.face
-    cdef Constraint* constraint
-    cdef double* step
-    cdef double length, growth, last_slope, slope = 0, size = 0
+cdef double prepare_step(State* state, const double* step) noexcept nogil:
+    """Set what the line search needs, and return the dual's slope along the step."""
+    cdef const Program* program = state.program
+    cdef double slope = 0
     cdef int i, row
-    build_face(state)
-    step = doubles(&program.space.temp, face.matrix.count)
-    newton_step(
-        program, face, state.gradient, state.caution * residual, residual / state.radius,
-        max(1e-14, residual * min(0.03, residual)), step,
-    )
-    copy_touched(state, state.push, NULL)
+    for i in state.touched[:state.n_touched]:
+        fill(state.push + program.blocks[i].start, program.blocks[i].end - program.blocks[i].start, 0)
     copy_touched(state, state.previous, program.marginals)
-    for i in range(face.matrix.count):
-        row = face.matrix.tags[i]
+    for i in range(state.face.matrix.count):
+        row = state.face.matrix.tags[i]
         if row >= 0 and step[i] != 0:
             add_row_to(&program.matrix, row, step[i], state.push)
             slope += step[i] * state.gradient[row]
-            size = max(size, fabs(step[i]))
-    length = search_line(state, slope, &last_slope)
-    fill(state.gradient, program.matrix.count, 0)
-    for i in range(face.matrix.count):
-        row = face.matrix.tags[i]
+    return slope
+
+
+cdef double move_multipliers(State* state, const double* step, double length) noexcept nogil:
+    """Returns the size of the whole step, which replaces the gradient."""
+    cdef Constraint* constraint
+    cdef double size = 0
+    cdef int i, row
+    fill(state.gradient, state.program.matrix.count, 0)
+    for i in range(state.face.matrix.count):
+        row = state.face.matrix.tags[i]
         if row < 0:
             continue
-        constraint, state.gradient[row] = program.constraints + row, step[i]
+        constraint, state.gradient[row], size = state.program.constraints + row, step[i], max(size, fabs(step[i]))
         if length == 1 and step[i] >= constraint.highest - constraint.multiplier:
             constraint.multiplier = constraint.highest
         elif length == 1 and step[i] <= constraint.lowest - constraint.multiplier:
             constraint.multiplier = constraint.lowest
         else:
             constraint.multiplier += length * step[i]
-    state.step_size = length * size
+    return size
+
+
+cdef void adapt_damping(State* state, double length, double size, double slope, double last_slope) noexcept nogil:
+    """As in a trust-region method: a step that was cut short shrinks the radius, and a full one may grow it."""
+    cdef double growth = 4 if last_slope > 0.25 * slope else 2 if state.exact_search else 0
+    state.step_size, state.longest = length * size, max(state.longest, length * size)
     if length < 1:
         state.radius = clip(2 * state.step_size, state.radius / 10, state.radius)
-        state.caution = max(2 * state.caution, 0.1 / state.radius) if length < 0.3 else state.caution
+        if length < 0.3:
+            state.damping = max(2 * state.damping, 0.1 / state.radius)
     else:
-        growth = 4 if last_slope > 0.25 * slope else 2 if state.careful else 0
         state.radius = clip(growth * size, state.radius, 4 * state.radius)
         # Landing on the maximum shows that the model is right, and damping would only cost another step.
-        state.caution = 0 if fabs(last_slope) < 0.1 * slope else state.caution / 8
-    if suspicious and not proves_conflict(program, state.gradient):
-        for row in range(program.matrix.count):
-            state.gradient[row] = program.constraints[row].multiplier
-        proves_conflict(program, state.gradient)
+        state.damping = 0 if fabs(last_slope) < 0.1 * slope else state.damping / 8
+
+
+cdef int take_step(State* state) except -1 nogil:
+    """From the gradient, which the step replaces."""
+    cdef double length, slope, last_slope, residual = state.outcome.residual
+    state.exact_search = state.outcome.iterations - state.stage_start > tuning.EXACT_SEARCH_STEPS
+    build_face(state)
+    cdef double* step = doubles(&state.program.space.temp, state.face.matrix.count)
+    newton_step(
+        state.program, state.face, state.gradient, state.damping * residual, residual / state.radius,
+        max(tolerances.NEWTON_SYSTEM, residual * min(0.03, residual)), step,
+    )
+    slope = prepare_step(state, step)
+    length = search_line(state, slope, &last_slope)
+    adapt_damping(state, length, move_multipliers(state, step, length), slope, last_slope)
     return 0

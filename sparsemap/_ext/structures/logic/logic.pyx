@@ -1,10 +1,11 @@
-"""TODO"""
+"""The small factors of a graph: counts, gates, pairs, tables and linear constraints."""
 
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.base cimport tolerances
 from sparsemap._ext.base.arrays cimport View, view_of
 from sparsemap._ext.base.memory cimport Arena, doubles, ints
 from sparsemap._ext.base.vectors cimport fill
@@ -15,6 +16,7 @@ from sparsemap._ext.model.scope cimport PADDING, all_padding, position_of_litera
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
 from sparsemap._ext.oracle cimport Shape
 
+include "counts.pxi"
 include "gates.pxi"
 include "pairs.pxi"
 include "table.pxi"

@@ -1,8 +1,5 @@
 """Pairs of variables, one in each row, with an extra part that is on when both are."""
 
-# Pairs as rows. Pair i is the two literals from stride * i on, and its weight is the scope's extra score i.
-
-
 cdef double[2] DIFFERENCE = [1, -1]
 
 
@@ -39,7 +36,7 @@ cdef int finish_pairs(Program* program, Scope* scope, int stride, Face* face, co
         if scope.extra[i] >= 0:
             scope.extra_marginals[i] += min(left, right)
             add_term(program, face, slots, pair[right < left])
-        elif left + right > 1 + 1e-9 and scope.extra[i] > -INFINITY:  # rounding times a fill is not small
+        elif left + right > 1 + tolerances.TIE and scope.extra[i] > -INFINITY:  # rounding times a fill is not small
             scope.extra_marginals[i] += left + right - 1
             add_term(program, face, slots, pair[0])
             add_term(program, face, slots, pair[1])

@@ -1,9 +1,6 @@
-"""Shortest augmenting paths from the shorter side."""
+"""The best bipartite matching, by shortest augmenting paths from the shorter side (Jonker and Volgenant, 1987)."""
 
-# The best bipartite matching, by shortest augmenting paths.
-
-
-# SparseMatrix are the shorter side. Each matched row is at a column that maximises score - price.
+# Rows are the shorter side. Each matched row is at a column that maximises score - price.
 cdef struct Assignment:
     Py_ssize_t n_rows
     Py_ssize_t n_cols
@@ -46,8 +43,9 @@ cdef inline bint augment(Assignment* state, int start, const int* offers, bint m
     cdef int i, column, row = start, exit_row = -1, n_settled = 0
     for j in range(n):
         reach[j], open_prices[j] = -INFINITY, state.prices[j]
-    for j in range(0 if offers == NULL else n):
-        reach[j], via[j] = state.scores[offers[j] * n + j] - open_prices[j], offers[j]
+    if offers != NULL:
+        for j in range(n):
+            reach[j], via[j] = state.scores[offers[j] * n + j] - open_prices[j], offers[j]
     while True:
         relax(state, row, offset)
         if may_drop and offset > exit_gain:

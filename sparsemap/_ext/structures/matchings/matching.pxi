@@ -46,9 +46,10 @@ cdef class MatchingOracle(Structure):
     ) except -1 nogil:
         cdef Assignment state = self.state_in(shape, scores, scratch)
         cdef Py_ssize_t i, j, count = 0, few = state.n_rows, many = state.n_cols
-        for j in range(many if shape.rows > shape.cols else 0):
-            for i in range(few):
-                (<double*>state.scores)[i * many + j] = scores[j * few + i]
+        if shape.rows > shape.cols:
+            for j in range(many):
+                for i in range(few):
+                    (<double*>state.scores)[i * many + j] = scores[j * few + i]
         if shape.settings == NULL and not match_rows(&state, shape.space):
             return 0
         if shape.settings != NULL and not match_count(&state, budget_of(shape), shape.space):
@@ -75,9 +76,10 @@ cdef class MatchingOracle(Structure):
         fill(column_loss, state.n_cols, INFINITY)
         for i in range(state.n_rows):
             line, own = state.scores + i * state.n_cols, state.column_of[i]
-            for j in range(state.n_cols if self.partial else 0):
-                slack = -line[j] if own < 0 and state.row_of[j] < 0 else INFINITY
-                regrets[part_of(shape, i, j)] = 0 if j == own else slack
+            if self.partial:
+                for j in range(state.n_cols):
+                    slack = -line[j] if own < 0 and state.row_of[j] < 0 else INFINITY
+                    regrets[part_of(shape, i, j)] = 0 if j == own else slack
             if shape.settings != NULL:
                 continue
             value = 0 if own < 0 else line[own] - state.prices[own]
@@ -87,7 +89,9 @@ cdef class MatchingOracle(Structure):
                 row_loss, column_loss[j] = min(row_loss, slack), min(column_loss[j], slack)
             if own >= 0:
                 regrets[part_of(shape, i, own)] = row_loss
-        for j in range(state.n_cols if shape.settings == NULL else 0):
+        if shape.settings != NULL:
+            return 0
+        for j in range(state.n_cols):
             if state.row_of[j] >= 0:
                 slack = min(column_loss[j], state.prices[j]) if may_be_free else column_loss[j]
                 regrets[part_of(shape, state.row_of[j], j)] += slack

@@ -1,4 +1,4 @@
-"""TODO"""
+"""Bipartite matchings, and rankings, which match items with ranks."""
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset

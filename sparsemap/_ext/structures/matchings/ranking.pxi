@@ -1,4 +1,7 @@
-"""The permutahedron: ascending ranks from 1. Its projection pools scores that are closer than their ranks."""
+"""Rankings, whose vertices are the permutations of the ranks 1 to n.
+
+The projection pools scores that are closer than their ranks (Blondel, Teboul, Berthet and Djolonga, 2020).
+"""
 
 
 cdef struct Ranked:
@@ -59,7 +62,7 @@ cdef int project_ranks(Projector* base, const double* scores, double* marginals)
         if scores[i] == -INFINITY:
             return INFEASIBLE
         if base.weights[i] != weight and self.general == NULL:
-            self.general = &new_active_set(base.scope, base.space, base.weights, NULL).base
+            self.general = &new_active_set(base.scope, base.space, base.weights).base
         marginals[i] = scores[i]
     if self.general != NULL:
         status, base.gap = self.general.project(self.general, scores, marginals), self.general.gap

@@ -1,4 +1,4 @@
-"""Monotone paths from corner to corner, by dynamic time warping."""
+"""Monotone paths from corner to corner, by dynamic time warping (Sakoe and Chiba, 1978)."""
 
 
 cdef void fill_table(const double* scores, Py_ssize_t n, Py_ssize_t m, double* table) noexcept nogil:

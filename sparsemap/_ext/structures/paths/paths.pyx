@@ -1,4 +1,4 @@
-"""TODO"""
+"""Paths through a grid."""
 
 from libc.math cimport INFINITY
 

@@ -8,10 +8,9 @@ once the face is right. Short windows are cheap, and longer ones take over if th
 """
 
 
-cdef int TRIAL = 12  # iterations of one active set, after which its gap shows how many more it needs
-cdef int SMALL_FACE = 80  # the most that it gets
-cdef int SHORT = 128  # positions; a longer chain goes to windows at once
-cdef int ROUNDS = 12  # and more for long windows, before they grow
+cdef inline double tie_of(const Chain* self) noexcept nogil:
+    """Paths within this of the best count as optimal."""
+    return tolerances.PATH_TIE + 2 * self.slack
 
 
 cdef int predict(Chain* self) except -1 nogil:
@@ -22,7 +21,7 @@ cdef int predict(Chain* self) except -1 nogil:
     cdef Face face
     cdef double* x
     open_face(&face, &space.temp, size, self.lattice.n)
-    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), 1e-10 + 2 * self.slack, False)
+    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), tie_of(self), False)
     x = face_vector(&face, &space.temp)
     for i in range(face.size):
         x[i] = self.lattice.marginals[face.positions[i]]
@@ -42,15 +41,15 @@ cdef double coupling_of(const Lattice* lattice) noexcept nogil:
     """
     cdef Py_ssize_t i, k = lattice.k
     cdef const double* line
-    cdef double score, top, total = 0, count = 1e-9, lead = 0
+    cdef double score, top, total = 0, count = 0, lead = 0
     for i in range(k):
         line = transitions(lattice, 0) + i * k
-        top = max(largest(line, k), -1e300)
+        top = max(largest(line, k), -tolerances.HUGE)
         lead += min(top - best_other(line, k, position_of(line, k, top)), 4.0)
         for score in line[:k]:
             if score > -INFINITY:
                 total, count = total + min(top - score, 4.0), count + 1
-    return total / count + (lead / k) ** 2
+    return total / max(count, 1.0) + (lead / k) ** 2
 
 
 cdef int allocate(Chain* self) except -1 nogil:
@@ -62,11 +61,12 @@ cdef int allocate(Chain* self) except -1 nogil:
     self.unary, self.guess, self.accepted = doubles(arena, size), doubles(arena, size), doubles(arena, size)
     self.transposed, self.weighted = doubles(arena, self.base.scope.extra_size), doubles(arena, size)
     fill(lattice.marginals, size, 0)
-    return cut_into_windows(self, <int>(2.5 + 3 * coupling_of(lattice)))
+    return cut_into_windows(self, <int>(tuning.WINDOW + tuning.WINDOW_PER_COUPLING * coupling_of(lattice)))
 
 
 cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
     cdef Py_ssize_t t, i, j, n = self.lattice.n, k = self.lattice.k, step = self.lattice.step
+    cdef Py_ssize_t n_matrices = n - 1 if step else 1
     cdef double top
     memcpy(self.unary, scores, n * k * sizeof(double))
     for j in range(k):
@@ -74,10 +74,10 @@ cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
         self.unary[(n - 1) * k + j] += self.base.scope.extra[k + j]
     # Messages are added to these, and would lose digits to a large offset.
     for t in range(n):
-        top = max(largest(self.unary + t * k, k), -1e300)
+        top = max(largest(self.unary + t * k, k), -tolerances.HUGE)
         for j in range(k):
             self.unary[t * k + j] -= top
-    for t in range(n - 1 if step else 1):
+    for t in range(n_matrices):
         for i in range(k):
             for j in range(k):
                 self.transposed[t * step + j * k + i] = transitions(&self.lattice, t)[i * k + j]
@@ -98,14 +98,14 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
         forget_messages(self.windows + i)
     while True:
         base.gap = sweep(self, &bound)
-        idle += 0.5 * smallest_gap <= base.gap <= 1e-7  # rounding error, which no round removes
+        idle += 0.5 * smallest_gap <= base.gap <= tolerances.STUCK_RESIDUAL
         smallest_gap = min(smallest_gap, base.gap)
         if base.gap <= 10 * base.tolerance or idle > 5:
             return SOLVED
         if base.iterations >= limit:
             return STOPPED
         base.iterations += 1
-        if bound <= lowest + 1e-15 * self.magnitude or length == 0:
+        if bound <= lowest + tolerances.SUM_ROUNDING * self.magnitude or length == 0:
             lowest, length = bound, 1
             memcpy(self.accepted, self.lattice.marginals, size * sizeof(double))
             predict(self)
@@ -114,7 +114,7 @@ cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
             for i in range(size):
                 self.guess[i] = self.accepted[i] + (0.3 if length else 0) * (self.guess[i] - self.accepted[i])
         rounds += 1
-        if rounds > ROUNDS + self.width // 2:
+        if rounds > tuning.WINDOW_ROUNDS + self.width // 2:
             cut_into_windows(self, 3 * self.width + 1)
             rounds = 0
         pass_backward(self)
@@ -130,15 +130,19 @@ cdef int project_whole(Chain* self, const double* scores, double* marginals, int
     return status
 
 
+cdef bint is_nearly_solved(const Chain* self) noexcept nogil:
+    return self.base.gap < tuning.CHAIN_GAP + tuning.CHAIN_GAP_PER_COUPLING * coupling_of(&self.lattice)
+
+
 cdef int project_chain(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Chain* self = <Chain*>base
     cdef size_t size = self.lattice.n * self.lattice.k * sizeof(double)
     cdef int status
     base.iterations = 0
     if self.whole != NULL:
-        status = project_whole(self, scores, marginals, TRIAL)
-        if status == STOPPED and base.gap < 0.02 + 0.45 * coupling_of(&self.lattice):
-            status = project_whole(self, scores, marginals, SMALL_FACE)
+        status = project_whole(self, scores, marginals, tuning.CHAIN_TRIAL)
+        if status == STOPPED and is_nearly_solved(self):
+            status = project_whole(self, scores, marginals, tuning.CHAIN_STEPS)
         if status != STOPPED or base.iterations == base.limit:
             return status
         allocate(self)
@@ -153,7 +157,7 @@ cdef int add_chain_face(Projector* base, Face* face, const int* positions, int* 
     cdef Chain* self = <Chain*>base
     if self.whole != NULL:
         return self.whole.add_face(self.whole, face, positions, slots)
-    return describe_chain(&self.lattice, face, positions, slots, 1e-10 + 2 * self.slack, False)
+    return describe_chain(&self.lattice, face, positions, slots, tie_of(self), False)
 
 
 cdef int mark_flows(Chain* self, double least) except -1 nogil:
@@ -205,8 +209,8 @@ cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights,
     self.base.project, self.base.add_face, self.base.finish = project_chain, add_chain_face, finish_chain
     self.step = step
     self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL, NULL)
-    if scope.shape.rows <= SHORT:
-        self.whole = &new_active_set(scope, space, weights, NULL).base
+    if scope.shape.rows <= tuning.SHORT_CHAIN:
+        self.whole = &new_active_set(scope, space, weights).base
     else:
         allocate(self)
     return &self.base

@@ -1,7 +1,4 @@
-"""Reads the face of a tag sequence from the transitions that lie on best paths."""
-
-# The face of a tag sequence's solution, in a form whose size is linear in the length.
-
+"""Reads the face of a tag sequence from the transitions on best paths, in a form that is linear in the length."""
 
 # Marginals with Viterbi messages under scores - weights * marginals. All vectors are [position, tag].
 cdef struct Lattice:
@@ -19,9 +16,6 @@ cdef struct Lattice:
 
 cdef inline const double* transitions(const Lattice* lattice, Py_ssize_t t) noexcept nogil:
     return lattice.scope.extra + 2 * lattice.k + t * lattice.step
-
-
-cdef double NEGLIGIBLE = 1e-12
 
 
 # A walk over the transitions of one step that lie on best paths. Nodes under k are the tags before the step.
@@ -52,16 +46,17 @@ cdef vectorised find_neighbours(Walk* walk, double tie) noexcept nogil:
     cdef Bits bits
     memset(walk.neighbours + k * span, 0, k * span * sizeof(Bits))
     for block in range(span):
-        walk.unseen[block] = bits_above(masses + 64 * block, k - 64 * block, NEGLIGIBLE)
-        walk.unseen[span + block] = bits_above(masses + k + 64 * block, k - 64 * block, NEGLIGIBLE)
+        walk.unseen[block] = bits_above(masses + 64 * block, k - 64 * block, tolerances.LEAST_TIE)
+        walk.unseen[span + block] = bits_above(masses + k + 64 * block, k - 64 * block, tolerances.LEAST_TIE)
     for j in range(k):
-        needed[j] = arriving[j] - tie - 1e-15 * (fabs(arriving[j]) + fabs(ahead[j]))
-    for i in walk.order[:list_above(masses, 0, k, NEGLIGIBLE, walk.order)]:
+        needed[j] = arriving[j] - tie - tolerances.SUM_ROUNDING * (fabs(arriving[j]) + fabs(ahead[j]))
+    for i in walk.order[:list_above(masses, 0, k, tolerances.LEAST_TIE, walk.order)]:
         leaving = lattice.forward[start + i] - lattice.weights[start + i] * masses[i]
         for j in range(k):
             slack[j] = (leaving + matrix[i * k + j]) - needed[j]
         for block in range(span):
-            bits = bits_above(slack + 64 * block, k - 64 * block, -1e-15 * fabs(leaving)) & walk.unseen[span + block]
+            bits = bits_above(slack + 64 * block, k - 64 * block, -tolerances.SUM_ROUNDING * fabs(leaving))
+            bits &= walk.unseen[span + block]
             walk.neighbours[i * span + block] = bits
             while bits:
                 walk.neighbours[(k + 64 * block + lowest_bit(bits)) * span + i // 64] |= <Bits>1 << (i % 64)
@@ -86,7 +81,7 @@ cdef void keep_usable(Walk* walk, Bits* reach) noexcept nogil:
     cdef const Lattice* lattice = walk.lattice
     cdef Py_ssize_t i, j, other, k = lattice.k, span = walk.span
     cdef const Bits* feeders = lattice.flows + (walk.t + 1) * k * span
-    cdef int count = list_above(lattice.marginals + walk.t * k, 0, k, NEGLIGIBLE, walk.order)
+    cdef int count = list_above(lattice.marginals + walk.t * k, 0, k, tolerances.LEAST_TIE, walk.order)
     cdef bint usable
     for i in walk.order[:count]:
         memset(reach + i * span, 0, span * sizeof(Bits))
@@ -162,7 +157,7 @@ cdef int describe_chain(
     memset(slots, -1, lattice.n * k * sizeof(int))
     for t in range(lattice.n):
         start = face.size
-        for i in walk.order[:list_above(lattice.marginals, t * k, (t + 1) * k, NEGLIGIBLE, walk.order)]:
+        for i in walk.order[:list_above(lattice.marginals, t * k, (t + 1) * k, tolerances.LEAST_TIE, walk.order)]:
             slots[i] = add_variable(face, lattice.weights[i], i if positions == NULL else positions[i])
         close_cell(face, GROUP, start)
     for t in range(lattice.n - 1):

@@ -4,9 +4,6 @@ The settings are the budget, and whether it must be spent.
 """
 
 
-cdef int REACH = 12  # how far a shortlisted path's count may stray from the last best path's
-
-
 # Row t holds the best scores of the first t positions, for counts from low[t] to high[t] and with -inf on both
 # sides: first with the last position off, and then with it on. Neither bound falls, or rises by more than one.
 cdef struct CountLattice:
@@ -59,9 +56,11 @@ cdef bint read_path(const CountLattice* lattice, const Shape* shape, const doubl
     for i in range(lattice.low[lattice.n], lattice.high[lattice.n] + 1):
         if max(row[i], row[stride + i]) > best:
             best, count = max(row[i], row[stride + i]), i
+    if best == -INFINITY:
+        return False
     for i in range(shape.width + shape.extra_width):
         vertex[i] = -1
-    for t in range(lattice.n if best > -INFINITY else 0, 0, -1):
+    for t in range(lattice.n, 0, -1):
         row = off_at(lattice, t)
         on = row[stride + count] + (bonuses[t - 1] if next_on else 0) > row[count]
         if on:
@@ -70,7 +69,7 @@ cdef bint read_path(const CountLattice* lattice, const Shape* shape, const doubl
                 vertex[shape.width + found - 1] = t - 1
             found, count = found + 1, count - lattice.cost
         next_on = on
-    return best > -INFINITY
+    return True
 
 
 cdef class HighlightsOracle(Structure):
@@ -109,7 +108,7 @@ cdef class HighlightsOracle(Structure):
     cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
         cdef int* guide = lattice_in(shape, 0, scratch).guide
         cdef int t
-        if shape.width * counts(shape) < 4 * REACH:
+        if shape.width * counts(shape) < 4 * tuning.COUNT_REACH:
             return False
         for t in range(shape.rows + 1):
             guide[t] = 0
@@ -122,7 +121,7 @@ cdef class HighlightsOracle(Structure):
     cdef int best_shortlisted(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        return self.search(shape, scores, extra, vertex, scratch, REACH)
+        return self.search(shape, scores, extra, vertex, scratch, tuning.COUNT_REACH)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         # Pairs along a chain are exact. With a budget row they would admit mixtures of structures that break it.

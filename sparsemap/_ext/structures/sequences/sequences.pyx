@@ -1,10 +1,11 @@
-"""TODO"""
+"""Tag sequences and highlights. Their oracles are in tags.pxi and highlights.pxi."""
 
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport ActiveSet, extras_of, new_active_set, parts_of
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (

@@ -1,7 +1,7 @@
-"""Tag sequences. The layout of their extra scores is in viterbi.pxd."""
+"""Tag sequences. The layout of their extra scores is in viterbi.pxi."""
 
 
-cdef double MAX_CELLS = 1e6  # in the tables of one sequence
+cdef double MAX_CELLS = 1_000_000  # in the tables of one sequence
 
 
 cdef enum ExtraArray:

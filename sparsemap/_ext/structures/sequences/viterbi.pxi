@@ -1,4 +1,4 @@
-"""Viterbi's algorithm, with vector loops and no back pointers."""
+"""The best tag sequence, by the algorithm of Viterbi (1967), with vector loops and no back pointers."""
 
 # A sequence's extra scores are k start scores, k end scores, and then [previous, next] transition matrices:
 # one for all steps, or one for each.
@@ -83,14 +83,18 @@ cdef vectorised decode(
         max_plus(line, transitions + (t - 1) * step, k, scores + t * k, line + k)
         line += k
         if t % 8 == 0:  # long chains would otherwise lose digits to their running total
-            top = max(largest(line, k), -1e300)
+            top = max(largest(line, k), -tolerances.HUGE)
             for j in range(k):
                 line[j] -= top
-    for j in range(0 if ends == NULL else k):
-        line[j] += ends[k + j]
+    if ends != NULL:
+        for j in range(k):
+            line[j] += ends[k + j]
     top = largest(line, k)
-    tags[n - 1] = position_of(line, k, top) if top > -INFINITY else -1
-    for t in range(n - 2 if top > -INFINITY else -1, -1, -1):
+    if top == -INFINITY:
+        tags[n - 1] = -1
+        return
+    tags[n - 1] = position_of(line, k, top)
+    for t in range(n - 2, -1, -1):
         tags[t] = best_previous(table + t * k, transitions + t * step, k, tags[t + 1])
 
 

@@ -1,7 +1,4 @@
-"""Solves a sequence's windows in turn, each given Viterbi messages from both sides."""
-
-# A tag sequence cut into windows, each with its own active set. chain.pyx says how they come to agree.
-
+"""Solves a sequence's windows in turn, each by its own active set, given Viterbi messages from both sides."""
 
 # Positions first..last. Neighbouring windows share one.
 cdef struct Window:
@@ -36,9 +33,6 @@ cdef inline void forget_messages(Window* window) noexcept nogil:
     window.messages[0] = INFINITY
 
 
-cdef double UNCHANGED = 1e-13
-
-
 cdef class WindowOracle(Structure):
     """A sequence with transitions only. The setting is the distance between their matrices."""
 
@@ -62,7 +56,7 @@ cdef inline double add_message(Chain* self, Py_ssize_t t, const double* message,
     cdef double top
     for j in range(k):
         out[j] = unary[j] + message[j]
-    top = max(largest(out, k), -1e300)
+    top = max(largest(out, k), -tolerances.HUGE)
     for j in range(k):
         out[j] -= top
     return top
@@ -117,8 +111,8 @@ cdef vectorised compare_messages(const Chain* self, const Window* window, int* c
     cdef const double* right = self.lattice.backward + window.last * k
     cdef int count = 0
     for j in range(k):
-        count += fabs(left[j] - window.messages[j]) > UNCHANGED
-        count += fabs(right[j] - window.messages[k + j]) > UNCHANGED
+        count += fabs(left[j] - window.messages[j]) > tolerances.UNCHANGED
+        count += fabs(right[j] - window.messages[k + j]) > tolerances.UNCHANGED
     changed[0] = count
 
 
@@ -159,8 +153,9 @@ cdef double sweep(Chain* self, double* bound) except -1 nogil:
             disagreement = 1
         self.slack = max(self.slack, window.solver.base.gap)
         marginals = lattice.marginals + window.first * k
-        for i in range(k if window.first else 0):
-            disagreement = max(disagreement, fabs(marginals[i] - self.marginals[i]))
+        if window.first:
+            for i in range(k):
+                disagreement = max(disagreement, fabs(marginals[i] - self.marginals[i]))
         memcpy(marginals, self.marginals, window.scope.shape.rows * k * sizeof(double))
         pass_forward(self, window, bound)
     penalise(self, lattice.n - 1, lattice.forward, lattice.marginals)
@@ -182,10 +177,8 @@ cdef int cut_into_windows(Chain* self, Py_ssize_t length) except -1 nogil:
         window.first, window.last = i * length, i * length + rows - 1
         window.messages, window.ending = doubles(arena, 2 * k), doubles(arena, 2 * k)
         fill(window.messages, 2 * k, INFINITY)  # not yet solved
-        window.scope.structure, window.scope.extra = <void*>window_oracle, <double*>transitions(&self.lattice, i * length)
+        window.scope.structure = <void*>window_oracle
+        window.scope.extra = <double*>transitions(&self.lattice, i * length)
         window.scope.shape = Shape(rows, k, &self.step, rows, rows - 1, rows * k * sizeof(double), self.base.space)
-        window.solver = new_active_set(
-            &window.scope, self.base.space, self.base.weights + window.first * k,
-            &self.windows.solver.scratch if i else NULL,
-        )
+        window.solver = new_active_set(&window.scope, self.base.space, self.base.weights + window.first * k)
     return 0

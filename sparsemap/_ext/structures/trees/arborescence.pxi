@@ -1,5 +1,6 @@
-"""Chu-Liu/Edmonds in O(n^2): grow a path of best incoming arcs, and contract each cycle that it closes.
+"""The best dependency tree, by the algorithm of Chu and Liu (1965) and Edmonds (1967).
 
+It grows a path of best incoming arcs, and contracts each cycle that this closes, in O(n^2) as in Tarjan (1977).
 A node is a word or a contracted cycle. Its row holds the best arc into it from each word, so only rows are
 ever merged, by vector loops. For a single root, the root arc is taken only when no other arc is left, which
 needs no large constant and so costs no accuracy.

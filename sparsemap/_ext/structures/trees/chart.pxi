@@ -29,7 +29,9 @@ cdef inline int best_split(
     """The word in low..high that maximises before[first..word] + after[word + gap..last]."""
     cdef int word, found = low
     cdef double score, best = -INFINITY
-    for word in range(low, high + 1 if high > low else low):
+    if high == low:
+        return low
+    for word in range(low, high + 1):
         score = span_score(before, first, word) + span_score(after, word + gap, last)
         found, best = word if score > best else found, max(best, score)
     return found
@@ -65,17 +67,20 @@ cdef bint read_tree(const Chart* chart, const double* scores, int n, bint single
     cdef double* opened = chart.opened
     cdef int* start = <int*>(opened + n)
     cdef int* child = start + n
-    cdef int word, other, end
+    cdef int word, other, end, last_start
     cdef double score
     covered[0] = 0
     for word in range(n):
         opened[word] = covered[word + 1] = -INFINITY
-        for other in range(1 if single_root else word + 1):
+        last_start = 0 if single_root else word
+        for other in range(last_start + 1):
             score = covered[other] + span_score(&chart.left, other, word)
             if score > opened[word]:
                 opened[word], start[word] = score, other
         opened[word] += scores[word * (n + 1)]
-        for other in range(0 if single_root and word < n - 1 else word + 1):
+        if single_root and word < n - 1:
+            continue
+        for other in range(word + 1):
             score = opened[other] + span_score(&chart.right, other, word)
             if score > covered[word + 1]:
                 covered[word + 1], child[word] = score, other

@@ -1,4 +1,7 @@
-"""Binary constituency trees, by CKY. The parts are one row of spans, ordered by last word and then by first."""
+"""Binary constituency trees, by the algorithm of Cocke, Kasami and Younger (CKY).
+
+The parts are one row of spans, ordered by their last word and then by their first.
+"""
 
 
 cdef inline int words_of(int n_spans) noexcept nogil:

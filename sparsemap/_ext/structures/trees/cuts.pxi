@@ -1,11 +1,10 @@
 """Finds the violated set constraints of the tree polytope, by maximum flow on the support.
 
-Each word in turn draws a unit of flow from the source, and then joins it. The source grows, so most paths
-are an arc or two long. When a word cannot draw enough, the words that can still reach it are a violated set.
+Marginals that give each word one head are a mixture of trees exactly when a unit of arc mass enters every set of words
+(Edmonds, 1967). To check that, each word in turn draws a unit of flow from the source, and then joins it. The source
+grows, so most paths are an arc or two long. When a word cannot draw enough, the words that can still reach it are a
+violated set.
 """
-
-
-cdef double NEGLIGIBLE = 1e-14
 
 
 # A set of words is `span` blocks of 64 bits.
@@ -81,21 +80,21 @@ cdef double draw(Network* network, int sink, double wanted) noexcept nogil:
         at = network.queue[done]
         done += 1
         # Flow cannot pass a word whose link has since filled up. A later search finds what lies behind it.
-        if at != sink and network.capacity[network.toward[at] * n + at] <= NEGLIGIBLE:
+        if at != sink and network.capacity[network.toward[at] * n + at] <= tolerances.EMPTY_ARC:
             continue
         for block in range(span):
             bits = network.neighbours[at * span + block] & network.unseen[block]
             while bits:
                 word = 64 * block + lowest_bit(bits)
                 bits &= bits - 1
-                if network.capacity[at * n + word] <= NEGLIGIBLE:
+                if network.capacity[at * n + word] <= tolerances.EMPTY_ARC:
                     continue
                 drop_word(network.unseen, word)
                 network.toward[word], network.queue[n_reached] = at, word
                 n_reached += 1
-                if network.supply[word] > NEGLIGIBLE:
+                if network.supply[word] > tolerances.EMPTY_ARC:
                     drawn += push_flow(network, word, sink, wanted - drawn)
-                    if drawn >= wanted - NEGLIGIBLE:
+                    if drawn >= wanted - tolerances.EMPTY_ARC:
                         network.n_reached = n_reached
                         return wanted
     network.n_reached = n_reached
@@ -120,25 +119,46 @@ cdef void join_source(Network* network, Py_ssize_t sink) noexcept nogil:
                 network.n_ready += 1
 
 
-cdef int add_set(Program* program, const Network* network, const int* literals, int n_labels) except -1 nogil:
-    """Either the arcs inside the set sum to at most its size less one, or those into it to at least one."""
-    cdef int word, head, label, count = 0, n_others = 0, n = network.n, size = network.n_reached
-    cdef bint inside = size - 1 <= n - size + 1
+cdef inline int* list_arc(const Scope* scope, int word, int head, int* row) noexcept nogil:
+    """Append the arc's literal for each label, and return the next place."""
+    cdef int label, n_labels = scope.shape.cols // scope.shape.rows
+    for label in range(n_labels):
+        row[label] = scope.literals[word * scope.shape.cols + head * n_labels + label]
+    return row + n_labels
+
+
+cdef int limit_arcs_inside(Program* program, const Network* network, const Scope* scope) except -1 nogil:
+    cdef int word, head, size = network.n_reached
+    cdef int* row = ints(&program.space.temp, <size_t>size * size * (scope.shape.cols // network.n))
+    cdef int* end = row
+    for word in network.queue[:size]:
+        for head in network.queue[:size]:
+            if head != word:
+                end = list_arc(scope, word, head, end)
+    return add_row(program, row, NULL, end - row, -INFINITY, size - 1, INFINITY)
+
+
+cdef int require_arc_into(Program* program, const Network* network, const Scope* scope) except -1 nogil:
+    cdef int word, head, n_others = 0, n = network.n, size = network.n_reached
     cdef int* others = ints(&program.space.temp, n)
-    cdef int* row = ints(&program.space.temp, <size_t>size * n_labels * (size if inside else n - size + 1))
-    for head in range(0 if inside else n):
+    cdef int* row = ints(&program.space.temp, <size_t>size * (n - size + 1) * (scope.shape.cols // n))
+    cdef int* end = row
+    for head in range(n):
         if not (network.outside[head >> 6] & ~network.unseen[head >> 6]) >> (head & 63) & 1:
             others[n_others] = head
             n_others += 1
     for word in network.queue[:size]:
-        others[n_others] = word  # its arc from the root
-        for head in (network.queue if inside else others)[:size if inside else n_others + 1]:
-            for label in range(n_labels if head != word or not inside else 0):
-                row[count] = literals[(word * n + head) * n_labels + label]
-                count += 1
-    if inside:
-        return add_row(program, row, NULL, count, -INFINITY, size - 1, INFINITY)
-    return add_row(program, row, NULL, count, 1, INFINITY, INFINITY)
+        for head in others[:n_others]:
+            end = list_arc(scope, word, head, end)
+        end = list_arc(scope, word, word, end)  # its arc from the root
+    return add_row(program, row, NULL, end - row, 1, INFINITY, INFINITY)
+
+
+cdef int add_set(Program* program, const Network* network, const Scope* scope) except -1 nogil:
+    """The two forms of the row say the same, so take the shorter."""
+    if 2 * network.n_reached <= network.n + 2:
+        return limit_arcs_inside(program, network, scope)
+    return require_arc_into(program, network, scope)
 
 
 cdef vectorised best_supplied(const Network* network, int* word) noexcept nogil:
@@ -159,10 +179,11 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
     cdef int sink, _word
     cdef double missing, drawn
     cdef bint cyclic = False
-    for arc in range(0 if in_place else n * n):
-        arcs[arc] = 0
-        for part in range(arc * n_labels, (arc + 1) * n_labels):
-            arcs[arc] += literal_value(program, scope.literals[part])
+    if not in_place:
+        for arc in range(n * n):
+            arcs[arc] = 0
+            for part in range(arc * n_labels, (arc + 1) * n_labels):
+                arcs[arc] += literal_value(program, scope.literals[part])
     network.n, network.span, network.enough = n, span, 1 - slack
     network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
     network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
@@ -181,7 +202,7 @@ cdef int add_violated_sets(Program* program, const Scope* scope, double slack) e
             drawn = draw(&network, sink, missing)
             spend(program.space, 100.0 * network.n_reached)
             if drawn == 0:
-                add_set(program, &network, scope.literals, n_labels)
+                add_set(program, &network, scope)
                 break
             missing -= drawn
         join_source(&network, sink)

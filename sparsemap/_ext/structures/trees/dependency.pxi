@@ -4,9 +4,6 @@ With labels, each arc is a run of columns, one for each label.
 """
 
 
-cdef int LONG = 56  # words from which a projective tree gains by a shortlist
-
-
 cdef vectorised best_labels(const double* scores, Py_ssize_t n, Py_ssize_t n_labels, double* arcs) noexcept nogil:
     cdef Py_ssize_t arc
     for arc in range(n * n):
@@ -50,7 +47,7 @@ cdef class TreeOracle(Structure):
         shape.width, shape.scratch = shape.rows, self.search_scratch(shape.rows)
         if shape.cols > shape.rows:
             shape.scratch += <size_t>shape.rows * shape.rows * sizeof(double)
-        elif self.projective and shape.rows >= LONG:
+        elif self.projective and shape.rows >= tuning.PRUNED_WORDS:
             shape.scratch += shortlist_memory(shape.rows)
 
     cdef int best(
@@ -64,9 +61,10 @@ cdef class TreeOracle(Structure):
             return 0
         for word in range(n):
             vertex[word] += word * n
-        for word in range(n if n_labels > 1 else 0):
-            arc = vertex[word]
-            vertex[word] = arc * n_labels + position_of(scores + arc * n_labels, n_labels, arcs[arc])
+        if n_labels > 1:
+            for word in range(n):
+                arc = vertex[word]
+                vertex[word] = arc * n_labels + position_of(scores + arc * n_labels, n_labels, arcs[arc])
         return 1
 
     cdef int bound_regrets(
@@ -95,7 +93,7 @@ cdef class TreeOracle(Structure):
         return 0
 
     cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
-        if not self.projective or shape.rows < LONG or shape.cols > shape.rows:
+        if not self.projective or shape.rows < tuning.PRUNED_WORDS or shape.cols > shape.rows:
             return False
         cdef Chart chart = full_chart(shape.rows, scratch)
         cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)

@@ -1,4 +1,4 @@
-"""Eisner's algorithm, four spans at a time.
+"""The best projective tree, by the algorithm of Eisner (1996), four spans at a time.
 
 Charts are indexed [width, first word], so neighbouring spans are neighbours in memory and the inner loop has
 no horizontal maximum.

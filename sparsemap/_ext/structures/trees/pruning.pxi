@@ -8,10 +8,6 @@ splits under a limit are listed, so most of the chart is never looked at.
 # `memory` keeps them between calls.
 
 
-cdef int SPLITS_PER_WORD = 96
-cdef double WIDEST = 1.25, NARROWEST = 1e-3  # limits on the regret
-
-
 # The chart's four tables, and then its two lists as tables with a first word of 0.
 cdef enum Kind:
     RIGHT
@@ -48,7 +44,7 @@ cdef struct Forest:
 
 
 cdef inline Py_ssize_t room_for(Py_ssize_t n) noexcept nogil:
-    return SPLITS_PER_WORD * n
+    return tuning.SPLITS_PER_WORD * n
 
 
 cdef size_t shortlist_memory(size_t n) noexcept nogil:
@@ -157,8 +153,8 @@ cdef bint make_shortlist(const Chart* chart, int n, bint single_root, void* memo
         chart.right, chart.left, chart.right_arc, chart.left_arc, Table(chart.covered, 0, 1), Table(chart.opened, 0, 1)
     ]
     cdef bint fits = False
-    forest.limit = WIDEST
-    while not fits and forest.limit > NARROWEST:
+    forest.limit = tuning.WIDEST_REGRET
+    while not fits and forest.limit > tuning.NARROWEST_REGRET:
         prune(&forest, tables, single_root, &fits)
         forest.limit *= 0.6
     return fits
