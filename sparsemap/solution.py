@@ -11,7 +11,6 @@ import numpy as np
 from sparsemap._backends.dispatch import backend_of, to_numpy
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
 from sparsemap._base.eager import eager
-from sparsemap._base.threads import thread_count
 from sparsemap._engine.description import Description
 from sparsemap._engine.mixtures import Mixtures, Saved
 from sparsemap._engine.solve import Outputs, Task, backward
@@ -203,7 +202,11 @@ class Solution:
                 check_shape(vector, shape, "grad")
                 vectors[index] = expand(vector, shape)
         products = backward(
-            self._layout, np.ascontiguousarray(to_numpy(self._report)), to_numpy(self._faces), vectors, thread_count()
+            self._layout,
+            np.ascontiguousarray(to_numpy(self._report)),
+            to_numpy(self._faces),
+            vectors,
+            backend_of(self._value).threads(),
         )
         return [
             like(marginals, _sum_to(product, given))

@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._ext.base.tuning import BEAM_DIRECT_BLOCKS, TOKEN_BLOCK
 from sparsemap.decoding._steps import Prefixes, Step
-from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
+from sparsemap.decoding._vocabulary import check_probabilities, in_blocks
 
 
 class Certificate(IntEnum):
@@ -104,7 +105,7 @@ def _best_extensions(beam: Numbers, probabilities: Tensor, count: int) -> tuple[
 def _likeliest(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The probabilities and tokens of each row's best `count`, or of all if there are fewer."""
     size = probabilities.shape[1]
-    if size <= 3 * count * BLOCK:
+    if size <= BEAM_DIRECT_BLOCKS * count * TOKEN_BLOCK:
         return probabilities.topk(min(count, size))
     # They lie in the blocks with the highest maxima, or after the last block. A maximum is much faster than topk.
     whole, rest = in_blocks(probabilities)
@@ -112,7 +113,7 @@ def _likeliest(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
     kept = whole[torch.arange(len(blocks), device=blocks.device)[:, None], blocks]
     top, places = torch.cat([kept.flatten(1), rest], 1).topk(count)
     blocks = torch.nn.functional.pad(blocks, (0, 1), value=whole.shape[1])
-    return top, BLOCK * blocks.gather(1, places // BLOCK) + places % BLOCK
+    return top, TOKEN_BLOCK * blocks.gather(1, places // TOKEN_BLOCK) + places % TOKEN_BLOCK
 
 
 def _result(finished: list[Hypothesis], left_behind: float, length_penalty: float) -> SearchResult:

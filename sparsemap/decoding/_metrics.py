@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from sparsemap._base.precision import widened
+from sparsemap._ext.base.tolerances import LEAST_SMOOTHING
 from sparsemap.decoding._vocabulary import check_probabilities
 
 
@@ -76,12 +77,13 @@ class SparseMetrics:
             """Of the log-perplexity, which is convex in the uniform distribution's share of the mixture."""
             return ((gold - uniform) / ((1 - share) * gold + share * uniform)).mean().item()
 
-        least = 1e-100  # keeps the slope finite where a gold token has probability zero
-        if slope(least) >= 0:
+        if slope(LEAST_SMOOTHING) >= 0:
             return 0.0
         if slope(1) <= 0:
             return math.inf
-        share = math.exp(brentq(lambda log_share: slope(math.exp(log_share)), math.log(least), 0, maxiter=500))
+        share = math.exp(
+            brentq(lambda log_share: slope(math.exp(log_share)), math.log(LEAST_SMOOTHING), 0, maxiter=500)
+        )
         return uniform * share / (1 - share) if share < 1 else math.inf
 
     def _gold(self) -> Tensor:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from sparsemap._base.precision import wide_type, widened, widest_type
+from sparsemap._ext.base.tuning import SAMPLE_DIRECT_BLOCKS, TOKEN_BLOCK
 from sparsemap.decoding._steps import Prefixes, Step
-from sparsemap.decoding._vocabulary import BLOCK, check_probabilities, in_blocks
+from sparsemap.decoding._vocabulary import check_probabilities, in_blocks
 from sparsemap.mappings.tsallis import entmax
 
 
@@ -19,13 +20,13 @@ def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -
     """One token for each row of ``(..., tokens)``. A token of probability zero is never drawn."""
     check_probabilities(probabilities)
     size = probabilities.shape[-1]
-    if size <= 4 * BLOCK:
+    if size <= SAMPLE_DIRECT_BLOCKS * TOKEN_BLOCK:
         return _draw(probabilities, generator)
     # Drawing a block, and then a token in it, avoids a slow running sum over the whole vocabulary.
     (whole, rest), wide = in_blocks(probabilities), wide_type(probabilities)
     masses = torch.cat([whole.sum(-1, dtype=wide), rest.sum(-1, keepdim=True, dtype=wide)], -1)
-    first = BLOCK * _draw(masses, generator)
-    tokens = first[..., None] + torch.arange(BLOCK, device=first.device)
+    first = TOKEN_BLOCK * _draw(masses, generator)
+    tokens = first[..., None] + torch.arange(TOKEN_BLOCK, device=first.device)
     return first + _draw(probabilities.gather(-1, tokens.clamp(max=size - 1)) * (tokens < size), generator)
 
 

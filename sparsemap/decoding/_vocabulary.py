@@ -5,8 +5,8 @@ from __future__ import annotations
 from torch import Tensor
 
 from sparsemap._backends.torch_modes import refuse_tracers
-
-BLOCK = 128
+from sparsemap._ext.base.tolerances import PROBABILITY_EXCESS
+from sparsemap._ext.base.tuning import TOKEN_BLOCK
 
 
 def check_probabilities(probabilities: Tensor) -> None:
@@ -15,12 +15,12 @@ def check_probabilities(probabilities: Tensor) -> None:
         raise ValueError(f"probabilities must have shape (..., tokens), not {tuple(probabilities.shape)}")
     if probabilities.numel():
         low, high = (value.item() for value in probabilities.aminmax())
-        if not 0 <= low <= high <= 1 + 1e-3:  # a mapping's output may be rounded up
+        if not 0 <= low <= high <= 1 + PROBABILITY_EXCESS:
             raise ValueError(f"expected probabilities, not scores or logarithms, but they range from {low} to {high}")
 
 
 def in_blocks(probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """The whole blocks, as ``(..., blocks, BLOCK)``, and the tokens that are left over."""
+    """The whole blocks, as ``(..., blocks, TOKEN_BLOCK)``, and the tokens that are left over."""
     *batch, size = probabilities.shape
-    whole, rest = probabilities.tensor_split([size - size % BLOCK], -1)
-    return whole.reshape(*batch, size // BLOCK, BLOCK), rest
+    whole, rest = probabilities.tensor_split([size - size % TOKEN_BLOCK], -1)
+    return whole.reshape(*batch, size // TOKEN_BLOCK, TOKEN_BLOCK), rest

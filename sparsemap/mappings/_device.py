@@ -14,11 +14,9 @@ import torch
 from torch import Tensor
 
 from sparsemap._backends.rows import Call
+from sparsemap._ext.base.tolerances import DEVICE_LEAST_ORDER, DEVICE_NEAR_SOFTMAX
 from sparsemap.mappings._entropy import regulariser
 from sparsemap.mappings._jacobians import row_sum
-
-NEAR_SOFTMAX = 0.125  # below this order the threshold is too far away to measure from
-LEAST_ORDER = 1e-18  # as good as 0 in either precision
 
 
 class Solved(NamedTuple):
@@ -43,7 +41,7 @@ def entmax(scores: Tensor, order: Any, temperature: Any = None) -> Solved:
         p = torch.where(
             order > 1,
             _beyond_sparsemax(scores, order.clamp(min=1)),
-            _up_to_sparsemax(gaps, order.clamp(LEAST_ORDER, 1)),
+            _up_to_sparsemax(gaps, order.clamp(DEVICE_LEAST_ORDER, 1)),
         )
     elif order > 1:
         p = _beyond_sparsemax(scores, order)
@@ -63,10 +61,10 @@ def _n_steps(scores: Tensor, order: float) -> int:
 def _powers(rises: Tensor, order: Any) -> tuple[Tensor, Tensor]:
     """Probabilities and their slopes. A rise is order * (score - threshold), less 1 near softmax."""
     if isinstance(order, Tensor):
-        near = order < NEAR_SOFTMAX
+        near = order < DEVICE_NEAR_SOFTMAX
         bases = (rises + near).clamp(min=0)
         logs = torch.where(near, rises.clamp(min=-1).log1p(), bases.log())
-    elif order < NEAR_SOFTMAX:
+    elif order < DEVICE_NEAR_SOFTMAX:
         bases, logs = (rises + 1).clamp(min=0), rises.clamp(min=-1).log1p()
     else:
         bases = rises.clamp(min=0)
@@ -80,7 +78,7 @@ def _powers(rises: Tensor, order: Any) -> tuple[Tensor, Tensor]:
 def _up_to_sparsemax(gaps: Tensor, order: Any) -> Tensor:
     """Up to alpha 2, the mass raised to the order is convex in the threshold, so Newton steps cannot overshoot."""
     gaps, n_steps = gaps * order, _n_steps(gaps, 1 if isinstance(order, Tensor) else order)
-    level = torch.zeros_like(gaps[..., :1]) - (order >= NEAR_SOFTMAX) * 1.0
+    level = torch.zeros_like(gaps[..., :1]) - (order >= DEVICE_NEAR_SOFTMAX) * 1.0
     for step in range(n_steps):
         if step == n_steps - 2:
             # Measuring from the level so far lets the last steps be finer than its own rounding.

@@ -10,32 +10,35 @@ from __future__ import annotations
 import math
 
 from sparsemap._base.arrays import Array, library
-
-SERIES_REACH = 0.5
-NEGLIGIBLE = 1e-18  # a probability; the second derivative of its logarithm still fits a float32
+from sparsemap._ext.base.tolerances import (
+    EXPREL_SERIES_REACH,
+    EXPREL_TERMS_DOUBLE,
+    EXPREL_TERMS_SINGLE,
+    LEAST_PROBABILITY,
+)
 
 
 def _series(x: Array, coefficients: list[float]) -> Array:
-    x = x.clip(min=-SERIES_REACH)
-    *rest, total = coefficients[: 8 if x.dtype.itemsize == 4 else None]
+    x = x.clip(min=-EXPREL_SERIES_REACH)
+    *rest, total = coefficients[:EXPREL_TERMS_SINGLE] if x.dtype.itemsize == 4 else coefficients
     for coefficient in reversed(rest):
         total = total * x + coefficient
     return total
 
 
-_EXPREL = [1 / math.factorial(k + 1) for k in range(15)]
-_EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(15)]
+_EXPREL = [1 / math.factorial(k + 1) for k in range(EXPREL_TERMS_DOUBLE)]
+_EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(EXPREL_TERMS_DOUBLE)]
 
 
 def _exprel(x: Array) -> Array:
     """expm1(x) / x for x <= 0."""
-    xp, far = library(x), x.clip(max=-SERIES_REACH / 2)
-    return xp.where(x > -SERIES_REACH, _series(x, _EXPREL), xp.expm1(far) / far)
+    xp, far = library(x), x.clip(max=-EXPREL_SERIES_REACH / 2)
+    return xp.where(x > -EXPREL_SERIES_REACH, _series(x, _EXPREL), xp.expm1(far) / far)
 
 
 def _exprel_slope(x: Array) -> Array:
-    xp, far = library(x), x.clip(max=-SERIES_REACH / 2)
-    return xp.where(x > -SERIES_REACH, _series(x, _EXPREL_SLOPE), (xp.exp(far) * (far - 1) + 1) / (far * far))
+    xp, far = library(x), x.clip(max=-EXPREL_SERIES_REACH / 2)
+    return xp.where(x > -EXPREL_SERIES_REACH, _series(x, _EXPREL_SLOPE), (xp.exp(far) * (far - 1) + 1) / (far * far))
 
 
 def log_on_support(p: Array) -> Array:
@@ -49,7 +52,7 @@ def regulariser_terms(p: Array, order: Array) -> Array:
     xp, fixed = library(p), isinstance(order, float)
     if fixed and order == 1:
         return p * (p - 1) / 2
-    logs = xp.log(p.clip(min=NEGLIGIBLE))
+    logs = xp.log(p.clip(min=LEAST_PROBABILITY))
     if fixed and order > 0:
         return p * xp.expm1(order * logs) / (order * (1 + order))
     return p * logs if fixed else p * logs * _exprel(order * logs) / (1 + order)

@@ -15,6 +15,7 @@ import numpy as np
 
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, item_name
+from sparsemap._ext.base.tolerances import BOUNDS_ROUNDING_POWER, BOUNDS_SUM_ULPS
 from sparsemap._ext.mappings.bounded import AT_LOWER, AT_UPPER, DISORDERED, FREE, BoundedJob
 from sparsemap._ext.mappings.bounded_backward import BoundedGradientJob
 from sparsemap.errors import InfeasibleError
@@ -107,9 +108,7 @@ def _constrained(mapping: Constrained, rows: Rows, lower: Any, upper: Any) -> Ar
             precision = max(precision, float(rows.xp.finfo(bound.dtype).eps))
             with rows.quietly():
                 arrays[side] = cast(bound, rows.scores.dtype)
-    # Bounds such as 1 - spent have gathered rounding errors, which must not make a tight row infeasible.
-    # Nor must the errors of summing them in the scores' precision.
-    tolerance = max(precision ** (2 / 3), 32 * float(rows.xp.finfo(rows.scores.dtype).eps))
+    tolerance = max(precision**BOUNDS_ROUNDING_POWER, BOUNDS_SUM_ULPS * float(rows.xp.finfo(rows.scores.dtype).eps))
     return rows.map(mapping, (*numbers, tolerance), *arrays)
 
 

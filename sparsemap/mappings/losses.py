@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached, library, take_along_rows
+from sparsemap._ext.base.tolerances import TARGET_ROUNDING
 from sparsemap._ext.mappings.entmax_loss import LossGradientJob, LossJob
 from sparsemap.mappings._entropy import regulariser, regulariser_slope, regulariser_terms
 from sparsemap.mappings._jacobians import row_sum, zero_where
@@ -21,8 +22,6 @@ from sparsemap.mappings._numbers import finite_number, integer
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.tsallis import ENTMAX, check_alphas, order_of, split_alpha
-
-TARGET_ROUNDING = 1e-6  # a probability such as 1 - sum(others) may fall this far below zero in float32
 
 
 class EntmaxLoss(Mapping):

@@ -8,13 +8,12 @@ from typing import Any
 from sparsemap._backends.rows import Call, Mapping, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, is_tensor
 from sparsemap._base.precision import widest_type
+from sparsemap._ext.base.tolerances import HOURGLASS_SCALE
 from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
 from sparsemap._ext.mappings.sparsemax_variants import TemperedJob
 from sparsemap.mappings._jacobians import row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
-
-SHRINK = 2.0**-32  # Scaling by a power of two is exact, and keeps a sum of huge scores from overflowing.
 
 
 class TemperedSparsemax(Mapping):
@@ -67,7 +66,7 @@ def hourglass_temperatures(rows: Rows, q: float) -> Array:
         # Huge scores of both signs may cancel, so they are summed in the widest type.
         terms, widest = rows.zero_unless(visible, rows.scores), widest_type(rows.scores)
         if terms.dtype == widest:
-            mean = (terms * SHRINK).sum(-1)[..., None] * share / SHRINK
+            mean = (terms * HOURGLASS_SCALE).sum(-1)[..., None] * share / HOURGLASS_SCALE
         else:
             mean = cast(terms.sum(-1, dtype=widest)[..., None] * share, terms.dtype)
         return ((abs(mean) + float(q)) / (share + float(q))).clip(max=rows.xp.finfo(mean.dtype).max)

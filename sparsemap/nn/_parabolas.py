@@ -14,13 +14,18 @@ import torch
 from torch import Tensor
 
 from sparsemap._backends.torch_values import largest, places_of
+from sparsemap._ext.base.tolerances import (
+    CHORDS_PER_RADIUS,
+    GAUSS_NODES,
+    LEAST_CHORDS,
+    NARROW_PARABOLA,
+    NORMAL_REACH,
+    PARABOLA_TERMS,
+)
+from sparsemap._ext.base.tuning import MIDPOINT_RULE_RADIUS
 
-NARROW = 0.05  # for a smaller half-width the closed form cancels, and a series takes over
-SERIES_TERMS = 4
-REACH = 6.5  # the normal density is below 1e-9 of its peak beyond this
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(24)
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(GAUSS_NODES)
 LOG_PEAK = -math.log(2 * math.pi) / 2
-EVEN_RADIUS = 12.0  # up to this, evenly spread chords cost an ellipse no more than those within reach
 
 Point = tuple[Tensor, Tensor]
 Triangle = tuple[Tensor, Tensor, Tensor]  # These are entries 11, 21 and 22 of a lower-triangular matrix.
@@ -32,7 +37,7 @@ def normal(x: Tensor) -> Tensor:
 
 def parabola(centre: Tensor, half_width: Tensor, share: Tensor | float = 1.0) -> Tensor:
     """Under the parabola on ``centre ± half_width``, lowered until only this share of its width is left."""
-    narrow = half_width < NARROW
+    narrow = half_width < NARROW_PARABOLA
     # Mirrored into the right tail, where erfc keeps its relative accuracy. abs() would lose the curvature at 0.
     middle = centre * torch.copysign(torch.tensor(math.sqrt(0.5), dtype=centre.dtype), centre.detach())
     full = half_width.masked_fill(narrow, 1) * math.sqrt(0.5)
@@ -47,7 +52,7 @@ def parabola(centre: Tensor, half_width: Tensor, share: Tensor | float = 1.0) ->
 def _narrow_parabola(centre: Tensor, half_width: Tensor) -> Tensor:
     """Taylor's series: the normal's derivatives are Hermite polynomials, and the parabola's moments are known."""
     total, even, odd = torch.ones_like(centre), torch.ones_like(centre), centre
-    for order in range(2, 2 * SERIES_TERMS + 1, 2):
+    for order in range(2, 2 * PARABOLA_TERMS + 1, 2):
         even = centre * odd - (order - 1) * even
         odd = centre * even - order * odd
         total = total + even * (3 / ((order + 1) * (order + 3) * math.factorial(order)) * half_width**order)
@@ -63,7 +68,7 @@ def paraboloid(centre: Point, axes: Triangle) -> Tensor:
     along, shear, across = (entry.detach() for entry in axes)
     radius = (torch.hypot(along + across, shear) + torch.hypot(along - across, shear)) / 2
     sharing = math.prod(np.broadcast_shapes(centre[0].shape, centre[1].shape)) / max(centre[1].numel(), 1)
-    small = radius <= EVEN_RADIUS * sharing
+    small = radius <= MIDPOINT_RULE_RADIUS * sharing
     responses = _over_chords(centre, axes, *_even_angles(largest(radius.masked_fill(~small, 0)), radius.device))
     if not (largest(~small) and responses.numel()):
         return responses
@@ -84,7 +89,7 @@ def _over_chords(centre: Point, axes: Triangle, angles: Tensor, weights: Tensor)
 
 def _even_angles(radius: float, device: torch.device) -> tuple[Tensor, Tensor]:
     """The midpoint rule. The integrand is periodic and entire, so its error falls as exp(-2 (count / radius)^2)."""
-    count = math.ceil(3.7 * radius + 8)
+    count = math.ceil(CHORDS_PER_RADIUS * radius + LEAST_CHORDS)
     angles = (torch.arange(count, dtype=torch.float64, device=device) - (count - 1) / 2) * (math.pi / count)
     return angles, torch.full_like(angles, math.pi / count)
 
@@ -108,9 +113,11 @@ def _angles_within_reach(x: Tensor, y: Tensor, major: Tensor, minor: Tensor) -> 
     The first ends halfway, or sooner where the chords' ends leave the reach. So no panel spans more than twice the
     reach in either direction, however large the ellipse is.
     """
-    last = ((y.abs() - REACH) / minor).clamp(0, 1).acos()
-    start, stop = (((bound - x.abs()) / major).clamp(-1, 1).asin().clamp(-last, last) for bound in (-REACH, REACH))
-    split = -((y.abs() + REACH) / minor).clamp(max=1).acos()
+    last = ((y.abs() - NORMAL_REACH) / minor).clamp(0, 1).acos()
+    start, stop = (
+        ((bound - x.abs()) / major).clamp(-1, 1).asin().clamp(-last, last) for bound in (-NORMAL_REACH, NORMAL_REACH)
+    )
+    split = -((y.abs() + NORMAL_REACH) / minor).clamp(max=1).acos()
     middle = (start + stop) / 2
     split = torch.where((start < split) & (split < middle.clamp(max=0)), split, middle)
     lows, highs = torch.stack([start, split], -1)[..., None], torch.stack([split, stop], -1)[..., None]

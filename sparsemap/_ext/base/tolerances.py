@@ -150,3 +150,50 @@ SPENT_MASS = 1e-8
 PROBABILITY_SLOPE = 1e3
 # Sharpening magnifies rounding errors, which scores over this size cannot bear.
 SHARPENED_SCORE = 1e4
+
+# Mappings and their losses, in Python.
+
+# Nearer to zero than this, expm1(x) / x and its slope come from their Taylor series, because the closed forms cancel.
+EXPREL_SERIES_REACH = 0.5
+# This many terms of those series reach single precision there.
+EXPREL_TERMS_SINGLE = 8
+# This many terms of those series reach double precision there.
+EXPREL_TERMS_DOUBLE = 15
+# A probability is raised to this before its logarithm is taken, so that the second derivative still fits a float32.
+LEAST_PROBABILITY = 1e-18
+# A target probability that was computed as 1 - sum(others) may fall this far below zero in float32.
+TARGET_ROUNDING = 1e-6
+# Bounds such as 1 - spent have gathered rounding errors, which must not make a tight row infeasible. So their sum may
+# miss 1 by the machine epsilon of their own dtype, raised to this power.
+BOUNDS_ROUNDING_POWER = 2 / 3
+# Summing the bounds adds errors too, so their sum may always miss 1 by this many epsilons of the scores' dtype.
+BOUNDS_SUM_ULPS = 32
+# Sparsehourglass scales huge scores by this so that their sum cannot overflow. A power of two changes no digit.
+HOURGLASS_SCALE = 2.0**-32
+# Where alpha - 1 is below this, the threshold of entmax is so far from the scores that subtracting it would lose their
+# digits. On a device, the powers then go through log1p.
+DEVICE_NEAR_SOFTMAX = 0.125
+# On a device, alpha - 1 is raised to this so that it can divide. That gives softmax in either precision.
+DEVICE_LEAST_ORDER = 1e-18
+
+# Continuous attention.
+
+# Below this half-width, in deviations of the basis, a parabola's closed form cancels and a series takes over.
+NARROW_PARABOLA = 0.05
+# This many terms of that series reach double precision.
+PARABOLA_TERMS = 4
+# Beyond this many deviations, the normal density is below 1e-9 of its peak and is left out of an integral.
+NORMAL_REACH = 6.5
+# This many Gauss-Legendre nodes integrate a panel that is at most twice that reach across.
+GAUSS_NODES = 24
+# The midpoint rule's error falls as exp(-2 (chords / radius)^2), so this many chords for each unit give about 1e-12.
+CHORDS_PER_RADIUS = 3.7
+# That estimate holds only for large ellipses, so every ellipse gets this many more chords.
+LEAST_CHORDS = 8
+
+# Decoding.
+
+# A mapping's output may have been rounded up, so a number this far above 1 still counts as a probability.
+PROBABILITY_EXCESS = 1e-3
+# The search for the best epsilon starts at this share of smoothing, which keeps the slope finite at probability zero.
+LEAST_SMOOTHING = 1e-100

@@ -118,3 +118,14 @@ SHARPENED_FACE = 50
 SHARPENING = 50.0
 # A random mixture starts from this many random vertices.
 RANDOM_STARTS = 4
+
+# Layers and decoding, timed by benchmarks/modules.py.
+
+# Up to this radius of an ellipse, the midpoint rule costs no more than Gauss's rule near the origin.
+MIDPOINT_RULE_RADIUS = 12.0
+# A large vocabulary is read in blocks of this many tokens, so that only the chosen blocks need slow operations.
+TOKEN_BLOCK = 128
+# Up to this many blocks, sampling from the whole vocabulary at once is faster.
+SAMPLE_DIRECT_BLOCKS = 4
+# Up to this many blocks for each token that beam search wants, topk over the whole vocabulary is faster.
+BEAM_DIRECT_BLOCKS = 3
