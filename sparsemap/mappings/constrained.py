@@ -16,8 +16,7 @@ import numpy as np
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, item_name
 from sparsemap._ext.base.tolerances import BOUNDS_ROUNDING_POWER, BOUNDS_SUM_ULPS
-from sparsemap._ext.mappings.bounded import AT_LOWER, AT_UPPER, DISORDERED, FREE, BoundedJob
-from sparsemap._ext.mappings.bounded_backward import BoundedGradientJob
+from sparsemap._ext.mappings.kernels import AT_LOWER, AT_UPPER, DISORDERED, FREE, BoundedGradientJob, BoundedJob
 from sparsemap.errors import InfeasibleError
 from sparsemap.mappings._jacobians import centred_product, per_unit_weight, row_sum, zero_where
 from sparsemap.mappings._numbers import is_number

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached
-from sparsemap._ext.mappings.hinge import HingeJob
+from sparsemap._ext.mappings.kernels import HingeJob
 from sparsemap.mappings._jacobians import row_sum, zero_where
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings.scaled import hourglass_temperatures, temperature_of

@@ -15,7 +15,7 @@ import numpy as np
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached, library, take_along_rows
 from sparsemap._ext.base.tolerances import TARGET_ROUNDING
-from sparsemap._ext.mappings.entmax_loss import LossGradientJob, LossJob
+from sparsemap._ext.mappings.kernels import LossGradientJob, LossJob
 from sparsemap.mappings._entropy import regulariser, regulariser_slope, regulariser_terms
 from sparsemap.mappings._jacobians import row_sum, zero_where
 from sparsemap.mappings._numbers import finite_number, integer

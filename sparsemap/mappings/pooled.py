@@ -11,8 +11,7 @@ from typing import Any
 
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
 from sparsemap._base.arrays import Array, Numbers, library
-from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
-from sparsemap._ext.mappings.pooled import PooledJob
+from sparsemap._ext.mappings.kernels import EntmaxBackwardJob, PooledJob
 from sparsemap.mappings._jacobians import centred_product, support_of
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows

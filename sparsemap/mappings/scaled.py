@@ -9,8 +9,7 @@ from sparsemap._backends.rows import Call, Mapping, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, is_tensor
 from sparsemap._base.precision import widest_type
 from sparsemap._ext.base.tolerances import HOURGLASS_SCALE
-from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
-from sparsemap._ext.mappings.sparsemax_variants import TemperedJob
+from sparsemap._ext.mappings.kernels import EntmaxBackwardJob, TemperedJob
 from sparsemap.mappings._jacobians import row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows

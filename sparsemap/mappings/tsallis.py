@@ -14,9 +14,7 @@ from typing import Any
 
 from sparsemap._backends.rows import Call, Mapping, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast
-from sparsemap._ext.mappings.entmax import EntmaxJob
-from sparsemap._ext.mappings.entmax_backward import EntmaxBackwardJob
-from sparsemap._ext.mappings.sparsemax_variants import TopKJob
+from sparsemap._ext.mappings.kernels import EntmaxBackwardJob, EntmaxJob, TopKJob
 from sparsemap.mappings._entropy import alpha_shift
 from sparsemap.mappings._jacobians import entmax_product, row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number, integer, is_number

@@ -197,3 +197,36 @@ LEAST_CHORDS = 8
 PROBABILITY_EXCESS = 1e-3
 # The search for the best epsilon starts at this share of smoothing, which keeps the slope finite at probability zero.
 LEAST_SMOOTHING = 1e-100
+
+# The kernels of the mappings. A name that ends in ULPS counts machine epsilons of the scores' precision.
+
+# Below this alpha - 1, the threshold of entmax is so far away that distances from it would lose the scores' digits.
+NEAR_SOFTMAX_ORDER = 0.125
+# 1 / (alpha - 1) counts as a whole number within this relative error, which covers the rounding of an alpha like 4 / 3.
+WHOLE_DEGREE = 1e-15
+# A bound that drops scores is lowered by this relative margin, so that its own rounding never drops one of the support.
+SUPPORT_ULPS = 8
+# Entmax stops when its probabilities sum to 1 within the rounding of exp and log. It then normalises them.
+ENTMAX_MASS_ULPS = 8
+# At alpha 1.5 and beyond alpha 2, a Newton step that corrects the sum by less than this would only follow rounding.
+LAST_STEP_ULPS = 4
+# A total probability is at least this, so that it and its reciprocal are normal numbers in float32.
+SMALLEST_MASS = 1e-30
+# Fusedmax and oscarmax drop scores by the threshold of sparsemax, lowered by this share to cover its rounding.
+POOLING_MARGIN = 1e-9
+# Their penalty is capped here, which keeps sums over a row finite.
+LARGEST_PENALTY = 1e280
+# Constrained softmax measures scores from an anchor this close to its threshold, which keeps the height below exp(8).
+SOFTMAX_ANCHOR_REACH = 8.0
+# In float64, constrained sparsemax rounds its height once for each entry. This caps height times entries.
+SPARSEMAX_ANCHOR_REACH = 64.0
+# The constrained mappings stop when their probabilities sum to 1 within the larger of these two rounding errors.
+BOUNDED_MASS = 1e-14
+BOUNDED_MASS_ULPS = 3
+# They also stop when the bracket of the height has this relative width, as it then holds only a few doubles.
+BOUNDED_BRACKET = 5e-16
+# Their periodic bisection alone closes the bracket in about this many steps.
+BOUNDED_STEPS = 500
+# Free entries that together lie this close to their bounds are off them only by rounding, and count as on them.
+BOUNDED_VERTEX_SINGLE = 2e-6
+BOUNDED_VERTEX_DOUBLE = 1e-13

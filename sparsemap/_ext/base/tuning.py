@@ -129,3 +129,35 @@ TOKEN_BLOCK = 128
 SAMPLE_DIRECT_BLOCKS = 4
 # Up to this many blocks for each token that beam search wants, topk over the whole vocabulary is faster.
 BEAM_DIRECT_BLOCKS = 3
+
+# The kernels of the mappings. benchmarks/mappings.py has the batches that these suit.
+
+# A thread takes rows worth this many operations at a time, so that taking them costs little beside the work.
+ROW_ITEM_OPERATIONS = 2e5
+# Less work than this does not repay waking another thread.
+ROW_THREAD_OPERATIONS = 1e6
+# Sparsemax and 1.5-entmax solve several rows at once up to this length. Longer ones gain more from dropping scores.
+LONGEST_TRANSPOSED_ROW = 512
+# Entmax stops max-pooling a row at this many vectors, where another layer would cost more than it saves.
+COARSEST_LAYER = 32
+# A coarse layer only gives a starting point, so its probabilities may sum to this much more than 1.
+ENTMAX_ROUGH_MASS = 0.3
+# With the sum this close to 1, a Newton step on the sum itself does as well as one on its norm, and needs no logarithm.
+ENTMAX_LINEAR_MASS = 1e-4
+# Gathering the candidates for the support pays if they are at most this share of the row. The share is larger where
+# each probability costs a logarithm and an exponential.
+ENTMAX_CHEAP_SHARE = 1 / 16
+ENTMAX_COSTLY_SHARE = 0.6
+# The same holds for gathering the support in the backward pass.
+JACOBIAN_CHEAP_SHARE = 1 / 32
+JACOBIAN_COSTLY_SHARE = 0.4
+# Up to this length, a backward pass without logarithms is faster than looking for the support.
+JACOBIAN_SHORT_ROW = 256
+# Oscarmax tightens its bound on the support again only if the last round left less than this share of the scores.
+OSCARMAX_SHRINKAGE = 0.75
+# Scores that lie densely beside oscarmax's penalty go into only this many buckets, since most then pool unsorted.
+DENSE_BUCKETS = 4
+# The constrained mappings bisect once in this many steps, in case Newton's method and the secant both crawl.
+BOUNDED_BISECTION_PERIOD = 8
+# Beyond this many gold labels for each SIMD lane, sorting them beats a pass over the row for each.
+HINGE_FEW_GOLD = 32

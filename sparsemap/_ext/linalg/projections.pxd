@@ -14,6 +14,6 @@ cdef bint project_count(
     const double* scores, int n, int lower, int upper, double origin, double* threshold, double* out, double* scratch
 ) noexcept nogil
 
-cdef int pool_neighbours(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil
-
+# Isotonic regression: replace n > 0 finite scores by the values of their pools, and number those from 0 in `groups`.
+# The penalty is positive. Scratch memory comes from the arena and is not given back.
 cdef int pool_ranks(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil

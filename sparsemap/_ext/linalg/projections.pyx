@@ -1,17 +1,16 @@
 """Projections that need no iterative solver, shared by the engines, the structures and the mappings."""
 
-from libc.math cimport INFINITY, fabs, nextafter
+from libc.math cimport INFINITY, nextafter
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.base cimport tolerances
-from sparsemap._ext.base.memory cimport doubles, ints, take
+from sparsemap._ext.base cimport tolerances, tuning
+from sparsemap._ext.base.memory cimport doubles, ints
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
     bits_above,
     bits_of_maximum,
     clip,
-    fill,
     if_above,
     lane_sum,
     largest,
@@ -26,4 +25,4 @@ from sparsemap._ext.base.vectors cimport (
 )
 
 include "counting.pxi"
-include "pools.pxi"
+include "isotonic.pxi"

@@ -1,11 +1,7 @@
 # exp and log of vectors, within a few units in the last place. Neither reads nor returns subnormal numbers.
 #
-# Each is one long chain of dependent operations, so it pays to take up to a block of vectors through it together.
-
-from libc.math cimport M_LN2, M_LOG2E, M_SQRT2
-
-from sparsemap._ext.mappings.packed_rows cimport BLOCK
-from sparsemap._ext.base.vectors cimport Floats, Vector, splat_as, exponent, if_above, into_exponent, larger
+# Both split off a power of two, and sum a series for the rest. That is one long chain of dependent operations, so it
+# pays to take up to a block of vectors through it together.
 
 
 cdef inline double exponent_bias(const Vector* like) noexcept nogil:
@@ -26,7 +22,7 @@ cdef inline void exp_each(Vector* x, int n) noexcept nogil:
     for i in range(n):
         shifted[i], series[i] = x[i] * splat_as(x, M_LOG2E) + shift, splat_as(x, coefficient)
     for i in range(n):
-        # log 2 in two parts, the first short enough for its product to be exact.
+        # log 2 comes in two parts. The first is short enough for its product to be exact.
         rest[i] = x[i] - (shifted[i] - shift) * splat_as(x, 0.693145751953125)
         rest[i] -= (shifted[i] - shift) * splat_as(x, 1.4286068203094173e-06)
     for k in range(degree):
@@ -48,7 +44,7 @@ cdef inline void log_each(Vector* x, int n) noexcept nogil:
     for i in range(n):
         rest = x[i] * into_exponent((integer_shift(x) + bias) - doublings[i])
         ratio[i], series[i] = (rest - one) / (rest + one), splat_as(x, 2.0 / (2 * terms - 1))
-    # The series of 2 atanh(ratio).
+    # This is the series of 2 atanh(ratio).
     for k in range(1, terms):
         for i in range(n):
             series[i] = series[i] * (ratio[i] * ratio[i]) + splat_as(x, 2.0 / (2 * (terms - k) - 1))

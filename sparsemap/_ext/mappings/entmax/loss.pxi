@@ -1,36 +1,15 @@
-"""The Fenchel-Young losses of entmax, and their gradients."""
-
-from libc.math cimport INFINITY, NAN, isfinite
-
-from sparsemap._ext.base.arrays cimport View, read, rows_of, write
-from sparsemap._ext.mappings.elementary cimport exp_of, log_of
-from sparsemap._ext.mappings.emission cimport Output, Scratch
-from sparsemap._ext.mappings.entmax cimport EntmaxJob
-from sparsemap._ext.mappings.packed_rows cimport RUN, copy_numbers, get, n_runs, pad_vector, put, real, run_end, width
-from sparsemap._ext.base.vectors cimport (
-    Doubles,
-    Floats,
-    Vector,
-    lane_bits,
-    splat_as,
-    if_above,
-    larger,
-    square_root,
-    smaller,
-    lane_sum,
-    unless_above,
-)
-from sparsemap._ext.mappings.rowwise cimport RowJob, Strided, strided
-from sparsemap._ext.mappings.thresholds cimport near_softmax
-from sparsemap._ext.base.vectors cimport vectorised
-from sparsemap._ext.base.memory cimport Workspace
+# The Fenchel-Young losses of entmax, and their gradients (Blondel et al. 2020).
+#
+# With the negative Tsallis entropy as regulariser, the loss for a target q is conjugate(scores) + regulariser(q) -
+# <scores, q>, and its gradient is p - q. The target is a class or a row of probabilities. Label smoothing mixes a class
+# with the uniform distribution over the visible classes (Peters and Martins 2021).
 
 cdef enum:
-    HIDDEN = -1  # stands for the probability of a class that gets no gradient
+    NO_GRADIENT = -1  # This replaces the probability of a class that gets no gradient
 
 
 # What a target makes of a row of scores.
-cdef struct Terms:
+cdef struct LossTerms:
     double loss
     double count  # the visible classes, or the mass that the target gives them
 
@@ -42,26 +21,25 @@ cdef inline long long class_of(Strided gold, Py_ssize_t row) noexcept nogil:
 cdef inline void mark_hidden(const Vector* scores, Py_ssize_t n, Vector* p) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        put(p, i, get(p, i) + HIDDEN * (get(scores, i) == -INFINITY))
+        put(p, i, NO_GRADIENT if get(scores, i) == -INFINITY else get(p, i))
 
 
 cdef vectorised class_terms(
-    const Vector* scores, Py_ssize_t n, Py_ssize_t gold, double smoothing, const Output* output, Terms* terms
+    const Vector* scores, Py_ssize_t n, Py_ssize_t gold, double smoothing, const Output* output, LossTerms* terms
 ) noexcept nogil:
-    """Leaves out the regulariser of the smoothed target."""
-    cdef Vector gaps, counts, hidden = splat_as(scores, -INFINITY), one = splat_as(scores, 1)
-    cdef Vector share = splat_as(scores, 1.0 / n)  # the plain sum of the gaps to several fills would overflow
-    cdef Py_ssize_t run, i, size = n // width(scores)
-    cdef double gap = 0, count = 0, top = output.top, gold_gap = top - get(scores, gold)
+    """The loss leaves out the regulariser of the smoothed target."""
+    cdef Vector hidden = splat_as(scores, -INFINITY), one = splat_as(scores, 1)
+    cdef Vector share = splat_as(scores, 1.0 / n)  # The plain sum of the gaps to very low scores would overflow.
+    cdef Sum gaps = empty_sum(), counts = empty_sum()
+    cdef Py_ssize_t i, size = n // width(scores)
+    cdef double top = output.top, gold_gap = top - get(scores, gold)
     terms.loss = max(output.conjugate + gold_gap, 0.0)
     if not smoothing and terms.loss < INFINITY:
         return
-    for run in range(n_runs(size)):
-        gaps = counts = splat_as(scores, 0)
-        for i in range(run * RUN, run_end(run, size)):
-            gaps += if_above(scores[i], hidden, (splat_as(scores, top) - scores[i]) * share)
-            counts += if_above(scores[i], hidden, one)
-        gap, count = gap + lane_sum(gaps), count + lane_sum(counts)
+    for i in range(size):
+        accumulate(&gaps, i, if_above(scores[i], hidden, (splat_as(scores, top) - scores[i]) * share))
+        accumulate(&counts, i, if_above(scores[i], hidden, one))
+    cdef double gap = total_of(scores, gaps), count = total_of(scores, counts)
     for i in range(size * width(scores), n):
         if get(scores, i) > -INFINITY:
             gap, count = gap + (top - get(scores, i)) / n, count + 1
@@ -90,29 +68,27 @@ cdef inline Vector tsallis_log(Vector q, double order) noexcept nogil:
 
 
 cdef vectorised probability_terms(
-    const Vector* row, Vector* target, Py_ssize_t n, const Output* output, Vector* scores, Terms* terms
+    const Vector* row, Vector* target, Py_ssize_t n, const Output* output, Vector* scores, LossTerms* terms
 ) noexcept nogil:
     """`scores` is scratch memory for a padded row, and the target has room for padding."""
-    cdef Vector costs, total, zero = splat_as(row, 0), hidden = splat_as(row, -INFINITY), top = splat_as(row, output.top)
+    cdef Vector costs, zero = splat_as(row, 0), hidden = splat_as(row, -INFINITY), top = splat_as(row, output.top)
     cdef Vector scale, lowest = top, forbidden = zero, weight = splat_as(row, 1 / (1 + output.order))
-    cdef Py_ssize_t run, i, n_vectors = pad_vector(target, n, 0)
+    cdef Sum masses = empty_sum(), losses = empty_sum()
+    cdef Py_ssize_t i, n_vectors = pad_vector(target, n, 0)
     copy_numbers(row, n, scores)
     pad_vector(scores, n, output.top)
-    for run in range(n_runs(n_vectors)):
-        total = zero
-        for i in range(run * RUN, run_end(run, n_vectors)):
-            total += if_above(scores[i], hidden, target[i])
-            lowest = smaller(lowest, scores[i])
-            forbidden = larger(unless_above(scores[i], hidden, target[i]), forbidden)
-        terms.count += lane_sum(total)
-    scale = splat_as(row, 1 / max(terms.count, 1e-30))
-    for run in range(n_runs(n_vectors)):
-        total = zero
-        for i in range(run * RUN, run_end(run, n_vectors)):
-            costs = (top - scores[i]) + weight * tsallis_log(target[i] * scale, output.order)
-            total += if_above(scores[i], hidden, if_above(target[i], zero, target[i] * costs))
-        terms.loss += lane_sum(total)
-    terms.loss += terms.count * output.conjugate + (INFINITY if lane_bits(forbidden, zero) else 0)
+    for i in range(n_vectors):
+        lowest = smaller(lowest, scores[i])
+        forbidden = larger(unless_above(scores[i], hidden, target[i]), forbidden)
+        accumulate(&masses, i, if_above(scores[i], hidden, target[i]))
+    terms.count = total_of(row, masses)
+    scale = splat_as(row, 1 / max(terms.count, tolerances.SMALLEST_MASS))
+    for i in range(n_vectors):
+        costs = (top - scores[i]) + weight * tsallis_log(target[i] * scale, output.order)
+        accumulate(&losses, i, if_above(scores[i], hidden, if_above(target[i], zero, target[i] * costs)))
+    terms.loss = total_of(row, losses) + terms.count * output.conjugate
+    if lane_bits(forbidden, zero):
+        terms.loss += INFINITY
     if terms.loss < 0:
         terms.loss = 0
     if lane_bits(unless_above(lowest, hidden, splat_as(row, 1)), zero):
@@ -135,13 +111,18 @@ cdef class LossJob(EntmaxJob):
         self.wants_conjugate, self.smoothing, self.ignored = True, smoothing, ignored
         self.target, self.classes = strided(target, self.shape), target.dtype.kind == "i"
         self.losses, self.counts = rows_of(losses, self.n_rows), rows_of(counts, self.n_rows)
+        if self.classes:
+            self.check_classes(losses.size)
+
+    cdef int check_classes(self, Py_ssize_t n_rows) except -1:
         cdef Py_ssize_t row
-        for row in range(losses.size if self.classes else 0):
-            if class_of(self.target, row) == ignored:
+        for row in range(n_rows):
+            if class_of(self.target, row) == self.ignored:
                 continue
             if not 0 <= class_of(self.target, row) < self.n:
                 raise ValueError(f"class targets must be at least 0 and below {self.n}, or ignore_index")
             self.n_counted += 1
+        return 0
 
     def total(self):
         cdef double total = 0
@@ -150,18 +131,18 @@ cdef class LossJob(EntmaxJob):
             total += read(self.losses.numbers(row), 0)
         return total
 
-    cdef const void* visible(self, Py_ssize_t row, void* scratch) noexcept nogil:
+    cdef const void* scores_of(self, Py_ssize_t row, void* spare) noexcept nogil:
         if self.classes and class_of(self.target, row) == self.ignored:
-            self.fill_output(row, HIDDEN)
+            self.fill_output(row, NO_GRADIENT)
             return NULL
-        return RowJob.visible(self, row, scratch)
+        return EntmaxJob.scores_of(self, row, spare)
 
     cdef void finish(self, Py_ssize_t row, const void* scores, Output* output, const Scratch* scratch) noexcept nogil:
-        cdef Terms terms = Terms(0, 0)
-        cdef void* target = scratch.search.probabilities
-        cdef void* spare = scratch.search.listed
+        cdef LossTerms terms = LossTerms(0, 0)
+        cdef void* target = scratch.probabilities
+        cdef void* spare = scratch.selected
         if output.top == -INFINITY:
-            self.fill_output(row, HIDDEN)
+            self.fill_output(row, NO_GRADIENT)
         elif not isfinite(output.top):
             terms.loss = NAN
         elif self.classes and self.single:
@@ -169,7 +150,7 @@ cdef class LossJob(EntmaxJob):
         elif self.classes:
             class_terms(<Doubles*>scores, self.n, class_of(self.target, row), self.smoothing, output, &terms)
         else:
-            self.stage(self.target, row, target)
+            self.copy_visible(self.target, row, target)
             if self.single:
                 probability_terms(<Floats*>scores, <Floats*>target, self.n, output, <Floats*>spare, &terms)
             else:
@@ -220,13 +201,13 @@ cdef class LossGradientJob(RowJob):
         cdef Py_ssize_t row
         for row in range(first, end):
             if self.single:
-                write_gradient(self, row, <float*>self.source.contiguous(row, spare), spare_target)
+                write_loss_gradient(self, row, <float*>self.source.contiguous(row, spare), spare_target)
             else:
-                write_gradient(self, row, <double*>self.source.contiguous(row, spare), spare_target)
+                write_loss_gradient(self, row, <double*>self.source.contiguous(row, spare), spare_target)
         return 0
 
 
-cdef inline void write_gradient(LossGradientJob job, Py_ssize_t row, const real* p, void* spare) noexcept nogil:
+cdef inline void write_loss_gradient(LossGradientJob job, Py_ssize_t row, const real* p, void* spare) noexcept nogil:
     cdef real scale = job.scales.first_or(row, job.scale), count = job.counts.first_or(row, 0)
     cdef real* out = <real*>job.out.at(row, 0)
     if job.classes:

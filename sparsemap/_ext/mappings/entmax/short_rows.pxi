@@ -1,22 +1,16 @@
-# The thresholds of sparsemax and 1.5-entmax for several short rows at once, each in a lane of its own.
+# The thresholds of sparsemax and 1.5-entmax for several short rows at once.
 #
-# On one short row, a Newton step of thresholds.pxd mostly waits for its sums across lanes and for its division.
-# Here there are no such sums, and one division serves all the rows. A row that has converged stands still, so
-# its result does not depend on the others.
-
-from libc.math cimport INFINITY
-
-from sparsemap._ext.mappings.packed_rows cimport BLOCK, get, precision, starting_at, width
-from sparsemap._ext.base.vectors cimport Vector, lane_bits, splat_as, if_above, larger, square_root, smaller, swap_lanes
-from sparsemap._ext.mappings.thresholds cimport Curve, add_powers
-from sparsemap._ext.base.vectors cimport Bits
+# On one short row, a Newton step of threshold.pxi mostly waits for its sums across lanes and for its division. Here the
+# rows are transposed, so that each has a lane of its own and each vector is a column. There are then no such sums, and
+# one division serves all the rows. As in long_rows.pxi, the threshold of a max-pooled row is the starting point.
+# A row that has converged stands still, so its result does not depend on the others.
 
 cdef enum:
     MOST_LANES = 8
 
 
-cdef inline Vector transposed(const void** rows, Py_ssize_t start, Vector* columns, Vector* total) noexcept nogil:
-    """Store a square of columns, add them to the total, and return their maximum."""
+cdef inline Vector transpose(const void** rows, Py_ssize_t start, Vector* columns, Vector* total) noexcept nogil:
+    """Store a square of columns from `start` on, add them to the total, and return their maximum."""
     cdef Py_ssize_t i, stage, lanes = width(columns), half = lanes // 2
     cdef Vector[MOST_LANES] square
     cdef Vector best, partial
@@ -44,19 +38,21 @@ cdef inline void subtract_from_all(Vector* columns, Py_ssize_t n, Vector top) no
             columns[i + j] -= top
 
 
-cdef inline Vector climb_columns(const Vector* gaps, Py_ssize_t n, bint squares, Vector* level) noexcept nogil:
-    """Raise the levels over n padded columns. Returns the last steps, which they may be too coarse for."""
-    cdef Vector mass, slope, step, progress, zero = splat_as(gaps, 0), one = splat_as(gaps, 1)
+cdef inline Vector raise_levels(const Vector* gaps, Py_ssize_t n, bint squares, Vector* level) noexcept nogil:
+    """Newton's method on n padded columns. Returns the last steps, which may be too small to change the levels."""
+    cdef Vector mass, slope, more_mass, more_slope, step, progress
+    cdef Vector zero = splat_as(gaps, 0), one = splat_as(gaps, 1)
     cdef Vector last_count = splat_as(gaps, INFINITY), height = level[0]
-    cdef Vector least_step = square_root(splat_as(gaps, precision(gaps) / n))
+    cdef Vector least_step = square_root(splat_as(gaps, epsilon(gaps) / n))
     cdef Py_ssize_t i
     while True:
         mass = slope = zero
         for i in range(0, n, 4):
-            add_powers(
+            closed_form_terms(
                 gaps[i] - height, gaps[i + 1] - height, gaps[i + 2] - height, gaps[i + 3] - height, squares,
-                &mass, &slope,
+                &more_mass, &more_slope,
             )
+            mass, slope = mass + more_mass, slope + more_slope
         if squares:
             step = (mass - splat_as(gaps, 2) * square_root(mass)) / slope
             progress = step - least_step
@@ -71,10 +67,10 @@ cdef inline Vector climb_columns(const Vector* gaps, Py_ssize_t n, bint squares,
     return step
 
 
-cdef inline Bits search_columns(
-    const void** rows, Py_ssize_t n, double order, Vector* columns, Curve* curves
+cdef inline Bits search_transposed(
+    const void** rows, Py_ssize_t n, double order, Vector* columns, Threshold* thresholds
 ) noexcept nogil:
-    """For as many rows as there are lanes, each at least a vector long. `columns` holds 2 * (n + BLOCK) vectors.
+    """There is a row for each lane, and each is at least a vector long. `columns` holds 2 * (n + BLOCK) vectors.
 
     Returns a bit for each row that may hold NaN.
     """
@@ -83,24 +79,24 @@ cdef inline Bits search_columns(
     cdef Vector step, top, hidden = splat_as(columns, -INFINITY), total = splat_as(columns, 0)
     cdef Vector level = splat_as(columns, -1 / order)
     # The last square can overlap the one before it, and no score may count twice among the maxima.
-    transposed(rows, n - lanes, columns + n - lanes, &total)
+    transpose(rows, n - lanes, columns + n - lanes, &total)
     top = hidden
     for i in range(whole, n):
         top = larger(top, columns[i])
     maxima[n_maxima - 1] = top
     for i in range(n_maxima - 1):
-        maxima[i] = transposed(rows, i * lanes, columns + i * lanes, &total)
+        maxima[i] = transpose(rows, i * lanes, columns + i * lanes, &total)
         top = larger(top, maxima[i])
     for i in range(BLOCK):
         columns[n + i] = maxima[n_maxima + i] = hidden
     subtract_from_all(columns, n, top)
     subtract_from_all(maxima, n_maxima, top)
     if order == 1:
-        climb_columns(maxima, n_maxima, False, &level)
-        step = climb_columns(columns, n, False, &level)
+        raise_levels(maxima, n_maxima, False, &level)
+        step = raise_levels(columns, n, False, &level)
     else:
-        climb_columns(maxima, n_maxima, True, &level)
-        step = climb_columns(columns, n, True, &level)
+        raise_levels(maxima, n_maxima, True, &level)
+        step = raise_levels(columns, n, True, &level)
     for i in range(lanes):
-        curves[i] = Curve(order, 1, get(&top, i), get(&level, i) + get(&step, i), 1)
+        thresholds[i] = Threshold(order, 1, get(&top, i), get(&level, i) + get(&step, i), 1)
     return ~lane_bits(splat_as(columns, INFINITY), total)

@@ -1,67 +1,8 @@
-"""Total-variation denoising and isotonic pooling, in linear time."""
-
-# The proximal steps of fusedmax and oscarmax, which pool scores into groups that share a value.
+# Isotonic regression on the ranks of the scores, which oscarmax and the ranking factor both reduce to.
 #
-# Both take n > 0 finite scores and a positive penalty. They replace each score by its group's value, up to a
-# constant, and number the groups from 0 in `groups`. Scratch memory comes from the arena and is not given back.
-
-
-# Crossing a knot from left to right adds slope * x + intercept to a piecewise linear function.
-cdef struct Knot:
-    double position, slope, intercept
-
-
-cdef bint all_fuse(const double* scores, int n, double penalty) noexcept nogil:
-    """Whether no prefix pulls away from the mean by more than the penalty."""
-    cdef double pull = 0, mean = 0
-    cdef int i
-    for i in range(n):
-        mean += scores[i]
-    mean /= n
-    for i in range(n - 1):
-        pull += scores[i] - mean
-        if not fabs(pull) < penalty:
-            return False
-    return True
-
-
-cdef int pool_neighbours(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil:
-    """Dynamic programming on the derivative of the cost of a prefix, as a function of its last value.
-
-    Each step clips the derivative to the penalty, which removes knots at both ends and adds two.
-    """
-    if all_fuse(scores, n, penalty):  # this also keeps out penalties so large that they would swamp the scores
-        fill(scores, n, 0)
-        memset(groups, 0, n * sizeof(int))
-        return 0
-    cdef Knot* first = <Knot*>take(arena, 2 * <size_t>n * sizeof(Knot)) + n
-    cdef Knot* end = first
-    cdef double* lows = doubles(arena, n)
-    cdef double* highs = doubles(arena, n)
-    cdef double slope, intercept, level, value, outside = 0
-    cdef int i, group = 0
-    for i in range(n):
-        slope, intercept, level = 1, -outside - scores[i], -penalty if i < n - 1 else 0
-        while first < end and slope * first.position + intercept < level:
-            slope, intercept = slope + first.slope, intercept + first.intercept
-            first += 1
-        lows[i] = (level - intercept) / slope
-        first -= 1
-        first[0] = Knot(lows[i], slope, intercept + penalty)
-        slope, intercept = 1, outside - scores[i]
-        while first + 1 < end and slope * (end - 1).position + intercept > penalty:
-            end -= 1
-            slope, intercept = slope - end.slope, intercept - end.intercept
-        highs[i] = (penalty - intercept) / slope
-        end[0] = Knot(highs[i], -slope, penalty - intercept)
-        end += 1
-        outside = penalty
-    scores[n - 1], groups[n - 1], value = lows[n - 1], 0, lows[n - 1]
-    for i in range(n - 2, -1, -1):
-        group += not lows[i] <= value <= highs[i]
-        value = clip(value, lows[i], highs[i])
-        scores[i], groups[i] = value, group
-    return 0
+# Each score gains the penalty times its rank, counted from the best. Neighbours in rank whose order this reverses are
+# pooled, and share their mean: this is the pool-adjacent-violators algorithm. The ranks come from a bucket sort, which
+# does not sort a bucket whose scores are so close that they are sure to pool.
 
 
 # The pools so far, best first. Pool g holds the ranks from starts[g] up to starts[g + 1].
@@ -95,7 +36,7 @@ cdef inline double widest_split(double rise, double fall, double variance) noexc
 
 
 cdef int append_in_order(Pools* pools, int* indices, int n, Arena* arena) except -1 nogil:
-    """A bucket sort that stops at buckets whose scores are sure to pool."""
+    """Append the n scores at these indices, best first."""
     cdef Arena mark = arena[0]
     cdef double score, mean, split, squares = 0, total = 0, origin = pools.scores[indices[0]]
     cdef double lowest = origin, highest = origin
@@ -109,7 +50,7 @@ cdef int append_in_order(Pools* pools, int* indices, int n, Arena* arena) except
     if not split > pools.penalty * n / 2:
         append_pool(pools, n, total + n * origin)
         return 0
-    n_buckets = n if highest - lowest > 2 * pools.penalty * n else 4  # most scores this dense pool in wide buckets
+    n_buckets = n if highest - lowest > 2 * pools.penalty * n else tuning.DENSE_BUCKETS
     cdef int* ends = ints(arena, n_buckets + 1)
     cdef int* buckets = ints(arena, n)
     cdef int* unsorted = <int*>memcpy(ints(arena, n), indices, n * sizeof(int))
@@ -132,7 +73,6 @@ cdef int append_in_order(Pools* pools, int* indices, int n, Arena* arena) except
 
 
 cdef int pool_ranks(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil:
-    """Add the penalty times each score's rank, and pool adjacent violators of the order."""
     cdef Pools pools = Pools(scores, penalty, 0, ints(arena, n + 1), doubles(arena, n))
     cdef int* indices = ints(arena, n)
     cdef int i, pool
