@@ -2,14 +2,28 @@
 
 
 cdef vectorised forward_substitute(const Triangle* factor, double* x) noexcept nogil:
-    cdef Py_ssize_t i, j, n = factor.size
-    cdef const double* entries
-    cdef double known
-    for j in range(n):
-        entries = column(factor, j)
-        known = x[j] = x[j] * entries[j]
+    cdef Py_ssize_t i, j = 0, n = factor.size
+    cdef const double* a
+    cdef const double* b
+    cdef const double* c
+    cdef const double* d
+    cdef double xa, xb, xc, xd
+    while j + 4 <= n:
+        a, b, c, d = column(factor, j), column(factor, j + 1), column(factor, j + 2), column(factor, j + 3)
+        xa = x[j] * a[j]
+        xb = (x[j + 1] - xa * a[j + 1]) * b[j + 1]
+        xc = (x[j + 2] - xa * a[j + 2] - xb * b[j + 2]) * c[j + 2]
+        xd = (x[j + 3] - xa * a[j + 3] - xb * b[j + 3] - xc * c[j + 3]) * d[j + 3]
+        x[j], x[j + 1], x[j + 2], x[j + 3] = xa, xb, xc, xd
+        j += 4
+        for i in range(j, n):
+            x[i] = x[i] - xa * a[i] - xb * b[i] - xc * c[i] - xd * d[i]
+    while j < n:
+        a = column(factor, j)
+        x[j] *= a[j]
         for i in range(j + 1, n):
-            x[i] -= known * entries[i]
+            x[i] -= x[j] * a[i]
+        j += 1
 
 
 cdef inline void take_multiple(double* x, double amount, const double* source) noexcept nogil:
