@@ -22,6 +22,7 @@ lint: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $$(find sparsemap examples -name '*.pyx' -o -name '*.px[di]')
 	$(BIN)/mypy sparsemap
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python .ci/check_cimports.py
 
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, like
-from sparsemap._ext.model.problem import encode_bits, encode_choices
+from sparsemap._ext.model.problem import encode_choices
 from sparsemap._ext.model.program import Code
 
 # A code is 0 for off and 1 for on, or else one of these.
@@ -93,6 +93,6 @@ class RowChoices(CompactForm):
 
 def as_codes(values: Numbers) -> Numbers:
     """0 and 1 are their own codes, and all other numbers are INVALID."""
-    codes = np.empty(values.shape, np.int8)
-    encode_bits(np.ascontiguousarray(values, np.float64), codes)
+    codes: Numbers = (values == 1).view(np.int8)
+    codes[(values != 0) & (values != 1)] = INVALID
     return codes

@@ -1,0 +1,1 @@
+"""Memory, arrays, threads, vectors, and the tables of tolerances and tuning."""

@@ -32,7 +32,6 @@ cdef class View:
         return Numbers(self.at(item, 0), self.buffer.itemsize == 4)
 
     cdef void zero(self, Py_ssize_t item) noexcept nogil
-
 cdef View view_of(array)
 
 # The array as that many rows, whatever its shape.

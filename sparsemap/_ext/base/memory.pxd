@@ -25,16 +25,12 @@ cdef struct Workspace:
     int (*checkpoint)(Workspace* space) except -1 nogil  # lets Ctrl-C through, and renews the budget
     void* worker  # the checkpoint's own data
 
+
 cdef int open_arena(Arena* arena, size_t size) except -1 nogil
-
 cdef void close_arena(Arena* arena) noexcept nogil
-
 cdef size_t arena_size(const Arena* arena) noexcept nogil
-
 cdef int reset_arena(Arena* arena) except -1 nogil
-
 cdef int next_chunk(Arena* arena, size_t size) except -1 nogil
-
 cdef void* enlarged(Arena* arena, const void* data, size_t used, size_t size) except NULL nogil
 
 

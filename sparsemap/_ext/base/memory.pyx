@@ -1,4 +1,4 @@
-"""Arenas for one worker."""
+"""Arenas for one worker, and memory for results."""
 
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.mem cimport PyMem_Free, PyMem_Malloc

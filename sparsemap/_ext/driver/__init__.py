@@ -1,0 +1,1 @@
+"""The choice of engine, and the entry points that Python calls."""

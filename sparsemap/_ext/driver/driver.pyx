@@ -1,6 +1,6 @@
 """The entry points that Python calls, each a job over a batch: solve, backward, argmax and the k best.
 
-stages.pxi is the place to start: it takes one item from its scores to its marginals and their face.
+Start reading at routes.pxi and stages.pxi, which take one item from its scores to its marginals and their face.
 """
 
 import enum
@@ -104,6 +104,7 @@ include "assembly.pxi"
 include "export.pxi"
 include "stages.pxi"
 include "listing.pxi"
+include "routes.pxi"
 include "results.pxi"
 include "forward.pxi"
 include "backward.pxi"

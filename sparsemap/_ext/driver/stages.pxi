@@ -1,4 +1,4 @@
-"""Solves one item. `solve_item`, at the end, lists the stages."""
+"""The stages of one attempt at an item: assemble, plan, find the marginals, find their face, verify and round."""
 
 
 # How the assembled program is to be solved.
@@ -103,16 +103,3 @@ cdef int attempt(Item* item, bint oracles_only, const double* known) except -1 n
     if known != NULL:
         sharpen(&item.program, known)
     return solve_program(item, oracles_only)
-
-
-cdef int solve_item(Item* item) except -1 nogil:
-    """The program comes in closed, with its input, and is left open with the solution. Returns a Status."""
-    cdef const Program* program = &item.program
-    cdef bint has_oracle = (<Problem>item.request.problem).has_oracle
-    cdef int status = attempt(item, has_oracle and not program.input.penalised, NULL)
-    # Newton's method leaves a lone factor to the active set when that looks faster.
-    if status == STOPPED and item.request.limit < 0 and has_oracle and program.scopes.projector == NULL:
-        status = attempt(item, True, NULL)
-    if status == SOLVED and item.request.listing.wanted and program.size and program.scopes.described:
-        status = list_structures(item)
-    return status

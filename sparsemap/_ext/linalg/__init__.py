@@ -1,0 +1,1 @@
+"""Sparse matrices, projections, and the linear algebra of faces."""

@@ -1,11 +1,8 @@
 """The polytope {u in [0, 1]^n : lower <= sum(u) <= upper}, in linear time and without sorting.
 
 The projection is clip(scores - threshold, 0, 1). Newton's method finds the threshold, which on the simplex is the
-algorithm of Michelot (1986).
+algorithm of Michelot (1986). Each `scratch` holds n doubles.
 """
-
-# The polytope {u in [0, 1]^n : lower <= sum(u) <= upper}, in linear time. `scratch` holds n doubles.
-
 
 cdef inline int keep_marked(const double* scores, Bits bits, double* kept) noexcept nogil:
     cdef int count = 0

@@ -1,20 +1,19 @@
 # The face that a solution lies on, which is all that a derivative needs.
 #
 # Its variables are the parts that can move. They are split into cells, each with a simple Jacobian J,
-# and tied by rows A x = 0. The Jacobian of the whole solution is J - J A' (A J A')^+ A J.
+# and tied by the rows A x = 0 of its matrix.
+# The Jacobian of the whole solution is J - J A' (A J A')^+ A J.
 
 from sparsemap._ext.base.memory cimport Arena, Workspace
-from sparsemap._ext.base.vectors cimport add_at, dot, sum_at
+from sparsemap._ext.base.vectors cimport add_at
 from sparsemap._ext.linalg.sparse cimport SparseMatrix
 
 
-# A lower Cholesky factor that can lose a row. Columns are contiguous, so every update is a vector loop.
-
-
 cdef enum:
-    SEVERAL = 8
+    SEVERAL = 8  # right sides that one pass over a Cholesky factor serves
 
 
+# A lower Cholesky factor that can lose a row. Columns are contiguous, so every update is a vector loop.
 cdef struct Triangle:
     double* data  # the diagonal holds reciprocals
     int size
@@ -25,9 +24,7 @@ cdef struct Triangle:
 cdef inline double* column(const Triangle* factor, Py_ssize_t j) noexcept nogil:
     """Entry (i, j), for i >= j, is column(j)[i]."""
     return factor.data + j * factor.stride - (j * (j + 1) // 2 if factor.packed else 0)
-
 cdef void solve_lower(const Triangle* factor, double* x) noexcept nogil
-
 cdef void solve_upper(const Triangle* factor, double* x) noexcept nogil
 
 # For that many right sides at once, as x[row, side].
@@ -41,7 +38,7 @@ cdef enum CellKind:
     FREE  # each variable moves alone
     GROUP  # the variables keep their sum
     HULL  # the variables stay in the affine hull of some vertices
-    PEELED  # only for a distribution: a hull without a factor; see peeling.pxd
+    PEELED  # only for a distribution: a hull without a Cholesky factor; see decomposition.pyx
 
 
 cdef struct Hull:
@@ -74,6 +71,7 @@ cdef struct Face:
     bint spanned  # instead, all cells are FREE and the rows are directions that span the face
     SparseMatrix lifts  # extra parts that are linear in the variables; the tag is the part's position
 
+
 cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t cells) except -1 nogil
 
 # Vectors over a face start with a zero at index -1.
@@ -81,7 +79,6 @@ cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil
 
 # The two halves of a hull's Jacobian: J x = from_coordinates(to_coordinates(x)). The second adds to x.
 cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil
-
 cdef void from_coordinates(const Hull* hull, double* coordinates, double* x) noexcept nogil
 
 # The last step of to_coordinates, which keeps the probabilities' sum fixed.
@@ -89,21 +86,12 @@ cdef void centre(const Hull* hull, double* coordinates) noexcept nogil
 
 # x = J x. `scratch` holds a number for each vertex of the largest hull.
 cdef void apply_cells(const Face* face, double* x, double* scratch) noexcept nogil
-
 cdef int largest_hull(const Face* face) noexcept nogil
 
 # A flat copy, measured in doubles. An unpacked face points into it.
 cdef size_t packed_size(const Face* face) noexcept nogil
-
 cdef void pack(const Face* face, double* target) noexcept nogil
-
 cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
-
-
-cdef inline double vertex_dot(const Hull* hull, Py_ssize_t j, const double* x) noexcept nogil:
-    if hull.length:
-        return dot(x + hull.first, hull.values + j * hull.length, hull.length)
-    return sum_at(x, hull.vertices + j * hull.width, hull.width)
 
 
 cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, double* x) noexcept nogil:
@@ -133,12 +121,14 @@ cdef inline Cell* close_cell(Face* face, CellKind kind, int start) noexcept nogi
     face.n_cells += 1
     return cell
 
+
 cdef struct System:
     const Face* face
     const char* frozen  # rows left out, whose y is zero; may be NULL
     double* damping  # one for each row; the solver raises it where the matrix is singular
     double singular_damping  # what a dependent row gets; INFINITY drops the row
     double accuracy  # of the residual, where the solver is iterative
+
 
 # Overwrites `y`, the right side, with the solution. Returns 0 if the accuracy was not reached.
 cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil
@@ -151,7 +141,6 @@ cdef void multiply_normal(
 # x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns the largest size in
 # (A J A')^+ A x, or infinity if the accuracy was not reached.
 cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil
-
 cdef void fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil
 
 # A random vector along the face, in the temporary arena. `size` gets what enforce_rows returned for it.

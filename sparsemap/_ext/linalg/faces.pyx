@@ -7,6 +7,7 @@ from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.base.memory cimport doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Lanes,
+    dot,
     fill,
     lane_sum,
     largest_size,
@@ -16,6 +17,7 @@ from sparsemap._ext.base.vectors cimport (
     plus_product,
     splat,
     store,
+    sum_at,
     vectorised,
 )
 from sparsemap._ext.linalg.sparse cimport Entry, add_entries, add_row_to, open_matrix, row_dot
@@ -40,6 +42,12 @@ cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil:
     cdef double* x = doubles(arena, face.size + 1)
     memset(x, 0, (face.size + 1) * sizeof(double))
     return x + 1
+
+
+cdef inline double vertex_dot(const Hull* hull, Py_ssize_t j, const double* x) noexcept nogil:
+    if hull.length:
+        return dot(x + hull.first, hull.values + j * hull.length, hull.length)
+    return sum_at(x, hull.vertices + j * hull.width, hull.width)
 
 
 cdef void to_coordinates(const Hull* hull, const double* x, double* coordinates) noexcept nogil:

@@ -111,10 +111,6 @@ cdef class Problem:
             count_real((<Group>self.members[0].group).col_mask, item),
         )
 
-    @property
-    def ranks(self):
-        return self.alone and (<Group>self.groups[0]).structure.compares_only
-
     def widest(self, Py_ssize_t count):
         """The most places that a vertex of the lone factor has, in any of the items."""
         cdef Scratchpad scratch = Scratchpad()

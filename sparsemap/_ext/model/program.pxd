@@ -108,16 +108,14 @@ cdef struct Program:
     int n_culprits  # positive once the item is known to be infeasible
     int[MAX_CULPRITS] culprits
 
+
 # `variables` and `scopes` are upper bounds.
 cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil
-
 cdef void close_program(Program* program) noexcept nogil
-
 cdef void blame(Program* program, int factor) noexcept nogil
 
 # Variables in [0, 1], for the literals that have none yet.
 cdef int add_free(Program* program, const int* literals, int n) except -1 nogil
-
 cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil
 
 # lower <= sum(signs * literals) <= upper. Signs are 1 or -1, and NULL stands for ones. A finite `penalty` is the

@@ -1,0 +1,1 @@
+"""The engine for blocks that rows tie together."""

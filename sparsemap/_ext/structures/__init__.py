@@ -1,0 +1,1 @@
+"""The oracles, one folder for each family."""

@@ -1,0 +1,1 @@
+"""The small factors of a graph."""

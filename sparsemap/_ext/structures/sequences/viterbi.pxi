@@ -1,7 +1,8 @@
-"""The best tag sequence, by the algorithm of Viterbi (1967), with vector loops and no back pointers."""
+"""The best tag sequence, by the algorithm of Viterbi (1967), with vector loops and no back pointers.
 
-# A sequence's extra scores are k start scores, k end scores, and then [previous, next] transition matrices:
-# one for all steps, or one for each.
+A sequence's extra scores are k start scores, k end scores, and then [previous, next] transition matrices:
+one for all steps, or one for each.
+"""
 
 
 cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step, int first_transition) noexcept nogil:

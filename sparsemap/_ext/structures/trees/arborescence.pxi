@@ -4,9 +4,9 @@ It grows a path of best incoming arcs, and contracts each cycle that this closes
 A node is a word or a contracted cycle. Its row holds the best arc into it from each word, so only rows are
 ever merged, by vector loops. For a single root, the root arc is taken only when no other arc is left, which
 needs no large constant and so costs no accuracy.
-"""
 
-# Scores are [dependent, head], with the root arc on the diagonal; in `heads` the root's children head themselves.
+Scores are [dependent, head], with the root arc on the diagonal; in `heads` the root's children head themselves.
+"""
 
 
 cdef struct Node:

@@ -1,7 +1,7 @@
-"""Reads the best projective tree from a chart. Charts hold no back pointers: the few splits are found again."""
+"""Reads the best projective tree from Eisner's chart, which holds the best scores of four kinds of span.
 
-# Eisner's chart: the best scores of four kinds of span, in whatever layout suited the code that filled it.
-
+The chart has no back pointers, so the few splits of the best tree are found again.
+"""
 
 cdef struct Table:
     double* data

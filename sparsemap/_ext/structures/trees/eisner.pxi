@@ -2,9 +2,9 @@
 
 Charts are indexed [width, first word], so neighbouring spans are neighbours in memory and the inner loop has
 no horizontal maximum.
-"""
 
-# The projective counterpart of arborescence.pxd, with the same conventions. The root precedes all words.
+Scores and heads are laid out as in arborescence.pxi. The root precedes all words.
+"""
 
 
 cdef size_t eisner_scratch(size_t n) noexcept nogil:

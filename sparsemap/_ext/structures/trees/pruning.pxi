@@ -2,10 +2,9 @@
 
 A span's regret is the score lost by the best tree that has it. Regrets pass from the whole sentence down, and only the
 splits under a limit are listed, so most of the chart is never looked at.
-"""
 
-# Projective decoding among the trees that come near the best one, in time proportional to the words.
-# `memory` keeps them between calls.
+Decoding among those trees then takes time proportional to the words. `memory` keeps them between calls.
+"""
 
 
 # The chart's four tables, and then its two lists as tables with a first word of 0.
