@@ -1,6 +1,6 @@
 """Opens format 1, in which version 0.1.0 pickled the private attributes of each object.
 
-Each function takes a state of any format, and returns one of format 1 in format 2. A graph and its variables and
+Each function upgrades a state of format 1, and returns any other as it is. A graph and its variables and
 factors refer to each other, so any of them may be restored while the others are still empty.
 """
 
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsemap._base.stored import State, pack
+from sparsemap._engine import model, options, solve
 from sparsemap._store import VariableStore
 
 # Format 2 derives these attributes of a factor from its fields.
@@ -27,8 +28,20 @@ class Setting(NamedTuple):
     rank: int
 
 
-# Pickles look for that class in a module that is gone. They find `Extra` in sparsemap.factors.base, which imports it.
-sys.modules["sparsemap._model"] = sys.modules[__name__]
+class Task:
+    """Receives the attributes of an object that a Solution held."""
+
+
+class Options(tuple[Any, ...]):
+    def __new__(cls, *fields: Any) -> Options:
+        return super().__new__(cls, fields)
+
+
+Model = Layout = _Half = Task
+
+# Pickles look for those classes in modules that are gone. They find `Extra` where sparsemap.factors.base imports it.
+for _gone in ("_core", "_layout", "_model"):
+    sys.modules[f"sparsemap.{_gone}"] = sys.modules[__name__]
 
 
 def upgrade_variables(state: Any) -> State:
@@ -54,16 +67,16 @@ def upgrade_graph(graph: object, state: State) -> State:
     return {**old, **pack(fields)}
 
 
-def upgrade_factor(state: Any, options: Collection[str]) -> State:
-    """`options` are the names of those that the factor's class stores."""
+def upgrade_factor(state: Any, names: Collection[str]) -> State:
+    """`names` are those of the options that the factor's class stores."""
     old: State = {**state[0], **state[1]} if isinstance(state, tuple) else dict(state)  # A subclass may have slots.
     if "_given" not in old or "_literals" not in old:
         return old
-    graph, literals, settings = old.pop("_graph", None), old.pop("_given"), dict(old.pop("_settings"))
-    if "_bounds" in old:  # A Budget kept a plain number apart from its settings.
-        settings["budget"] = Setting(np.asarray(int(old.pop("_bounds")[1])), 0)
-    if "matrix" in options:  # A Linear took its matrix to be in double precision.
-        old["matrix_rounding"] = old.pop("_matrix_rounding", 0.0)
+    graph, literals, settings = old.pop("_graph", None), old.pop("_given"), old.pop("_settings")
+    if "budget" in names:  # A Budget had bounds if it was given a plain number.
+        old["_budget"] = old.pop("_bounds", (None, None))[1]
+    if "matrix" in names:  # A Linear took its matrix to be in double precision.
+        old["_matrix_rounding"] = old.pop("_matrix_rounding", 0.0)
     fields = {
         "scores": old.pop("_scores", None),
         "store": None if graph is None else _store_of(graph),
@@ -72,9 +85,29 @@ def upgrade_factor(state: Any, options: Collection[str]) -> State:
         "axis": old.pop("_axis", -1),
         "extras": [tuple(extra) for extra in old.pop("_extras", ())],
         "settings": {name: tuple(setting) for name, setting in settings.items()},
-        "options": {name: old.pop(f"_{name}" if f"_{name}" in old else name) for name in options},
+        "options": {name: old.pop(f"_{name}" if f"_{name}" in old else name) for name in names},
     }
     return {**{name: value for name, value in old.items() if name not in DERIVED}, **pack(fields)}
+
+
+def upgrade_solution(state: State) -> State:
+    if "_factors" not in state:
+        return state
+    old = dict(state)
+    task, layout, factors = old["_task"], old["_layout"], [factor.describe() for factor in old.pop("_factors")]
+    shapes = layout.shapes[: layout.n_scores]
+    masks = (task.model.masks or [None] * len(shapes)) if old["_lone"] is None else None
+    new = solve.Task(model.Model(factors, shapes, masks), task.batch, options.Options(*task.options[:6]))
+    lone = factors[0] if masks is None else None
+    faces = np.frombuffer(old["_faces"])
+    return {**old, "_task": new, "_layout": new.model.layout, "_lone": lone, "_faces": faces, "_free": None}
+
+
+def upgrade_distribution(state: State) -> State:
+    old = dict(state)
+    if "_factor" in old:
+        old["description"], old["batch_shape"] = old.pop("_factor").describe(), old.pop("_batch")
+    return old
 
 
 def _store_of(graph: object) -> VariableStore:

@@ -38,6 +38,8 @@ class VariableStore:
     @property
     def batch(self) -> Shape:
         """Scores may have batch axes of length 1, which broadcast."""
+        if not self.batch_dims:
+            return ()
         shapes = {tuple(scores.shape[: self.batch_dims]) for scores in self.scores if scores is not None}
         if len(shapes) == 1:
             return shapes.pop()

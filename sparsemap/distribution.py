@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsemap import _format1
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Array, Shape, as_scores, cast, is_tensor, library, like
 from sparsemap._base.eager import eager
@@ -103,6 +104,9 @@ class Distribution:
         drawn = possible[np.clip(np.searchsorted(edges, points, "right") - 1, starts[:-1], starts[1:] - 1)]
         structures = self.structures[like(self.probabilities, drawn)]
         return self.description.to_caller(structures.reshape(draws + self.batch_shape + self.structures.shape[1:]))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_format1.upgrade_distribution(state))
 
     def __len__(self) -> int:
         return len(self.probabilities)

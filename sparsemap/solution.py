@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsemap import _format1
 from sparsemap._backends.dispatch import backend_of, to_numpy
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
 from sparsemap._base.eager import eager
@@ -135,6 +136,9 @@ class Solution:
 
         chosen = item_of(self.descriptions, self.marginals, tuple(self._value.shape), item, "DepTree", "Matching")
         return structure_graph(chosen, words, columns)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_format1.upgrade_solution(state))
 
     def __repr__(self) -> str:
         arrays = self.marginals if self._layout.n_scores > 1 else [self.marginals]

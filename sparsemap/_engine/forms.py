@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, like
+from sparsemap._base.tables import cached_if_small
 from sparsemap._ext.model.problem import encode_choices
 from sparsemap._ext.model.program import Code
 
@@ -74,8 +75,7 @@ class RowChoices(CompactForm):
         return self.parts_shape[:1]
 
     def labels(self) -> Numbers:
-        rows, columns = self.parts_shape[:2]
-        return np.arange(columns, dtype=np.int32)[None].repeat(rows, 0)
+        return column_labels(self.parts_shape[:2])
 
     def parts(self, choices: Array) -> Array:
         parts = choices[..., None] == like(choices, self.labels())
@@ -89,6 +89,11 @@ class RowChoices(CompactForm):
         codes = np.empty((len(gold), gold.shape[1] * labels.shape[1]), np.int8)
         encode_choices(gold, labels, self.blank if self.blank < 0 else np.nan, codes)
         return codes
+
+
+@cached_if_small
+def column_labels(shape: Shape) -> Numbers:
+    return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
 
 
 def as_codes(values: Numbers) -> Numbers:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,9 @@ class Layout:
                 return which, position
             position -= math.prod(shape)
         raise IndexError(position)
+
+
+layout_of = lru_cache(maxsize=256)(Layout)
 
 
 def check_size(size: int) -> None:

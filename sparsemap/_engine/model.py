@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, check_shape, flatten_batch, positions_of
 from sparsemap._engine.description import Description, JoinOrder
-from sparsemap._engine.layout import Layout
+from sparsemap._engine.layout import layout_of
 from sparsemap._engine.settings import Setting, SettingValues, as_mask
 from sparsemap._ext.model.problem import Group, Problem
 
@@ -24,8 +24,13 @@ class Model:
         self, factors: Sequence[Description], shapes: tuple[Shape, ...], masks: Sequence[Setting | None] | None = None
     ) -> None:
         self.factors, self.masks, self.in_graph = factors, masks or (), masks is not None
-        self.layout = Layout(shapes, tuple([extra.shape for factor in factors for extra in factor.extras]))
-        self.settings = [setting for factor in factors for setting in factor.settings.values()]
+        self.settings: list[Setting] = []
+        extras: list[Shape] = []
+        for factor in factors:
+            self.settings += factor.settings.values()
+            for extra in factor.extras:
+                extras.append(extra.shape)
+        self.layout = layout_of(shapes, tuple(extras))
         self.settings += filter(None, self.masks)
         # Whether one factor covers each variable once. The core then solves it as it would outside a graph.
         self.alone = not self.in_graph or (len(factors) == 1 and _covers(factors[0], self.layout.size))
@@ -75,13 +80,16 @@ def _covers(factor: Description, size: int) -> bool:
     """Whether it has one slice, which holds each of the variables once and none negated."""
     if len(factor.literals) != 1 or factor.variables.size != size:
         return False
-    return bool((np.sort(factor.variables, axis=None) == np.arange(size)).all())
+    return bool((np.sort(factor.variables, axis=None) == np.arange(size, dtype=np.int32)).all())
 
 
 def _group(factor: Description, batch: Shape, settings: Iterator[Numbers]) -> Group:
-    values = SettingValues(batch, factor.slices, {name: next(settings) for name in factor.settings})
-    inputs = factor.oracle_inputs(values)
-    extra_sizes = tuple([math.prod(extra.shape[len(factor.slices) :]) for extra in factor.extras])
+    values, extra_sizes = {}, []
+    for name in factor.settings:
+        values[name] = next(settings)
+    for extra in factor.extras:
+        extra_sizes.append(math.prod(extra.shape[len(factor.slices) :]))
+    inputs = factor.oracle_inputs(SettingValues(batch, factor.slices, values))
     return Group(
         inputs.oracle,
         factor.literals,

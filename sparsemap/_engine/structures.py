@@ -19,7 +19,8 @@ def decode_best(model: Model, problem: Problem, inputs: Halves, batch: Shape, th
     """The choices of each item's best structure."""
     (factor,), count = model.factors, math.prod(batch)
     labels = factor.form.labels()
-    choices = np.full(batch + factor.choice_shape(labels), factor.form.blank, np.int64)
+    choices = np.empty(batch + factor.choice_shape(labels), np.int64)
+    choices.fill(factor.form.blank)
     job = ArgmaxJob(problem, count, inputs, labels, choices)
     job.run(count, threads)
     if job.failed:

@@ -25,6 +25,7 @@ from sparsemap._base.arrays import (
     move_axis,
 )
 from sparsemap._base.eager import eager
+from sparsemap._base.tables import cached_if_small
 from sparsemap._engine.description import Description, Extra, OracleInputs
 from sparsemap._engine.forms import CompactForm
 from sparsemap._engine.gold import Gold
@@ -51,6 +52,7 @@ class Factor:
     scope: Variables | None = None  # In a graph, its variables, with shape (*slices, *item).
     _scores: Array = None  # Otherwise its scores, with shape (*batch, *item).
     _item: Shape  # The shape of one structure's parts.
+    _batch: Shape  # In a graph only constructors have this, because the batch may change.
     _slices: Shape = ()
     _axis = -1  # The axis of the caller's scores that was moved to the end.
     _extras: tuple[Extra, ...] = ()
@@ -170,7 +172,17 @@ class Factor:
             "settings": {name: tuple(setting) for name, setting in self._settings.items()},
             "options": {name: getattr(self, attribute) for name, attribute in self._options.items()},
         }
-        own = ("scope", "_scores", "_item", "_slices", "_axis", "_extras", "_settings", *self._options.values())
+        own = (
+            "scope",
+            "_scores",
+            "_item",
+            "_batch",
+            "_slices",
+            "_axis",
+            "_extras",
+            "_settings",
+            *self._options.values(),
+        )
         return {**stored.other_attributes(self, own), **stored.pack(fields)}
 
     def __setstate__(self, state: Any) -> None:
@@ -198,6 +210,8 @@ class Factor:
             name = type(self).__name__
             raise ValueError(f"{name} needs scores with at least {rank} axes, not of shape {tuple(scope.shape)}")
         self._keep_scope(scope, rank)
+        if self.scope is not None:
+            self._batch = self.scope.store.batch
         check_size(math.prod(self._item))
         self._settings = {}
         return self._item
@@ -208,11 +222,7 @@ class Factor:
         if isinstance(scope, Variables):
             self.scope, self._slices = scope, shape[:-rank]
         else:
-            self._scores = scope
-
-    @property
-    def _batch(self) -> Shape:
-        return tuple(self._scores.shape)[: -len(self._item)] if self.scope is None else self.scope.store.batch
+            self._scores, self._batch = scope, shape[:-rank]
 
     def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
         """Keep extra scores that broadcast to (*batch, *slices, *shape)."""
@@ -259,25 +269,13 @@ class Factor:
         if literals is None:
             rows = math.prod(self._item[:-1])
             literals = variables.reshape(math.prod(self._slices), rows, self._item[-1])
-        return Description(
-            owner=self,
-            variables=variables,
-            slices=self._slices,
-            axis=self._axis,
-            settings=self._settings,
-            extras=self._extras,
-            literals=np.ascontiguousarray(literals),
-            oracle_inputs=oracle_inputs,
-            form=form or CompactForm(self._item, self._valued),
-            rule=rule,
-            **traits,
-        )
+        literals, form = np.ascontiguousarray(literals), form or CompactForm(self._item, self._valued)
+        kept = self._slices, self._axis, self._settings, self._extras
+        return Description(self, variables, *kept, literals, oracle_inputs, form, rule, **traits)
 
     def _variables(self) -> Numbers:
         """The literals, with shape (*slices, *item)."""
-        if self.scope is None:
-            return np.arange(math.prod(self._item), dtype=np.int32).reshape(self._item)
-        return self.scope.literals
+        return _positions(self._item) if self.scope is None else self.scope.literals
 
     def _by_slice(self) -> Numbers:
         """The literals, with one axis for all slices."""
@@ -297,6 +295,11 @@ class Factor:
     def _best_marginals(self) -> Array:
         """`argmax` for factors whose best point is no list of parts."""
         return detached(self.solve(temperature=0.0).marginals)
+
+
+@cached_if_small
+def _positions(shape: Shape) -> Numbers:
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
 def read_gold(gold: Any, form: CompactForm) -> Array:

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, in_one_library, library
-from sparsemap._engine.forms import INVALID, RowChoices
+from sparsemap._base.tables import cached_if_small
+from sparsemap._engine.forms import INVALID, RowChoices, column_labels
+
+
+@cached_if_small
+def _heads(shape: Shape, packed: bool) -> Numbers:
+    columns, words = column_labels(shape), np.arange(shape[0])[:, None]
+    if shape[0] != shape[1]:
+        return columns
+    heads = np.where(columns == words, 0, columns + 1) if packed else columns + (columns > words)
+    return heads.astype(np.int32)
 
 
 class Heads(RowChoices):
@@ -22,13 +32,7 @@ class Heads(RowChoices):
         self.single_root, self.packed = single_root, packed
 
     def labels(self) -> Numbers:
-        heads, (n, columns) = super().labels(), self.parts_shape[:2]
-        if not self.packed:
-            heads += heads > np.arange(n)[:, None]
-        elif columns == n:
-            heads += 1
-            heads.ravel()[:: n + 1] = 0
-        return heads
+        return _heads(self.parts_shape[:2], self.packed)
 
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)

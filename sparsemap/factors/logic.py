@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,11 @@ from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import CountOracle, Gate, GateOracle
 from sparsemap.factors.vector import VectorFactor
 from sparsemap.variables import Variables
+
+
+@lru_cache(maxsize=256)
+def _fixed_bounds(lower: float, upper: float) -> Numbers:
+    return np.array([[[lower, upper]]], np.float64)
 
 
 class _Logic(VectorFactor):
@@ -34,7 +40,7 @@ class _Count(_Logic):
     _bounds: tuple[float, float]  # The least and the most variables that may be on.
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
-        bounds = np.array([[self._bounds]], np.float64)
+        bounds = _fixed_bounds(*self._bounds)
         return OracleInputs(CountOracle(), col_mask=settings.real(self._item[0]), settings=bounds)
 
 
@@ -74,7 +80,7 @@ class Budget(VectorFactor):
     The budget is a whole number, or one for each batch item or slice. The compact form is 0/1.
     """
 
-    _options: ClassVar = {"exact": "exact"}
+    _options: ClassVar = {"exact": "exact", "budget": "_budget"}
 
     @eager
     def __init__(
@@ -89,9 +95,10 @@ class Budget(VectorFactor):
     ) -> None:
         super().__init__(scores, dim=dim, lengths=lengths, mask=mask)
         self.exact = bool(exact)
-        if type(budget) is int:
-            budget = min(budget, 2**31)  # NumPy has no type for the largest of Python's integers.
-        self._set("budget", np.nan if budget is None else budget)
+        # A plain number is no setting, since it needs neither checks nor a way through the backend.
+        self._budget = min(budget, 2**31) if type(budget) is int and budget >= 0 else None
+        if self._budget is None:
+            self._set("budget", np.nan if budget is None else budget)
 
     def describe(self) -> Description:
         rule = f"the number of variables that are on {'equals' if self.exact else 'is within'} the budget"
@@ -99,9 +106,12 @@ class Budget(VectorFactor):
         return self._description(rule, self._oracle_inputs, is_structure=False, join_order=order, may_peel=True)
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
-        bounds = settings.counts("budget").repeat(2, -1)
-        if not self.exact:
-            bounds[..., 0] = 0
+        if self._budget is None:
+            bounds = settings.counts("budget").repeat(2, -1)
+            if not self.exact:
+                bounds[..., 0] = 0
+        else:
+            bounds = _fixed_bounds(self._budget if self.exact else 0, self._budget)
         return OracleInputs(CountOracle(), col_mask=settings.real(self._item[0]), settings=bounds)
 
 

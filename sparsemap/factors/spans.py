@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._base.eager import eager
+from sparsemap._base.tables import cached_if_small
 from sparsemap._engine.description import Description, OracleInputs
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.trees.trees import SpanOracle
 from sparsemap.factors.base import Factor
 from sparsemap.factors.tree import MAX_CHART_WORDS
+
+
+@cached_if_small
+def _spans(shape: Shape) -> tuple[Numbers, Numbers]:
+    """The last and the first word of each span. The oracle takes them as one row, in this order."""
+    return np.tril_indices(shape[0])
 
 
 class SpanTree(Factor):
@@ -36,13 +44,12 @@ class SpanTree(Factor):
         self._set_padding(lengths, mask, n)
 
     def describe(self) -> Description:
-        # The oracle takes one row of spans, ordered by their last word and then by their first.
-        squares, spans = self._by_slice().swapaxes(1, 2), np.tri(self._item[0], dtype=bool)
+        (last, first), squares = _spans(self._item), self._by_slice()
         return self._description(
             "the spans, with each word and the whole sentence, form a binary tree",
             self._oracle_inputs,
-            literals=squares[:, None, spans],
-            ignored=squares[:, ~spans],
+            literals=squares[:, None, first, last],
+            ignored=None if self.scope is None else squares[:, last[last > first], first[last > first]],
             family="SpanTree",
         )
 
@@ -50,5 +57,5 @@ class SpanTree(Factor):
         words = settings.real(self._item[0])
         if words is None:
             return OracleInputs(SpanOracle())
-        last, first = np.tri(self._item[0], dtype=bool).nonzero()
+        last, first = _spans(self._item)
         return OracleInputs(SpanOracle(), col_mask=words.take(first, -1) & words.take(last, -1))

@@ -89,13 +89,14 @@ class DepTree(Factor):
 
     def describe(self) -> Description:
         n, cols, n_labels = (*self._item, 1)[:3]
-        arcs, words = self._by_slice().reshape(math.prod(self._slices), n, cols, n_labels), np.arange(n)[:, None]
+        arcs = self._variables().reshape(math.prod(self._slices), n, cols, n_labels)
         # The oracle takes the square layout, with the labels of each arc side by side.
         ignored = None
         if cols != n:
+            words = np.arange(n)[:, None]
             arcs, ignored = arcs[:, words, root_column_positions(n)], arcs[:, words, words + 1]
         elif not self._packed:
-            arcs = arcs[:, words, unpacked_positions(n)]
+            arcs = arcs[:, np.arange(n)[:, None], unpacked_positions(n)]
         kind = f"{'projective ' if self.projective else ''}tree{' with a single root' if self.single_root else ''}"
         return self._description(
             f"the arcs form a {kind}",

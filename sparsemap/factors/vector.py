@@ -38,7 +38,7 @@ class VectorFactor(Factor):
         scope = concatenate(scores, dim) if in_graph else as_scores(scores, "scores")
         given, rank, axis = tuple(scope.shape), scope.ndim, -1 if dim is None else dim
         if in_graph and dim is None:
-            scope = scope.reshape(-1)
+            scope = scope if rank == 1 else scope.reshape(-1)
         elif not -rank <= axis < rank:
             raise ValueError(f"dim {axis} is out of range for shape {given}")
         elif axis % rank != rank - 1:

@@ -161,3 +161,8 @@ DENSE_BUCKETS = 4
 BOUNDED_BISECTION_PERIOD = 8
 # Beyond this many gold labels for each SIMD lane, sorting them beats a pass over the row for each.
 HINGE_FEW_GOLD = 32
+
+# Python's overhead: the argmax rows of benchmarks/wide.py.
+
+# A table of indices is cached if it has at most this many entries.
+LARGEST_CACHED_TABLE = 2**14
