@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
+from sparsemap._ext.base.tolerances import CHECKED_GAP, CHECKED_GRADIENT, CHECKED_STEP, CHECKED_VERTEX
 from sparsemap._ext.oracle import Oracle
 from sparsemap.errors import InfeasibleError
 from sparsemap.factors.custom import Custom
@@ -92,15 +93,17 @@ def _check_answer(subject: _Subject, scores: Numbers, answer: Numbers | None, kn
     assert answer is not None
     top = np.abs(known).max()
     _require(np.array_equal(subject.best(scores), answer), "it gave two different answers", scores)  # type: ignore[arg-type]
-    _require(np.abs(known - answer).max(1).min() <= 1e-9 * top, f"{answer} is not one of the structures", scores)
-    slack = 1e-9 * top * np.abs(scores).sum()
+    _require(
+        np.abs(known - answer).max(1).min() <= CHECKED_VERTEX * top, f"{answer} is not one of the structures", scores
+    )
+    slack = CHECKED_VERTEX * top * np.abs(scores).sum()
     better = known[np.argmax(known @ scores)]
     _require(answer @ scores >= better @ scores - slack, f"it returned {answer}, but {better} is better", scores)
 
 
 def _check_forbidding(subject: _Subject, scores: Numbers, answer: Any, known: Numbers) -> None:
     """Forbid one of the parts in use, among those that are never negative."""
-    slack = 1e-9 * np.abs(known).max() * np.abs(scores).sum()
+    slack = CHECKED_VERTEX * np.abs(known).max() * np.abs(scores).sum()
     for part in np.flatnonzero((answer > 0) & (known >= 0).all(0))[:1]:
         limited = np.where(np.arange(len(scores)) == part, -np.inf, scores)
         second = subject.best(limited)
@@ -117,11 +120,14 @@ def _check_solution(subject: _Subject, random: Numbers, known: Numbers) -> None:
         raise AssertionError(f"the oracle is wrong: {error}; the first scores were {scores}") from error
     slope = scores - np.where(np.arange(len(point)) < subject.size, point, 0)
     gap = (known @ slope).max() - point @ slope
-    _require(gap <= 1e-7 * spread * np.abs(slope).sum(), "it led the solver to marginals that are not optimal", scores)
+    _require(
+        gap <= CHECKED_GAP * spread * np.abs(slope).sum(), "it led the solver to marginals that are not optimal", scores
+    )
     direction[subject.size :] = 0
-    change = (subject.solve(scores + 1e-6 * direction, 1.0)[1] - point)[: subject.size] / 1e-6
+    change = (subject.solve(scores + CHECKED_STEP * direction, 1.0)[1] - point)[: subject.size] / CHECKED_STEP
     product = solution.vjp(direction[: subject.size].reshape(subject.shapes[0])).ravel()
-    _require(np.allclose(change, product, atol=1e-3 * spread), "its gradient differs from finite differences", scores)
+    agrees = np.allclose(change, product, atol=CHECKED_GRADIENT * spread)
+    _require(agrees, "its gradient differs from finite differences", scores)
 
 
 def _require(holds: Any, fault: str, scores: Numbers) -> None:

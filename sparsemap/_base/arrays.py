@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any  # a NumPy array or a tensor
+Array: TypeAlias = Any  # A NumPy array or a tensor.
 Numbers: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
@@ -69,7 +69,7 @@ def as_scores(value: Any, name: str) -> Array:
         if value.is_floating_point():
             return value
         if not value.is_complex():
-            torch = library(value)  # a default of half precision would round whole numbers past 256
+            torch = library(value)  # A default of half precision would round whole numbers past 256.
             return value.to(torch.promote_types(torch.get_default_dtype(), torch.float32))
     else:
         value = as_numpy(value, name)

@@ -10,15 +10,16 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape
 from sparsemap._ext.base.memory import Memory
+from sparsemap._ext.base.tuning import LARGEST_RECYCLED, SMALLEST_RECYCLED
 
-# Smaller blocks come cheaply from the allocator. Larger ones are not kept, and NumPy asks for huge pages for them.
-RECYCLED_BYTES = range(1 << 17, (1 << 24) + 1)
-WORKING_BYTES = 80  # for each score of the item that is being solved
+WORKING_BYTES = 80  # A solver needs this much for each score of its item.
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Numbers:
     size = math.prod(shape) * dtype.itemsize
-    return np.ndarray(shape, dtype, Memory(size)) if size in RECYCLED_BYTES else np.empty(shape, dtype)
+    if SMALLEST_RECYCLED <= size <= LARGEST_RECYCLED:
+        return np.ndarray(shape, dtype, Memory(size))
+    return np.empty(shape, dtype)
 
 
 def check_room(items: int, scores: int) -> None:

@@ -21,9 +21,9 @@ Seen = TypeVar("Seen")
 
 
 class Answer(NamedTuple):
-    point: Numbers  # the marginals and the extra marginals; with gold, less gold's
+    point: Numbers  # The marginals and the extra marginals. With gold, gold is subtracted.
     value: float
-    report: Numbers  # see Column
+    report: Numbers  # It has the columns that `Column` names.
     faces: bytearray
     culprits: list[int]
 
@@ -49,8 +49,8 @@ class Item:
             if half is not None and target is not None:
                 target[:] = half.reshape(count, -1)[index]
         self.scores[~self.real] = 0
-        self.tilts: list[float] = []  # of the solves that met nearly dependent rows; see dense.py
-        self._hard = False  # the core has given up on one of its linear programs, and would on the next
+        self.tilts: list[float] = []  # Each solve by the dual active set adds its `tilt`.
+        self._needs_simplex = False  # The core gave up on a linear program, and would on the next.
 
     def halves(self, vector: Numbers) -> Halves:
         return vector[: self.size], vector[self.size :] if len(vector) > self.size else None
@@ -84,9 +84,10 @@ class Item:
         """For scores that the engines can take as they are. Raises `Unsolved`."""
         options = options._replace(reduced=True)
         linear = options.temperature == 0 and not self.problem.has_oracle
-        answer = self.run(scores, options, gold, find_multipliers if linear and self._hard else None)
+        answer = self.run(scores, options, gold, find_multipliers if linear and self._needs_simplex else None)
         if not is_final(answer.status, options):
-            self._hard |= linear and answer.status == Status.stopped
+            if linear and answer.status == Status.stopped:
+                self._needs_simplex = True
             answer = self.finish(scores, options, gold, answer)
         if not is_final(answer.status, options):
             raise Unsolved(answer)
@@ -108,7 +109,7 @@ class Item:
 
         def solver(export: Export) -> int:
             seen.append(look(export))
-            return Status.ill_conditioned  # any verdict that ends the solve
+            return Status.ill_conditioned  # Any verdict that ends the solve would do.
 
         answer = self.run(self.scores if scores is None else scores, options._replace(reduced=True), solver=solver)
         if not seen:
@@ -117,5 +118,5 @@ class Item:
 
     def best(self, scores: Numbers, options: Options = LINEAR, by_simplex: bool = False) -> Numbers:
         """A point with the highest score. The simplex method finds a vertex, where the core may stop between ties."""
-        self._hard |= by_simplex
+        self._needs_simplex |= by_simplex
         return self.solve(scores, options).point

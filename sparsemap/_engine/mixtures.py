@@ -2,6 +2,7 @@
 
 The active set's face is such a mixture already. Other items are solved again on just the parts that are in use. If
 rows describe the factor, its structures are then peeled off one by one, and otherwise the active set lists them.
+The first follows Grötschel, Lovász and Schrijver (1988), and the second Niculae et al. (2018).
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers, expand, item_name
 from sparsemap._engine.description import Description
 from sparsemap._engine.solve import N_COLUMNS, Task, solve_items
+from sparsemap._ext.base.tolerances import CHANGED_MARGINALS
 from sparsemap._ext.decomposition.decomposition import (
     MAX_STRUCTURES,
     MeasureJob,
@@ -27,7 +29,6 @@ from sparsemap._ext.driver.driver import Column, Status
 from sparsemap.errors import ConvergenceError
 
 FACE = int(Column.FACE)
-SMALL_FACE = 40  # dimensions that the active set finds as soon without help
 
 
 class Saved(NamedTuple):
@@ -131,7 +132,7 @@ def _routes(task: Task, factor: Description, sizes: list[list[int]], everything:
     may_peel = task.options.method == "auto" and factor.may_peel
     for item, (listed, by_active_set, dimension) in enumerate(sizes):
         # Under ties the engines can choose different faces, so an item keeps to its engine.
-        fast = not by_active_set and (may_peel or dimension > SMALL_FACE)
+        fast = not by_active_set
         if dimension > MAX_STRUCTURES and not may_peel:
             raise MemoryError(f"{item_name(item, task.batch)}the mixture needs over {MAX_STRUCTURES} structures")
         if everything or not listed:
@@ -147,7 +148,7 @@ def _check(
     if wrong >= 0 and report[wrong, Column.STATUS] == Status.stopped:
         raise ConvergenceError(f"{item_name(wrong, task.batch)}the active set found no mixture within its limits")
     if wrong < 0:
-        wrong = first_difference(found, given, len(report), items, 1e-5 + saved.eps)
+        wrong = first_difference(found, given, len(report), items, CHANGED_MARGINALS + saved.eps)
     if wrong < 0:
         return
     where = item_name(wrong, task.batch)

@@ -6,6 +6,8 @@ import math
 import numbers
 from typing import NamedTuple
 
+from sparsemap._ext.base.tolerances import HIGHEST_TEMPERATURE, LOWEST_TEMPERATURE
+
 METHODS = ("auto", "active-set")
 
 
@@ -31,7 +33,7 @@ def checked_options(temperature: float, method: str, tol: float | None, max_iter
     if getattr(temperature, "requires_grad", False) or getattr(margin, "requires_grad", False):
         raise ValueError("temperature and margin get no gradient; to learn a temperature, divide the scores by it")
     temperature, margin = float(temperature), float(margin)
-    if not (temperature == 0 or 1e-100 <= temperature <= 1e100):
+    if not (temperature == 0 or LOWEST_TEMPERATURE <= temperature <= HIGHEST_TEMPERATURE):
         raise ValueError(f"temperature must be 0, or from 1e-100 to 1e100, not {temperature}")
     if not 0 <= margin < math.inf:
         raise ValueError(f"margin must be finite and not negative, not {margin}")

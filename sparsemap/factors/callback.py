@@ -9,8 +9,7 @@ import numpy as np
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers, Shape
-
-LARGEST = 1e70  # A vertex's entries are at most this, so that their squares and products with scores stay finite.
+from sparsemap._ext.base.tolerances import LARGEST_VERTEX
 
 
 class Callback:
@@ -58,6 +57,6 @@ def _checked(answer: Any, shape: Shape, name: str) -> Numbers:
             "batch_dims says how many leading axes are the batch"
         )
     values = np.ascontiguousarray(vertex, np.float64).ravel()
-    if vertex.dtype.kind == "f" and not np.abs(values).max(initial=0) <= LARGEST:
-        raise ValueError(f"the oracle's {name} must be finite, and at most {LARGEST} in size")
+    if vertex.dtype.kind == "f" and not np.abs(values).max(initial=0) <= LARGEST_VERTEX:
+        raise ValueError(f"the oracle's {name} must be finite, and at most {LARGEST_VERTEX} in size")
     return values

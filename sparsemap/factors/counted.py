@@ -7,15 +7,13 @@ from functools import partial
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, cast, library
+from sparsemap._ext.base.tolerances import LARGEST_FOLDED
 from sparsemap.errors import InfeasibleError
 from sparsemap.factors.base import Factor
 from sparsemap.factors.custom import Custom
 from sparsemap.factors.highlights import Highlights
 from sparsemap.factors.table import Table
 from sparsemap.variables import Variables
-
-# Differences of edge scores up to this size keep eight decimals in float64.
-LARGEST_FOLDED = 1e7
 
 
 def counted_sequence(tags: Variables, edges: Array, budget: int, exact: bool) -> list[Factor]:

@@ -16,12 +16,9 @@ from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR
 from sparsemap._engine.solve import Task
 from sparsemap._engine.structures import decode_k_best
-from sparsemap._ext.base.tolerances import MODERATE
+from sparsemap._ext.base.tolerances import HEADROOM, HOPELESS, MODERATE
 from sparsemap.distribution import Distribution
 from sparsemap.mappings import sparsemax
-
-HEADROOM = 2.0**-16  # keeps a sum of the lowest floats finite
-HOPELESS = 1e20  # a structure this far behind, over the temperature, has no probability
 
 
 def k_best(model: Model, batch: Shape, arrays: Sequence[Array], k: int) -> tuple[Array, Array]:

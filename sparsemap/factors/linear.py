@@ -11,10 +11,9 @@ from sparsemap._base.arrays import Array, Numbers, is_tensor, library
 from sparsemap._base.eager import eager
 from sparsemap._engine.description import Description, JoinOrder, OracleInputs
 from sparsemap._engine.settings import SettingValues
+from sparsemap._ext.base.tolerances import DOUBLE_ROUNDING
 from sparsemap._ext.structures.logic.logic import KnapsackOracle, LinearOracle
 from sparsemap.factors.vector import VectorFactor
-
-DOUBLE_ROUNDING = 1e-14  # of a bound that was computed as a sum
 
 
 def _rounding(*arrays: Array) -> float:

@@ -20,7 +20,7 @@ from sparsemap.plot._labels import SIZE, SMALL, font_for, is_certain, printable,
 CERTAIN, DOUBTFUL = "#2b6ca3", "#d9660b"
 MARGIN = 8.0
 MAX_INCHES = 40
-MAX_ZOOM = 1.25  # of text and lines, in axes that are larger than the picture needs
+MAX_ZOOM = 1.25  # Text and lines grow by at most this in axes that are larger than the picture needs.
 
 Color = tuple[float, float, float]
 Point = tuple[float, float]
@@ -51,7 +51,7 @@ class Canvas(Artist):
     def __init__(self, ax: Axes | None, width: float, height: float) -> None:
         super().__init__()
         if ax is None:
-            from matplotlib import pyplot  # which picks a backend, so callers with their own axes do without
+            from matplotlib import pyplot  # It picks a backend, so callers with their own axes do without.
 
             inches = (width + 2 * MARGIN) / 72, (height + 2 * MARGIN) / 72
             shrink = min(1.0, MAX_INCHES / max(inches))

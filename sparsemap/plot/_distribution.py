@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers
+from sparsemap._ext.base.tolerances import ACCURACY
 from sparsemap._items import Index, Item, Labels, batch_index
 from sparsemap._networkx import tree_graph
 from sparsemap.distribution import Distribution
 from sparsemap.plot._canvas import CERTAIN, DOUBTFUL, Canvas, centres, ink, tint
-from sparsemap.plot._labels import SLACK, SMALL, as_number, width_of
+from sparsemap.plot._labels import SMALL, as_number, width_of
 from sparsemap.solution import Solution
 
 ROW, BAR, NUMBER = 22.0, 90.0, 34.0
@@ -87,7 +88,7 @@ def structures_of(source: Distribution, place: tuple[int, ...]) -> tuple[Numbers
     """The parts and probabilities of one item's possible structures, likeliest first."""
     probabilities = to_numpy(source.probabilities).astype(np.float64)
     own = np.flatnonzero(to_numpy(source.batch_index) == np.ravel_multi_index(place, source.batch_shape))
-    order = own[np.argsort(-probabilities[own], kind="stable")][: np.count_nonzero(probabilities[own] > SLACK)]
+    order = own[np.argsort(-probabilities[own], kind="stable")][: np.count_nonzero(probabilities[own] > ACCURACY)]
     return to_numpy(source.parts[order.tolist()]), probabilities[order]
 
 

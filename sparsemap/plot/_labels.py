@@ -11,9 +11,9 @@ from matplotlib import rcParams
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
-SLACK = 1e-6
+from sparsemap._ext.base.tolerances import ACCURACY
 
-SIZE, SMALL = 11.0, 8.5  # in points
+SIZE, SMALL = 11.0, 8.5  # Font sizes, in points.
 
 
 def printable(label: Any) -> str:
@@ -31,7 +31,7 @@ def as_number(weight: float) -> str:
 
 
 def is_certain(weight: float) -> bool:
-    return weight > 1 - SLACK
+    return weight > 1 - ACCURACY
 
 
 def font_for(text: str, size: float) -> FontProperties:
@@ -51,7 +51,7 @@ def _family_with(char: str, default: str, n_fonts: int) -> str | None:
         try:
             if get_font(font.fname).get_char_index(ord(char)):
                 return font.name
-        except (OSError, RuntimeError):  # matplotlib's list outlives fonts that were removed
+        except (OSError, RuntimeError):  # matplotlib's list outlives fonts that were removed.
             continue
     return None
 
@@ -61,6 +61,6 @@ def width_of(label: Any, size: float = SIZE) -> float:
     if not text:
         return 0.0
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # drawing warns of a missing glyph, and once is enough
+        warnings.simplefilter("ignore", UserWarning)  # Drawing warns of a missing glyph, and once is enough.
         width = text_to_path.get_text_width_height_descent(text, font_for(text, size), ismath=False)[0]
-    return 1.06 * width  # hinting widens small text
+    return 1.06 * width  # Hinting widens small text.

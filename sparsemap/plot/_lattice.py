@@ -20,7 +20,7 @@ from sparsemap.plot._read import read_item
 from sparsemap.solution import Solution
 
 ROW, FLOOR, RADIUS = 32.0, 20.0, 8.0
-MOST_TAGS = 12  # with more, only those that have mass get a row
+MOST_TAGS = 12  # With more, only those that have mass get a row.
 
 
 def lattice(

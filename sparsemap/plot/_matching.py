@@ -15,7 +15,7 @@ from sparsemap.plot._labels import SIZE, SMALL, as_number, width_of
 from sparsemap.plot._read import read_item
 from sparsemap.solution import Solution
 
-MOST_NUMBERED = 24  # rows or columns; larger grids have small cells and a colour key
+MOST_NUMBERED = 24  # A grid with more rows or columns has small cells and a colour key.
 GRIDS = ("Matching", "Alignment")
 GAP, KEY = 6.0, 44.0
 

@@ -15,13 +15,13 @@ BENDS = np.array([0, 0.2, -0.2, 0.35, -0.35, 0.5, -0.5, 0.7, -0.7])
 
 def layout(hops: Numbers) -> Numbers:
     """Points whose distances follow the graph's, by stress majorisation, with the long side horizontal."""
-    hops = np.minimum(hops, hops[np.isfinite(hops)].max() + 1)  # parts that nothing joins lie just out of reach
+    hops = np.minimum(hops, hops[np.isfinite(hops)].max() + 1)  # Parts that nothing joins lie just out of reach.
     n = len(hops)
     weights = (1 - np.eye(n)) / np.maximum(hops, 1) ** 2
     inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / n)
     rng = np.random.default_rng(0)
     attempts = []
-    for _ in range(math.ceil(400 / max(n, 40))):  # small graphs can afford several starts
+    for _ in range(math.ceil(400 / max(n, 40))):  # Small graphs can afford several starts.
         points = rng.normal(size=(n, 2))
         for _ in range(200):
             distances = cdist(points, points)

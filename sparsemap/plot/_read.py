@@ -8,10 +8,10 @@ import numpy as np
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import as_scores
+from sparsemap._ext.base.tolerances import ACCURACY
 from sparsemap._items import Index, Item, batch_index, item_of
 from sparsemap.factors.base import Factor
 from sparsemap.graph import FactorGraph
-from sparsemap.plot._labels import SLACK
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -28,6 +28,6 @@ def read_item(source: Any, item: Index, *families: str) -> Item:
     batch = tuple(marginals.shape[:-2])
     place = batch_index(batch, item)
     values = to_numpy(marginals[place]).astype(np.float64)
-    if not (np.isfinite(values) & (values >= -SLACK)).all():
+    if not (np.isfinite(values) & (values >= -ACCURACY)).all():
         raise ValueError("marginals must be finite and not negative; if these are scores, solve them first")
     return Item(values.clip(0), batch, place, families[0])

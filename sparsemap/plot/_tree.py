@@ -16,9 +16,9 @@ from sparsemap.plot._labels import SMALL, as_number, is_certain, width_of
 from sparsemap.plot._read import read_item
 
 WORD_SIZE = 13.0
-FLOOR, STOREY = 20.0, 19.0  # where arcs end, and the height between two of them
-PORT = 9.0  # between the ends of arcs at one word
-BRIDGE = 40.0  # the shortest arc, unless a caption needs more
+FLOOR, STOREY = 20.0, 19.0  # The height at which arcs end, and the height between two of them.
+PORT = 9.0  # The distance between the ends of arcs at one word.
+BRIDGE = 40.0  # The length of the shortest arc, unless a caption needs more.
 
 
 class Arc(NamedTuple):

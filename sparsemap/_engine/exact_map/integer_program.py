@@ -1,4 +1,6 @@
-"""A graph with explicit rows as an integer program for HiGHS.
+"""Finds the best 0/1 assignment of a graph whose factors all have explicit rows, as an integer program.
+
+HiGHS solves it by branch and cut (Huangfu and Hall, 2018, describe its simplex method).
 
 HiGHS meets a row only to about 1e-6 of its largest coefficient. So it gets rows that are a little too wide, and its
 answer is checked exactly. A row that the answer breaks is then written out digit by digit, with small whole
@@ -19,18 +21,17 @@ from scipy import sparse
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.fallback.highs import run_highs
 from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
+from sparsemap._ext.base.tolerances import ROW_WIDENING, TYPICAL_COST
 from sparsemap._ext.driver.driver import Export
 
-MAX_NODES = 100_000  # of a search without a time limit
-TYPICAL_COST = 1e3  # HiGHS has absolute tolerances, which costs of this size dwarf
-SMALL = 1e-5  # beside a coefficient near 1: rows of fine numbers are widened by this, and smaller entries left out
-BASE = 64  # of the digits; with 1,024, HiGHS calls about one feasible program in 200 infeasible
-FINEST_BIT = 2**70  # one over the last bit of a coefficient that the digits keep
+MAX_NODES = 100_000  # A search without a time limit gives up after this many.
+BASE = 64  # Digits have this base. With 1,024, HiGHS calls about one feasible program in 200 infeasible.
+FINEST_BIT = 2**70  # The digits keep a coefficient's bits down to one over this.
 
 
 class Found(NamedTuple):
-    assignment: Numbers | None  # the best so far
-    gap: float | None  # None if that is proven to be the best
+    assignment: Numbers | None  # The best so far.
+    gap: float | None  # None if that is proven to be the best.
 
 
 class NoAssignment(Exception):
@@ -90,9 +91,9 @@ class _IntegerProgram:
         linked, mixtures, right = link_hulls(hulls, self.n)
         soft = (rows.highest > 0) & np.isfinite(rows.highest)
         small, uneven = rows.matrix.copy(), rows.matrix.copy()
-        small.data[np.abs(small.data) >= SMALL] = 0
+        small.data[np.abs(small.data) >= ROW_WIDENING] = 0
         uneven.data = uneven.data * BASE % 1
-        room = rows.leeway + SMALL * ((uneven.sum(1) > 0) | (rows.bound * BASE % 1 > 0))
+        room = rows.leeway + ROW_WIDENING * ((uneven.sum(1) > 0) | (rows.bound * BASE % 1 > 0))
         # HiGHS's presolve takes nearly equal coefficients for equal ones, and can then lose the best assignment.
         self.options: dict[str, Any] = {"mip_rel_gap": 0.0, "presolve": "off" if uneven.data.any() else "on"}
         lower = np.where(rows.lowest < 0, rows.bound - room - small.maximum(0).sum(1), -np.inf)

@@ -1,4 +1,9 @@
-"""The best 0/1 assignment of a graph: by HiGHS where all factors have explicit rows, else by branch and bound."""
+"""Finds the best 0/1 assignment of one item of a graph.
+
+HiGHS searches if all factors have explicit rows. Otherwise the method is branch and bound (Land and Doig, 1960): the
+linear relaxation bounds the score, and a fractional variable is fixed to 0 in one branch and to 1 in the other. Either
+search serves as the oracle of a `Reduction`, which first brings extreme scores within its resolution.
+"""
 
 from __future__ import annotations
 
@@ -23,15 +28,14 @@ from sparsemap._engine.extreme.solve import best_vertex, exact_product
 from sparsemap._engine.fallback.matrices import Rows
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.options import LINEAR
+from sparsemap._ext.base.tolerances import ACCURACY, NEARLY_WHOLE, SEARCH_GAIN, SEARCH_RESOLUTION
 from sparsemap._ext.driver.driver import Column, Status
 
 OPTIONS = LINEAR._replace(integral=True, reduced=True)
-WHOLE = 1e-8  # a marginal this close to 0 or 1 has only the solver's error
-RESOLUTION = 1e-7  # of the search, relative to the largest score
 
 
 def check_range(marginals: Numbers) -> None:
-    if not (np.abs(marginals - 0.5) <= 0.5 + 1e-6).all():
+    if not (np.abs(marginals - 0.5) <= 0.5 + ACCURACY).all():
         raise ValueError("solve_map(exact=True) searches 0/1 assignments, but some variables lie outside [0, 1]")
 
 
@@ -51,7 +55,9 @@ class Search:
         """Raises `NoAssignment` if there is none, or if none was found in time."""
         item, everywhere = self.item, np.ones(len(self.item.scores), bool)
         reach = int(item.real.sum())
-        polytope = Polytope(self._best, True, reach, RESOLUTION, everywhere, np.arange(len(everywhere)) < item.size)
+        polytope = Polytope(
+            self._best, True, reach, SEARCH_RESOLUTION, everywhere, np.arange(len(everywhere)) < item.size
+        )
         try:
             best_vertex(Reduction(polytope, item.scores, 0, 1))
             answer, gap = self._found[-1], 0.0
@@ -80,7 +86,7 @@ class Search:
 
     def _keep(self, assignment: Numbers, scores: Numbers) -> None:
         self.bounds[:] = assignment[:, None]
-        answer = self.item.solve(scores, OPTIONS)  # for the extra parts
+        answer = self.item.solve(scores, OPTIONS)  # This finds the extra parts.
         answer.point[: self.item.size] = assignment
         self._found.append(answer)
 
@@ -114,13 +120,13 @@ class Search:
             if value <= best_value:
                 continue
             nearest = np.abs(np.rint(marginals))
-            doubt = np.where(np.abs(marginals - nearest) > WHOLE, np.abs(marginals - nearest), 0)
+            doubt = np.where(np.abs(marginals - nearest) > NEARLY_WHOLE, np.abs(marginals - nearest), 0)
             doubt[list(fixed)] = 0
             if not doubt.any():
                 # The relaxation meets the rows only to its tolerance. A broken one needs another of its variables.
                 broken = broken_rows(rows, nearest)
                 if not broken:
-                    best, best_value = nearest, value + 1e-12 * abs(value)
+                    best, best_value = nearest, value + SEARCH_GAIN * abs(value)
                     continue
                 doubt = np.abs(rows.matrix[broken[:1]].toarray()[0])
                 doubt[list(fixed)] = 0

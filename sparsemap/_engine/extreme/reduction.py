@@ -4,6 +4,9 @@ Huge scores decide on which face of the polytope the solution lies, and within t
 so. They are taken out from the largest down. Each step finds a part of the scores that is constant on a smaller face,
 shows with the MAP oracle that the solution lies on that face, and subtracts the part without any rounding. What is
 left is the remainder, and a vector of small whole numbers, the priority, whose maximisers are the face.
+
+This is lexicographic optimisation by weights, as in Sherali (1982). Replacing large scores by small whole ones with the
+same maximisers is the idea of Frank and Tardos (1987); the patterns that are tried here are the library's own.
 """
 
 from __future__ import annotations
@@ -17,32 +20,38 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._ext.base.tolerances import (
+    BLURRIEST,
+    EXACT_ENOUGH,
+    LARGEST_PRIORITY,
+    LARGEST_SUM,
+    NEW_DIRECTION,
+    SAME_POINT,
+    SMALLEST_FRACTION,
+)
 
-MAX_MULTIPLE = 16
-LEADS = (2.0**-6, 2.0**-10, 2.0**-14, 2.0**-18)  # of tied vertices over the rest, relative to the largest score
-MAX_ROUNDS = 40  # of looking for the parts that are in doubt
-MAX_WEIGHT = 2.0**24  # of the priority against other scores
-CLUSTER_GAPS = (2.0**-10, 2.0**-20, 2.0**-5)  # between scores that count as alike, relative to the largest
-LARGEST_SUM = 2.0**31  # of scores, in units; its rounding error is then under 1e-6
-BLURRIEST = 0.01  # the share of the largest score that a heavy priority may hide from the oracle
-MAX_TIED = 1000  # different scores among the vertices that tie
-MAX_DENOMINATOR = 720  # of a fractional vertex whose score must be exact
-EXACT_ENOUGH = 1e7  # units; a number of this size is rounded by much less than the solution needs
-SMALLEST_FRACTION = 1e-3  # by which fractional vertices are taken to differ, if the oracle is not asked
-SAME = 1e-8  # points closer than this differ by the solver's error
+# These bound the search for a pattern in the scores. Each step is proven by the oracle, whichever pattern it tries.
+MAX_MULTIPLE = 16  # The largest score is at most this multiple of a common unit.
+MAX_ROUNDS = 40  # The parts that are in doubt are looked for this many times.
+MAX_TIED = 1000  # The vertices that tie use at most this many different scores.
+MAX_DENOMINATOR = 720  # A fractional vertex has an exact score if its entries have denominators up to this.
+CLUSTER_GAPS = (2.0**-10, 2.0**-20, 2.0**-5)  # Scores count as alike within these shares of the largest.
+LEADS = (2.0**-6, 2.0**-10, 2.0**-14, 2.0**-18)  # Tied vertices lead the rest by these shares of the largest score.
 
 
 class Polytope(NamedTuple):
-    best: Callable[[Numbers], Numbers]  # a vertex with the highest score
-    whole: bool  # the vertices are whole numbers
-    reach: float  # the most that two vertices differ by, summed over their entries
-    resolution: float  # the smallest change that `best` notices, relative to the largest score
-    nonnegative: Numbers  # for each entry, whether it is so in every vertex
+    """What a reduction knows of the feasible set."""
+
+    best: Callable[[Numbers], Numbers]  # The oracle, which gives a vertex with the highest score.
+    whole: bool  # Whether the vertices are whole numbers.
+    reach: float  # The most that two vertices differ by, summed over their entries.
+    resolution: float  # The smallest change that `best` notices, relative to the largest score.
+    nonnegative: Numbers  # For each entry, whether it is so in every vertex.
     at_most_one: Numbers
-    corner: Callable[[Numbers], Numbers] | None = None  # if `best` may give any point between tied vertices, a vertex
-    spread: float = 1.0  # the size of a vertex's entries
-    precision: float = SAME  # of a vertex's entries, relative to that
-    leverage: float = 1.0  # how far a change of one entry can move the others
+    corner: Callable[[Numbers], Numbers] | None = None  # It gives a vertex where `best` may stop between tied ones.
+    spread: float = 1.0  # The size of a vertex's entries.
+    precision: float = SAME_POINT  # The error of those entries, relative to their size.
+    leverage: float = 1.0  # How far a change of one entry can move the others.
 
 
 class TooClose(Exception):
@@ -58,17 +67,17 @@ class Reduction:
     def __init__(self, polytope: Polytope, scores: Numbers, slope: float, unit: float) -> None:
         self.polytope, self.forbidden = polytope, np.where(scores == -np.inf, -np.inf, 0)
         self.remainder, self.priority = np.where(scores == -np.inf, 0, scores), np.zeros(len(scores))
-        self.anchor: Numbers | None = None  # a vertex of the face, once anything has been taken out
-        self.ceiling = math.inf  # the priority stands for scores of at least this size, and must hold below it
-        self.traded = False  # whether the face takes more to describe than parts that are on or off
-        self._off = np.zeros(len(scores), bool)  # parts that are off all over the face, but not banned
-        self._levels: list[Numbers] = []  # the priority's terms, each of which is at its best on the face
+        self.anchor: Numbers | None = None  # A vertex of the face, once anything has been taken out.
+        self.ceiling = math.inf  # The priority stands for scores of at least this size, and must hold below it.
+        self.traded = False  # Whether the face takes more to describe than parts that are on or off.
+        self._off = np.zeros(len(scores), bool)  # These parts are off all over the face, but not forbidden.
+        self._levels: list[Numbers] = []  # The priority's terms, each of which is at its best on the face.
         self._slack = slope * polytope.reach * polytope.leverage
         self.unit, self._weight, self._rng = unit, 4.0, np.random.default_rng(0)
 
     @property
     def size(self) -> float:
-        """Of the largest score that is left."""
+        """The size of the largest score that is left."""
         return float(np.abs(self.remainder).max(initial=0))
 
     def search(self) -> bool:
@@ -107,12 +116,12 @@ class Reduction:
         """Whether the point lies on the face."""
         if (anchor := self.anchor) is None:
             return True
-        allowed = bool((np.abs(point[self.forbidden < 0]) <= SAME).all())
+        allowed = bool((np.abs(point[self.forbidden < 0]) <= SAME_POINT).all())
         return allowed and all(self._matches(weights, point, anchor) for weights in self._levels)
 
     def confirms(self, point: Numbers) -> bool:
         """As `holds`, for the final answer. Through a tiny coefficient, even a trace of a part can matter."""
-        return self.holds(point) and bool((point[self._off] <= SAME / self.polytope.leverage).all())
+        return self.holds(point) and bool((point[self._off] <= SAME_POINT / self.polytope.leverage).all())
 
     def noise(self, size: int) -> Numbers:
         """Random numbers that are not near zero."""
@@ -154,7 +163,7 @@ class Reduction:
                 self.polytope.best((factor - 0.5) * self.priority + weights + self.forbidden)
             ):
                 factor *= 2
-                if factor * np.abs(self.priority).max() > MAX_WEIGHT:
+                if factor * np.abs(self.priority).max() > LARGEST_PRIORITY:
                     raise TooClose
             self.priority = factor * self.priority + weights
             self.traded |= not at_bounds[weights != 0].all()
@@ -199,12 +208,14 @@ class Reduction:
         while constant.any():
             weights = (self.noise(len(values)) * constant)[labels]
             vertex = self.best(weights)
-            varying = constant & (np.abs(np.bincount(labels, vertex - self.best(-weights))) > SAME)
+            varying = constant & (np.abs(np.bincount(labels, vertex - self.best(-weights))) > SAME_POINT)
             if not varying.any():
                 self.remainder, self.anchor = self.remainder - (values * constant)[labels], vertex
                 return True
             # Where most totals vary, the scores have no such pattern, and more rounds would be wasted.
-            constant &= ~varying & (2 * varying.sum() <= constant.sum() + 2)
+            if 2 * varying.sum() > constant.sum() + 2:
+                break
+            constant &= ~varying
         return False
 
     def _take_decided_parts(self) -> bool:
@@ -216,7 +227,8 @@ class Reduction:
         signs = large * (
             1.0 * (self.polytope.at_most_one & (vertex == 1)) - (self.polytope.nonnegative & (vertex == 0))
         )
-        for _ in range(MAX_ROUNDS + int(self.polytope.reach) * self.polytope.whole):
+        rounds = MAX_ROUNDS + int(self.polytope.reach) if self.polytope.whole else MAX_ROUNDS
+        for _ in range(rounds):
             if not self.remainder[signs != 0].any():
                 break
             doubtful = (signs != 0) & (self.best(self.remainder - self.margin * signs) != vertex)
@@ -246,14 +258,16 @@ class Reduction:
         if max(4 * others, 64 * self.blur) > lead or not 0 < len(large) <= MAX_TIED:
             return False
         self.polytope = self.polytope._replace(best=self.polytope.corner or self.polytope.best)
-        untied = values + lead / 64 * self.noise(len(values)) * (values != 0)  # so that each answer is a vertex
+        untied = values + lead / 64 * self.noise(len(values)) * (values != 0)  # Each answer is a vertex.
         vertex, differences = self.best(untied[labels]), np.empty((0, len(large)))
         while True:
             shake = np.zeros(len(values))
             shake[large] = _outside(differences, self.noise(len(large)))
             found = [self.best((untied + sign * lead * shake)[labels]) - vertex for sign in (1, -1)]
             found = [np.bincount(labels, difference)[large] for difference in found]
-            found = [difference for difference in found if np.abs(_outside(differences, difference)).max() > 1e-6]
+            found = [
+                difference for difference in found if np.abs(_outside(differences, difference)).max() > NEW_DIRECTION
+            ]
             if not found:
                 break
             gap = _exact_score(values[large], found[0])
@@ -268,15 +282,15 @@ class Reduction:
 
 
 def _exact_score(values: Numbers, amounts: Numbers) -> float:
-    """Of a difference between vertices, which has the solver's error. Infinite if it cannot be told exactly."""
-    used = np.abs(amounts) > SAME
+    """The score of a difference between vertices, despite the solver's error; infinite if that cannot be told."""
+    used = np.abs(amounts) > SAME_POINT
     exact, amounts = [Fraction(value) for value in values[used]], amounts[used]
     fractions = [Fraction(amount).limit_denominator(MAX_DENOMINATOR) for amount in amounts]
-    if np.abs(amounts - np.array(fractions, float)).max() <= SAME:
+    if np.abs(amounts - np.array(fractions, float)).max() <= SAME_POINT:
         return float(sum(map(operator.mul, exact, fractions)) / 2**20) * 2**20
     # Small multiples of one unit tie by design, even where the vertices have any coordinates.
     alike = all((value / max(exact, key=abs)).denominator <= MAX_MULTIPLE for value in exact)
-    return 0.0 if alike and abs(normalised(values[used]) @ amounts) <= SAME else math.inf
+    return 0.0 if alike and abs(normalised(values[used]) @ amounts) <= SAME_POINT else math.inf
 
 
 def _outside(rows: Numbers, vector: Numbers) -> Numbers:

@@ -1,4 +1,9 @@
-"""Solves an item whose scores differ too much in size for the engines to take them as they are."""
+"""Solves an item whose scores differ too much in size for the compiled solvers.
+
+A `Reduction` finds the face of the polytope that the huge scores choose, and leaves moderate scores that have the same
+solution on it. The core solves those, with an exact penalty that keeps it on the face (Han and Mangasarian, 1979). The
+objective value is then summed from the original scores without rounding.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +17,19 @@ from functools import partial
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.extreme.reduction import LARGEST_SUM, MAX_WEIGHT, SAME, Polytope, Reduction, TooClose, normalised
+from sparsemap._engine.extreme.reduction import Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.options import LINEAR, Options
-from sparsemap._ext.base.tolerances import MODERATE
+from sparsemap._ext.base.tolerances import (
+    FINEST_COEFFICIENT,
+    LARGEST_PRIORITY,
+    LARGEST_SUM,
+    MODERATE,
+    ORACLE_RESOLUTION,
+    PROGRAM_RESOLUTION,
+    SAME_POINT,
+)
 from sparsemap._ext.driver.driver import Column
-
-ORACLE_RESOLUTION, PROGRAM_RESOLUTION = 1e-15, 1e-8  # the first for each part of a structure
 
 
 def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
@@ -26,18 +37,18 @@ def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
     bounded = np.full(len(item.scores), not problem.valued)
     at_most_one = bounded & (np.arange(len(bounded)) < item.size)
     if problem.has_oracle and not problem.valued:
-        return Polytope(best, True, 2 * item.places, 64 * ORACLE_RESOLUTION * item.places, bounded, at_most_one)
+        return Polytope(best, True, 2 * item.places, ORACLE_RESOLUTION * item.places, bounded, at_most_one)
     spread = 1.0
     if problem.valued:
         signs = np.where(item.scores == -np.inf, -np.inf, np.random.default_rng(0).normal(size=len(bounded)))
         vertices = best(signs), best(np.where(signs == -np.inf, -np.inf, -signs))
         spread = np.abs(vertices)[:, : item.size].max() or 1.0
     reach = int(item.real.sum())
-    resolution = 64 * ORACLE_RESOLUTION * reach if problem.has_oracle else PROGRAM_RESOLUTION
+    resolution = ORACLE_RESOLUTION * reach if problem.has_oracle else PROGRAM_RESOLUTION
     finest = item.inspect(lambda export: export.finest)
-    corner, leverage = partial(best, by_simplex=True), 16 / max(finest, 1e-12)
+    corner, leverage = partial(best, by_simplex=True), 16 / max(finest, FINEST_COEFFICIENT)
     # With real coefficients an edge can be very nearly level, and Newton's method is held to a smaller residual.
-    precision = SAME if finest == 1 else SAME / 30
+    precision = SAME_POINT if finest == 1 else SAME_POINT / 30
     return Polytope(best, False, reach, resolution, bounded, at_most_one, corner, spread, precision, leverage)
 
 
@@ -60,8 +71,8 @@ def solve_extreme(
         reduction = Reduction(polytope, item.scores, slope + np.abs(bias).max(), slope or 1)
         try:
             answer = _reduce_and_solve(item, reduction, bias, options)
-            if reduction.traded and max(item.tilts, default=0) > PROGRAM_RESOLUTION:  # the face may be the wrong one
-                raise TooClose
+            if reduction.traded and max(item.tilts, default=0) > PROGRAM_RESOLUTION:
+                raise TooClose  # The face may be the wrong one.
         except TooClose:
             # The scores may not be too large after all.
             reduction = Reduction(polytope, item.scores, 0, reduction.unit)
@@ -89,7 +100,7 @@ def best_vertex(reduction: Reduction) -> Numbers:
 
 
 def best_vertices(item: Item) -> Iterator[Numbers]:
-    """A lone factor's structures from the best down, by Lawler's partition with exact sums."""
+    """A lone factor's structures from the best down, by the partition of Lawler (1972), with exact sums."""
     polytope, counter, parts = polytope_of(item), itertools.count(), np.arange(len(item.scores)) < item.size
     heap: list[tuple[Fraction, int, Numbers, Numbers]] = []
 
@@ -137,7 +148,7 @@ def _gold_point(item: Item, gold: Numbers) -> Numbers:
     scores = normalised(item.scores)
     scores[: item.size][scores[: item.size] > -np.inf] = 0
     point = item.solve(scores, LINEAR).point - item.solve(scores, LINEAR, gold).point
-    return np.where(np.abs(point - np.rint(point)) < SAME, np.rint(point), point)
+    return np.where(np.abs(point - np.rint(point)) < SAME_POINT, np.rint(point), point)
 
 
 def _reduce_and_solve(item: Item, reduction: Reduction, bias: Numbers, options: Options) -> Answer:
@@ -160,8 +171,9 @@ def _solve_on_face(item: Item, reduction: Reduction, bias: Numbers, options: Opt
     # The factor is no round number, so that whole scores do not tie with the priority.
     weight = 8.7 * (np.abs(scores).max() + options.temperature * polytope.spread or 1)
     approximate = options.tol is not None or options.max_iter is not None
-    weight *= polytope.reach if approximate else 1
-    for _ in range(round(math.log(MAX_WEIGHT, 8))):
+    if approximate:
+        weight *= polytope.reach
+    for _ in range(round(math.log(LARGEST_PRIORITY, 8))):
         weighed = weight * reduction.priority + scores
         limit = LARGEST_SUM * unit if options.temperature or scores.any() else np.inf
         if np.abs(weighed).max() > limit or weight > reduction.ceiling:
@@ -188,7 +200,7 @@ def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Opti
     slopes[: item.size] -= options.temperature * vertex[: item.size]
     shake = reduction.blur * reduction.noise(len(slopes)) * item.real
     for sign in (1, -1):
-        if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME * polytope.spread:
+        if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME_POINT * polytope.spread:
             return None
     answer = item.solve(reduction.weighed(slopes), options._replace(temperature=0.0, tol=None, max_iter=None))
     if not options.list_structures:

@@ -1,11 +1,12 @@
-"""Finds a program's multipliers with a general solver, where Newton's method has stopped.
+"""Finds the multipliers of a program's rows with a general solver, where Newton's method has stopped.
 
-PIQP, an interior-point method, takes quadratic programs, and HiGHS linear ones. Tables and sequences are written
-out in full. Any other block that has only an oracle becomes a mixture of the vertices that are known so far, and gains
-vertices until the multipliers call for no more (column generation).
+PIQP, an interior-point method (Schwan et al., 2023), takes quadratic programs, and HiGHS takes linear ones. Tables and
+sequences are written out in full. Any other block that has only an oracle becomes a mixture of the vertices that are
+known so far, and gains vertices until the multipliers call for no more. That is the column generation of Dantzig and
+Wolfe (1960).
 
-Lazy rows are added in the same loop. Each row may be violated at a high price, which keeps this master
-problem feasible and its multipliers bounded. Newton's method then finishes from its answer.
+Lazy rows are added in the same loop. Each row may be violated at a high price, which keeps this master problem
+feasible and its multipliers bounded. Newton's method then finishes from its answer.
 """
 
 from __future__ import annotations
@@ -19,29 +20,36 @@ from scipy import sparse
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.fallback.highs import run_highs
 from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
+from sparsemap._ext.base.tolerances import (
+    HIGHS_DUAL,
+    HIGHS_PRIMAL,
+    HIGHS_ZERO,
+    MASTER_VIOLATION,
+    NEGLIGIBLE_LEEWAY,
+    PIQP_ABSOLUTE,
+    PIQP_RELATIVE,
+)
 from sparsemap._ext.driver.driver import Export, Status
 
-PRICES = (1e1, 1e3, 1e5)  # of a violation, in units of the largest score
-FEASIBLE = 1e-9  # a violation under this is the solver's own error
-NEGLIGIBLE_LEEWAY = 1e-12
+PRICES = (10.0, 1000.0, 100000.0)  # A violation costs these multiples of the largest score, in turn.
 MAX_ROUNDS = 300
 
 
 class Point(NamedTuple):
     marginals: Numbers
     multipliers: Numbers
-    violation: float  # the largest, of a hard row and past its leeway
+    violation: float  # The most by which a hard row is violated past its leeway.
 
 
 def find_multipliers(export: Export) -> int:
     master = _Master(export)
-    if export.proves_conflict(np.zeros(len(master.rows.bound))):  # a block has no vertex
+    if export.proves_conflict(np.zeros(len(master.rows.bound))):  # Some block has no vertex.
         return Status.infeasible
     for price in PRICES:
         point = master.generate(price)
         if point is None:
             return Status.stopped
-        if point.violation <= FEASIBLE:
+        if point.violation <= MASTER_VIOLATION:
             break
         if export.proves_conflict(point.multipliers):
             return Status.infeasible
@@ -73,9 +81,10 @@ class _Master:
                 return None
             # A linear program has no penalty, so its blocks are asked about the best points near the present one.
             reduced = self.scores - self.rows.matrix.T @ point.multipliers
-            reduced += 0 if self.export.penalised else self.weights * point.marginals
+            if not self.export.penalised:
+                reduced += self.weights * point.marginals
             grown = [hull.extend(reduced) for hull in self.hulls if not hull.complete]
-            if point.violation <= FEASIBLE and self.export.add_violated(point.marginals, 10 * FEASIBLE):
+            if point.violation <= MASTER_VIOLATION and self.export.add_violated(point.marginals, 10 * MASTER_VIOLATION):
                 self.rows = read_rows(self.export, self.size)
             elif not any(grown):
                 return point
@@ -136,12 +145,12 @@ def _solve_quadratic(
 ) -> tuple[Numbers, Numbers] | None:
     solver = piqp.SparseSolver()
     settings = solver.settings
-    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
-    settings.eps_rel = settings.eps_duality_gap_rel = 1e-13
+    settings.eps_abs = settings.eps_duality_gap_abs = PIQP_ABSOLUTE
+    settings.eps_rel = settings.eps_duality_gap_rel = PIQP_RELATIVE
     settings.max_iter, settings.preconditioner_scale_cost = 100, True
     hessian, matrix = sparse.csc_matrix(diagonal(curvature)), sparse.csc_matrix(matrix)
     solver.setup(hessian, costs, matrix, right, x_l=bounds[0], x_u=bounds[1])
-    solver.solve()  # short of these tolerances, its answer is still a good start
+    solver.solve()  # Even short of these tolerances, its answer is a good start.
     x, y = np.array(solver.result.x), np.array(solver.result.y)
     return (x, y) if np.isfinite(x).all() and np.isfinite(y).all() else None
 
@@ -150,7 +159,10 @@ def _solve_linear(
     costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, right: Numbers, scale: float
 ) -> tuple[Numbers, Numbers] | None:
     """HiGHS has absolute tolerances. The scale keeps them small in the caller's units, where those are large."""
-    tolerances: dict[str, Any] = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9}
-    solver = run_highs(scale * costs, bounds, matrix, (right, right), small_matrix_value=1e-12, **tolerances)
+    tolerances: dict[str, Any] = {
+        "primal_feasibility_tolerance": HIGHS_PRIMAL,
+        "dual_feasibility_tolerance": HIGHS_DUAL,
+    }
+    solver = run_highs(scale * costs, bounds, matrix, (right, right), small_matrix_value=HIGHS_ZERO, **tolerances)
     solution = solver.getSolution()
     return (np.array(solution.col_value), -np.array(solution.row_dual) / scale) if solution.dual_valid else None

@@ -1,5 +1,7 @@
 """Solves a program whose rows are nearly dependent, by the dual active-set method of Goldfarb and Idnani (1983).
 
+The problem is to project a point on the polytope that the rows describe. A linear program takes a few such steps.
+
 Newton's method works on normal equations, which square the condition number, and so do interior-point methods.
 This one keeps a dense QR factorisation of the tight rows instead. It starts from the unconstrained optimum, and moves
 the multiplier of one violated row at a time. The multipliers of the tight rows follow so that those stay tight, and
@@ -13,16 +15,19 @@ from scipy import linalg, sparse
 
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.fallback.matrices import Rows, diagonal, read_counts, read_rows
+from sparsemap._ext.base.tolerances import (
+    DENSE_LEVEL_SLOPE,
+    DENSE_VIOLATION,
+    LARGEST_CONDITION,
+    LONGEST_PROXIMAL_STEP,
+    ROW_ROUNDING,
+)
 from sparsemap._ext.driver.driver import Export, Status
 
 MAX_VARIABLES = 3000
 EPS = float(np.finfo(float).eps)
-ROUNDING = 16 * EPS  # of a row's sum, relative to the sizes of its terms
-MAX_CONDITION = 1e-6 / EPS
 MAX_PROXIMAL_STEPS = 30
-PATIENCE = 18  # proximal steps, after which ever steeper edges count as level
-LONGEST_STEP = 2.0**28  # along the largest score; its rounding error is under 1e-7
-LEVEL = 1e-12  # the slope of an edge that counts as level, relative to the largest score
+PATIENCE = 18  # After this many proximal steps, ever steeper edges count as level.
 
 
 class _Conflict(Exception):
@@ -45,7 +50,7 @@ def solve_densely(export: Export, tilts: list[float]) -> int:
             rows, n_own = _all_rows(export, len(scores), allowed)
             projection = _Projection(rows, scores[allowed]) if export.penalised else _maximise(rows, scores[allowed])
             marginals[allowed] = projection.x
-            if not export.add_violated(marginals, 1e-12):
+            if not export.add_violated(marginals, DENSE_VIOLATION):
                 break
         moving, normals = projection.face()
     except _Conflict as conflict:
@@ -72,13 +77,13 @@ def _all_rows(export: Export, size: int, allowed: Numbers) -> tuple[Rows, int]:
 
 
 def _maximise(rows: Rows, scores: Numbers) -> _Projection:
-    """The proximal point method: a point is optimal when a step along the scores projects back on it."""
+    """The proximal point method (Rockafellar, 1976). It ends once a step along the scores projects back."""
     x, size = np.zeros(len(scores)), np.abs(scores).max() or 1.0
     for step in range(MAX_PROXIMAL_STEPS):
-        length = min(16.0 ** (step + 1), LONGEST_STEP) / size
+        length = min(16.0 ** (step + 1), LONGEST_PROXIMAL_STEP) / size
         scaled = rows._replace(lowest=length * rows.lowest, highest=length * rows.highest)
         projection = _Projection(scaled, x + length * scores)
-        level = max(LEVEL * 2.0 ** max(step - PATIENCE, 0), projection.tilt)
+        level = max(DENSE_LEVEL_SLOPE * 2.0 ** max(step - PATIENCE, 0), projection.tilt)
         if np.abs(projection.x - x).max() <= level * length * size:
             return projection
         x = projection.x
@@ -110,7 +115,7 @@ class _Projection:
     @property
     def tilt(self) -> float:
         """The slope that rounding can give a level edge. Nearly dependent rows magnify it."""
-        return float(4 * ROUNDING / np.abs(self.r.diagonal()).min(initial=1))
+        return float(4 * ROW_ROUNDING / np.abs(self.r.diagonal()).min(initial=1))
 
     def face(self) -> tuple[Numbers, Numbers]:
         """Which variables are off their bounds, and an orthonormal basis of the tight rows over those."""
@@ -122,7 +127,7 @@ class _Projection:
                 self._insert(row, normal, outside)
         near[self.tight] = True
         moving = ~(near[-2 * n : -n] | near[-n:])
-        if len(self.tight) and np.linalg.cond(self.r) > MAX_CONDITION:
+        if len(self.tight) and np.linalg.cond(self.r) > LARGEST_CONDITION:
             raise _NoProgress
         if not moving.any() or not self.tight:
             return moving, np.empty((0, moving.sum()))
@@ -131,7 +136,7 @@ class _Projection:
         return moving, np.ascontiguousarray(basis[:, values > 0.5].T)
 
     def _rounding(self) -> Numbers:
-        rounding: Numbers = ROUNDING * (self.sizes @ np.abs(self.x) + np.abs(self.rows.bound))
+        rounding: Numbers = ROW_ROUNDING * (self.sizes @ np.abs(self.x) + np.abs(self.rows.bound))
         return rounding
 
     def _split(self, row: int) -> tuple[Numbers, Numbers, Numbers]:
@@ -141,8 +146,8 @@ class _Projection:
         outside = normal - self.q @ inside
         outside -= self.q @ (self.q.T @ outside)
         shares = linalg.solve_triangular(self.r, inside) if self.tight else inside
-        independent = np.linalg.norm(outside) > 4 * ROUNDING * (np.linalg.norm(normal) + np.linalg.norm(shares))
-        return normal, outside * independent, shares
+        independent = np.linalg.norm(outside) > 4 * ROW_ROUNDING * (np.linalg.norm(normal) + np.linalg.norm(shares))
+        return normal, outside if independent else np.zeros_like(outside), shares
 
     def _insert(self, row: int, normal: Numbers, outside: Numbers) -> None:
         length = np.linalg.norm(outside)
@@ -156,10 +161,13 @@ class _Projection:
         while True:
             (normal, outside, shares), tight = self._split(row), self.tight
             excess, rounding = normal @ self.x - rows.bound[row], self._rounding() + rows.leeway
-            if not outside.any() and abs(excess) <= rounding[row] + np.abs(shares) @ rounding[tight] + ROUNDING * EPS:
+            if (
+                not outside.any()
+                and abs(excess) <= rounding[row] + np.abs(shares) @ rounding[tight] + ROW_ROUNDING * EPS
+            ):
                 return moved
             sign = np.sign(excess)
-            rates = np.append(-sign * shares * (np.abs(shares) > ROUNDING * np.abs(shares).max(initial=0)), sign)
+            rates = np.append(-sign * shares * (np.abs(shares) > ROW_ROUNDING * np.abs(shares).max(initial=0)), sign)
             both = [*tight, row]
             limits = np.where(rates > 0, rows.highest[both], rows.lowest[both])
             rooms = np.divide(limits - self.y[both], rates, out=np.full(len(both), np.inf), where=rates != 0)
@@ -184,7 +192,9 @@ class _Projection:
 
     def _refine(self) -> None:
         """Iterative refinement makes each tight row hold to the rounding of its own terms, however small they are."""
-        for _ in range(2 if self.tight else 0):
+        if not self.tight:
+            return
+        for _ in range(2):
             excess = (self.rows.matrix @ self.x - self.rows.bound)[self.tight]
             self.x -= self.q @ linalg.solve_triangular(self.r, excess, trans="T")
         n, fixed = len(self.x), np.array(self.tight, int) - (len(self.y) - 2 * len(self.x))

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
 
-GRACE = 0.3  # seconds that an interrupt waits for HiGHS, which then ends in the background
+GRACE = 0.3  # An interrupt waits this many seconds for HiGHS, which then ends in the background.
 
 
 def run_highs(

@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     bound: Numbers
     lowest: Numbers
     highest: Numbers
-    leeway: Numbers  # the violation that rounding in the caller's numbers explains
+    leeway: Numbers  # The violation that rounding in the caller's numbers explains.
 
 
 class Counts(NamedTuple):

@@ -230,3 +230,96 @@ BOUNDED_STEPS = 500
 # Free entries that together lie this close to their bounds are off them only by rounding, and count as on them.
 BOUNDED_VERTEX_SINGLE = 2e-6
 BOUNDED_VERTEX_DOUBLE = 1e-13
+
+# Constraints and vertices that the caller gives.
+
+# A bound that was computed as a sum in double precision is off by about this share.
+DOUBLE_ROUNDING = 1e-14
+# The entries of a custom vertex are at most this, so that their squares and their products with scores stay finite.
+LARGEST_VERTEX = 1e70
+# Differences of transition scores up to this size keep eight decimals, so they may be folded into other scores.
+LARGEST_FOLDED = 1e7
+# A temperature lies between these, so that any allowed score over it stays finite.
+LOWEST_TEMPERATURE = 1e-100
+HIGHEST_TEMPERATURE = 1e100
+
+# The k best structures, and mixtures.
+
+# Scores are multiplied by this power of two, so that a sum of the lowest floats stays finite.
+HEADROOM = 2.0**-16
+# A structure that is this far behind the best one has no probability.
+HOPELESS = 1e20
+# Two solves of the same scores are each within ACCURACY, so marginals that differ by this had other scores.
+CHANGED_MARGINALS = 1e-5
+
+# Extreme scores. A unit is the change of a score that moves the marginals by about 1.
+
+# Points that are closer than this differ only by the solver's error.
+SAME_POINT = 1e-8
+# Newton's method tells scores apart that differ by this share of the largest.
+PROGRAM_RESOLUTION = 1e-8
+# An oracle notices this share of the largest score, times the number of parts that it adds up.
+ORACLE_RESOLUTION = 64 * SUM_ROUNDING
+# A coefficient counts as at least this, which bounds how far one variable is taken to move the others.
+FINEST_COEFFICIENT = 1e-12
+# A sum of scores of up to this many units has a rounding error under ACCURACY.
+LARGEST_SUM = 2.0**31
+# A number of up to this many units is rounded by much less than the solution needs.
+EXACT_ENOUGH = 1e7
+# The priority outweighs other scores by at most this, which leaves them eight digits.
+LARGEST_PRIORITY = 2.0**24
+# A heavy priority may hide this share of the largest score from the oracle.
+BLURRIEST = 0.01
+# Fractional vertices are taken to differ by at least this, where the oracle is not asked.
+SMALLEST_FRACTION = 1e-3
+# A difference between vertices is a new direction if this much of it lies outside the span of the others.
+NEW_DIRECTION = 1e-6
+
+# Column generation, with PIQP and HiGHS.
+
+# A violation under this is the general solver's own error.
+MASTER_VIOLATION = 1e-9
+# A row's leeway under this is finer than those solvers resolve, so it gets no slack variable.
+NEGLIGIBLE_LEEWAY = 1e-12
+# PIQP aims for these absolute and relative errors, which are well under MASTER_VIOLATION.
+PIQP_ABSOLUTE = 1e-11
+PIQP_RELATIVE = 1e-13
+# HiGHS aims for these primal and dual errors. It takes no smaller primal one.
+HIGHS_PRIMAL = 1e-10
+HIGHS_DUAL = 1e-9
+# HiGHS drops coefficients under this, which is the lowest limit that it takes.
+HIGHS_ZERO = 1e-12
+
+# The dense dual active set.
+
+# A row's sum is off by this share of the sizes of its terms, which is 16 times the precision of a double.
+ROW_ROUNDING = 2.0**-48
+# Tight rows with a higher condition number would turn the precision of a double into more than ACCURACY.
+LARGEST_CONDITION = ACCURACY * 2.0**52
+# A proximal step goes at most this far along the largest score, so that its rounding error is under HARMLESS_MOVE.
+LONGEST_PROXIMAL_STEP = 2.0**28
+# An edge whose slope is this share of the largest score counts as level, since this method is exact to rounding.
+DENSE_LEVEL_SLOPE = 1e-12
+# For the same reason, it adds the lazy rows that are violated by as little as this.
+DENSE_VIOLATION = 1e-12
+
+# Exact MAP.
+
+# The search tells scores apart that differ by this share of the largest.
+SEARCH_RESOLUTION = 1e-7
+# A branch must beat the best assignment by this share, so that ties are not searched.
+SEARCH_GAIN = 1e-12
+# HiGHS has absolute tolerances, which costs of this size dwarf.
+TYPICAL_COST = 1e3
+# HiGHS meets a row to about 1e-6, so rows of fine numbers are widened by this, and smaller coefficients are left out.
+ROW_WIDENING = 1e-5
+
+# check_oracle.
+
+# Two answers of a correct oracle may differ by this share of their size, in their entries or in their scores.
+CHECKED_VERTEX = 1e-9
+# The duality gap of the solution is at most this share of the gradient's size.
+CHECKED_GAP = 1e-7
+# Finite differences take a step of this length, and so they turn an error of TIE into this one.
+CHECKED_STEP = 1e-6
+CHECKED_GRADIENT = 1e-3

@@ -166,3 +166,6 @@ HINGE_FEW_GOLD = 32
 
 # A table of indices is cached if it has at most this many entries.
 LARGEST_CACHED_TABLE = 2**14
+# Outputs of this many bytes are recycled. Smaller ones are cheap to allocate, and NumPy puts larger ones on huge pages.
+SMALLEST_RECYCLED = 2**17
+LARGEST_RECYCLED = 2**24
