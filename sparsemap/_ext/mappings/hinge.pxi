@@ -58,7 +58,7 @@ cdef inline double compare_by_rank(const Vector* values, const Labels* labels, V
     cdef const Vector* leads = <Vector*>labels.leads
     cdef Py_ssize_t i, k, n_gold = labels.n_gold
     cdef double* ordered = labels.scratch
-    cdef double* distances = ordered + n_gold  # to each ordered label, from those before it
+    cdef double* distances = ordered + n_gold  # to each of those, from those before it
     cdef double* tallies = distances + n_gold  # of the labels that have so many gold ones below them, or more
     cdef double loss = 0
     for k in range(n_gold):

@@ -32,12 +32,25 @@ cdef vectorised read_scores(Vector* scores, PooledRow* row) noexcept nogil:
                 row.scores[i] = max(row.scores[i], -DBL_MAX)
 
 
-cdef vectorised select_for_fusedmax(PooledRow row, double penalty, double threshold, int* count) noexcept nogil:
+cdef inline int select_values(PooledRow row, double floor) noexcept nogil:
+    cdef int i, count = list_above(row.scores, 0, row.n, floor, row.indices)
+    for i in range(count):
+        row.values[i] = row.scores[row.indices[i]]
+    return count
+
+
+cdef inline double sparsemax_bound(PooledRow row) noexcept nogil:
+    """A number just below the threshold of sparsemax, which is from -1 up to 0."""
+    cdef int count = select_values(row, -1)
+    return project_on_simplex(row.values, count, row.p, row.scratch) * (1 + tolerances.POOLING_MARGIN)
+
+
+cdef vectorised select_for_fusedmax(PooledRow row, double penalty, int* count) noexcept nogil:
     """Fusing moves each score, and so the threshold, by at most twice the penalty.
 
     A run of scores that must get zero acts on its neighbours as one of them does, so one stands for the run.
     """
-    cdef double floor = threshold - 4 * penalty
+    cdef double floor = sparsemax_bound(row) - 4 * penalty
     cdef int i, k, start = 0, selected = 0
     cdef int* kept = row.groups
     cdef int n_kept = list_above(row.scores, 0, row.n, floor, kept)
@@ -55,24 +68,17 @@ cdef vectorised select_for_fusedmax(PooledRow row, double penalty, double thresh
     count[0] = selected
 
 
-cdef vectorised select_for_oscarmax(PooledRow row, double penalty, double threshold, int* count) noexcept nogil:
+cdef vectorised select_for_oscarmax(PooledRow row, double penalty, int* count) noexcept nogil:
     """A score gains at most the penalty for each better one, which bounds the support by any bound on its size."""
     cdef int i, previous, size = row.n
-    cdef double floor
+    cdef double floor, threshold = sparsemax_bound(row)
     while True:
         floor, previous, size = threshold - penalty * size, size, 0
         for i in range(row.n):
             size += row.scores[i] > floor
         if size >= tuning.OSCARMAX_SHRINKAGE * previous:
             break
-    count[0] = list_above(row.scores, 0, row.n, floor, row.indices)
-    for i in range(count[0]):
-        row.values[i] = row.scores[row.indices[i]]
-
-
-cdef double plain_threshold(PooledRow row) noexcept nogil:
-    """A number just below the threshold of sparsemax, which is negative."""
-    return project_on_simplex(row.scores, row.n, row.p, row.scratch) * (1 + tolerances.POOLING_MARGIN)
+    count[0] = select_values(row, floor)
 
 
 cdef class PooledJob(RowJob):
@@ -115,9 +121,9 @@ cdef class PooledJob(RowJob):
             for i in range(row.n):
                 row.indices[i], row.values[i] = i, row.scores[i]
         elif self.neighbours:
-            select_for_fusedmax(row, penalty, plain_threshold(row), &count)
+            select_for_fusedmax(row, penalty, &count)
         else:
-            select_for_oscarmax(row, penalty, plain_threshold(row), &count)
+            select_for_oscarmax(row, penalty, &count)
         if self.neighbours:
             pool_neighbours(row.values, count, penalty, row.groups, arena)
         else:

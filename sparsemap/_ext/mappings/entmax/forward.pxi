@@ -10,21 +10,23 @@ cdef struct Output:
     double conjugate  # the maximum of the objective, for the scores less the top
 
 
-cdef inline Vector probability(const Vector* scores, const Vector* stored, const Threshold* threshold) noexcept nogil:
-    if not has_closed_form(threshold.order):
+cdef inline Vector probability(
+    const Vector* scores, const Vector* stored, double order, const Threshold* threshold
+) noexcept nogil:
+    if not has_closed_form(order):
         return stored[0] * splat_as(scores, threshold.scale)
     cdef Vector excess = larger(over_level(scores[0], threshold), splat_as(scores, 0))
-    return excess if threshold.order == 1 else excess * excess * splat_as(scores, 0.25)
+    return excess if order == 1 else excess * excess * splat_as(scores, 0.25)
 
 
 cdef inline void write_probabilities(
-    const Vector* scores, const Vector* stored, Py_ssize_t n, Threshold threshold, Vector* out
+    const Vector* scores, const Vector* stored, Py_ssize_t n, double order, Threshold threshold, Vector* out
 ) noexcept nogil:
     """There is at least a vector of them. `stored` is what the search left, and may be `out`."""
     cdef Py_ssize_t i, tail = n - width(scores)
-    cdef Vector last = probability(starting_at(scores, tail), starting_at(stored, tail), &threshold)
+    cdef Vector last = probability(starting_at(scores, tail), starting_at(stored, tail), order, &threshold)
     for i in range(n // width(scores)):
-        out[i] = probability(scores + i, stored + i, &threshold)
+        out[i] = probability(scores + i, stored + i, order, &threshold)
     starting_at(out, tail)[0] = last
 
 
@@ -42,8 +44,12 @@ cdef inline void write_output(
         return
     if count != WHOLE_ROW:
         scores, p, size = <Vector*>scratch.selected, stored, max(count, width(scores))
-    if order <= 1:  # For a larger alpha, the stored probabilities are final.
-        write_probabilities(scores, stored, size, threshold, p)
+    if order == 1:  # A constant order gives each closed form a loop of its own.
+        write_probabilities(scores, stored, size, 1, threshold, p)
+    elif order == 0.5:
+        write_probabilities(scores, stored, size, 0.5, threshold, p)
+    elif order < 1:  # For a larger alpha, the stored probabilities are final.
+        write_probabilities(scores, stored, size, order, threshold, p)
     if count != WHOLE_ROW:
         scatter(p, scratch.indices, count, <Vector*>output.p, n)
     if output.wants_conjugate:
