@@ -17,6 +17,7 @@ from sparsemap.factors.logic import AndOut, AtMostOne, BitVector, Budget, Imply,
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.pair import Pair
 from sparsemap.factors.ranking import Ranking
+from sparsemap.factors.segments import Segments
 from sparsemap.factors.sequence import Sequence
 from sparsemap.factors.spans import SpanTree
 from sparsemap.factors.table import Table
@@ -50,6 +51,7 @@ __all__ = [
     "OrOut",
     "Pair",
     "Ranking",
+    "Segments",
     "Sequence",
     "Solution",
     "SpanTree",

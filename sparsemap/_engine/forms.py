@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, like
+from sparsemap._base.arrays import Array, Numbers, Shape, as_setting, in_one_library, like
 from sparsemap._base.tables import cached_if_small
 from sparsemap._ext.model.problem import encode_choices
 from sparsemap._ext.model.program import Code
@@ -28,6 +28,7 @@ class CompactForm:
     """
 
     blank = 0  # The choice where no part is on.
+    reads_padding = False  # Whether gold goes to `encode_padded`.
 
     def __init__(self, parts_shape: Shape, valued: bool = False) -> None:
         self.parts_shape, self.valued = parts_shape, valued
@@ -58,6 +59,10 @@ class CompactForm:
     def encode(self, gold: Numbers) -> Numbers:
         """From a float64 row for each item, which holds its slices end to end, to a row of codes or real values."""
         return gold if self.valued else as_codes(gold)
+
+    def encode_padded(self, gold: Numbers, real: Numbers) -> Numbers:
+        """As `encode`, for a form that must know which of the oracle's rows are real, as (items, slices, rows)."""
+        return self.encode(gold)
 
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         """Why gold is no structure. `codes` holds the `rows` that are not padding, as the oracle sees them."""
@@ -101,3 +106,13 @@ def as_codes(values: Numbers) -> Numbers:
     codes: Numbers = (values == 1).view(np.int8)
     codes[(values != 0) & (values != 1)] = INVALID
     return codes
+
+
+def stacked_pair(gold: Any, name: str) -> Any:
+    """A tuple of two arrays as one, with a new last axis. Anything else stays as it is."""
+    if not (isinstance(gold, tuple) and len(gold) == 2):
+        return gold
+    xp, pair = in_one_library(gold, name)
+    if pair[0].shape != pair[1].shape:
+        raise ValueError(f"{name} differ in shape: {[tuple(each.shape) for each in pair]}")
+    return xp.stack(pair, -1)

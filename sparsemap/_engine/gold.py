@@ -12,6 +12,7 @@ from sparsemap._base.arrays import Array, Numbers, Shape, broadcasts_to, flatten
 from sparsemap._engine.forms import CHOSEN, INVALID, CompactForm
 from sparsemap._engine.model import Model
 from sparsemap._engine.settings import Setting
+from sparsemap._ext.model.problem import Problem
 
 
 class Gold(NamedTuple):
@@ -27,14 +28,16 @@ class Gold(NamedTuple):
         return Setting(self.array, len(self.slices) + len(self.form.shape))
 
 
-def encode_gold(model: Model, batch: Shape, pieces: Sequence[Gold], values: Sequence[Numbers]) -> Numbers:
+def encode_gold(
+    model: Model, problem: Problem, batch: Shape, pieces: Sequence[Gold], values: Sequence[Numbers]
+) -> Numbers:
     """A row for each item: int8 codes, or float64 values if some factor is valued. `values` are the pieces' arrays."""
     if not model.in_graph:
-        return _encode(pieces[0], values[0], batch)
+        return _encode(model, problem, pieces[0], values[0], batch)
     valued = any(factor.form.valued for factor in model.factors)
     joined = np.zeros((math.prod(batch), model.layout.size), np.float64 if valued else np.int8)
     for piece, value in zip(pieces, values, strict=True):
-        codes, literals = _encode(piece, value, batch), piece.literals.ravel()
+        codes, literals = _encode(model, problem, piece, value, batch), piece.literals.ravel()
         if valued and codes.dtype == np.int8:
             codes = np.where(codes == CHOSEN, 1, codes)
         flipped = 1 - codes if valued else np.where(codes == INVALID, codes, codes == 0)
@@ -42,7 +45,7 @@ def encode_gold(model: Model, batch: Shape, pieces: Sequence[Gold], values: Sequ
     return joined
 
 
-def _encode(piece: Gold, values: Numbers, batch: Shape) -> Numbers:
+def _encode(model: Model, problem: Problem, piece: Gold, values: Numbers, batch: Shape) -> Numbers:
     if values.dtype.kind not in "fiub":
         raise ValueError(f"gold must be numbers, not {values.dtype}")
     shape = piece.slices + piece.form.shape
@@ -51,4 +54,8 @@ def _encode(piece: Gold, values: Numbers, batch: Shape) -> Numbers:
         if values.shape[max(0, values.ndim - len(shape)) :] != shape or not broadcasts_to(values.shape, whole):
             raise ValueError(f"gold must have shape {whole}, not {values.shape}")
         values = np.broadcast_to(values, whole)
-    return piece.form.encode(flatten_batch(values, batch, np.float64))
+    rows = flatten_batch(values, batch, np.float64)
+    if not piece.form.reads_padding:
+        return piece.form.encode(rows)
+    index = [factor.form for factor in model.factors].index(piece.form)
+    return piece.form.encode_padded(rows, problem.real_rows(index, len(rows)))

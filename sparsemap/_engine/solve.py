@@ -107,7 +107,7 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
     """`arrays` are the scores and the extra scores, expanded to the batch or None, and then the task's settings."""
     model, batch, layout = task.model, task.batch, task.model.layout
     problem, inputs, given = _prepare(task, arrays)
-    gold = encode_gold(model, batch, task.gold, given) if task.gold else None
+    gold = encode_gold(model, problem, batch, task.gold, given) if task.gold else None
     started = time.monotonic()
     results = solve_items(problem, task, inputs, gold, threads)
     if task.clamp is not None:

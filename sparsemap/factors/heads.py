@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers, Shape, in_one_library, library
+from sparsemap._base.arrays import Array, Numbers, Shape, library
 from sparsemap._base.tables import cached_if_small
-from sparsemap._engine.forms import INVALID, RowChoices, column_labels
+from sparsemap._engine.forms import INVALID, RowChoices, column_labels, stacked_pair
 
 
 @cached_if_small
@@ -74,12 +74,7 @@ class LabelledHeads(Heads):
         return isinstance(gold, tuple) or super().recognises(gold, dense_ndim)
 
     def gather(self, gold: Any) -> Any:
-        if not (isinstance(gold, tuple) and len(gold) == 2):
-            return gold
-        xp, pair = in_one_library(gold, "gold heads and labels")
-        if pair[0].shape != pair[1].shape:
-            raise ValueError(f"gold heads and labels differ in shape: {[tuple(each.shape) for each in pair]}")
-        return xp.stack(pair, -1)
+        return stacked_pair(gold, "gold heads and labels")
 
     def encode(self, gold: Numbers) -> Numbers:
         (n, columns, n_labels), (items, words) = self.parts_shape, gold[:, ::2].shape

@@ -25,8 +25,10 @@ from sparsemap.nn._mappings import (
     Sparsemax,
 )
 from sparsemap.nn._multihead import EntmaxMultiheadAttention
+from sparsemap.nn._segment_tagger import SegmentTagger
 from sparsemap.nn._structured import MatchingAttention, TreeAttention
 from sparsemap.nn._tag_rules import TagRules, span_rules
+from sparsemap.nn._tag_scheme import TagScheme
 from sparsemap.nn._tagger import SequenceTagger
 
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "Fusedmax",
     "MatchingAttention",
     "Oscarmax",
+    "SegmentTagger",
     "SequenceTagger",
     "Sparsegen",
     "SparsegenLin",
@@ -52,6 +55,7 @@ __all__ = [
     "SparsemaxHingeLoss",
     "SparsemaxLoss",
     "TagRules",
+    "TagScheme",
     "TreeAttention",
     "continuous_softmax",
     "continuous_sparsemax",

@@ -35,8 +35,8 @@ def span_rules(labels: Iterable[str] | Mapping[Any, str]) -> TagRules:
     Only B-X or I-X may precede I-X, and M is another name for I. A type that has no B label starts with I, as in the
     IO scheme. If any label ends a span (BIOES, BILOU, BMES), every span that B opens must be closed by E or L.
     """
-    labels = tuple(_in_tag_order(labels) if isinstance(labels, Mapping) else labels)
-    tags = list(map(_role_and_kind, labels))
+    labels = tuple(in_tag_order(labels) if isinstance(labels, Mapping) else labels)
+    tags = list(map(role_and_kind, labels))
     must_close = any(role == "E" for role, _ in tags)
     start = [role not in "IE" or ("B", kind) not in tags for role, kind in tags]
     end = [not (must_close and role in "BI") for role, _ in tags]
@@ -53,7 +53,7 @@ def span_rules(labels: Iterable[str] | Mapping[Any, str]) -> TagRules:
     return rules
 
 
-def _in_tag_order(labels: Mapping[Any, Any]) -> list[str]:
+def in_tag_order(labels: Mapping[Any, Any]) -> list[str]:
     """JSON turns the keys of `id2label` into strings. `label2id` is read too."""
     pairs = [(tag, label) if isinstance(label, str) else (label, tag) for tag, label in labels.items()]
     by_tag = {str(tag): label for tag, label in pairs}
@@ -62,7 +62,7 @@ def _in_tag_order(labels: Mapping[Any, Any]) -> list[str]:
     return [by_tag[str(tag)] for tag in range(len(labels))]
 
 
-def _role_and_kind(label: str) -> tuple[str, str]:
+def role_and_kind(label: str) -> tuple[str, str]:
     role, _, kind = str(label).partition("-")
     if role not in ROLES or (role == "O" and kind):
         raise ValueError(f"a label must be O, or one of B, I, M, E, S, L and U with an optional -TYPE, not {label!r}")

@@ -21,7 +21,7 @@ from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
 REDUCTIONS = (*dispatch.REDUCTIONS, "token_mean")
 
 
-def _initialise(scores: Tensor) -> None:
+def initialise(scores: Tensor) -> None:
     nn.init.uniform_(scores, -0.1, 0.1)
 
 
@@ -53,9 +53,9 @@ class SequenceTagger(nn.Module):
         positive(num_tags, "num_tags")
         self.num_tags, self.batch_first = num_tags, batch_first
         self.temperature, self.margin = positive(temperature, "temperature"), margin
-        self.start_transitions = surviving(nn.Parameter(torch.empty(num_tags)), _initialise)
-        self.end_transitions = surviving(nn.Parameter(torch.empty(num_tags)), _initialise)
-        self.transitions = surviving(nn.Parameter(torch.empty(num_tags, num_tags)), _initialise)
+        self.start_transitions = surviving(nn.Parameter(torch.empty(num_tags)), initialise)
+        self.end_transitions = surviving(nn.Parameter(torch.empty(num_tags)), initialise)
+        self.transitions = surviving(nn.Parameter(torch.empty(num_tags, num_tags)), initialise)
         # Not buffers, since loaders leave those that are not in the state dict as uninitialised memory.
         self.allowed_transitions, self.allowed_start, self.allowed_end = read_rules(rules or TagRules(), num_tags)
         self._tag_names: tuple[str, ...] | None = getattr(rules, "labels", None)
@@ -63,7 +63,7 @@ class SequenceTagger(nn.Module):
 
     def reset_parameters(self) -> None:
         for scores in (self.start_transitions, self.end_transitions, self.transitions):
-            _initialise(scores)
+            initialise(scores)
 
     def forward(
         self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None

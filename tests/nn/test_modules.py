@@ -68,6 +68,6 @@ def test_low_precision(kind, dtype, autocast):
         found = output(module if autocast else module.to(dtype), x)
     tolerance = 4 * torch.finfo(dtype).eps
     assert_close(found.float(), expected, rtol=tolerance, atol=tolerance)
-    assert autocast or found.dtype == dtype or kind is nn.SequenceTagger or kind.__name__.endswith("Loss")
+    assert autocast or found.dtype == dtype or kind.__name__.endswith(("Tagger", "Loss"))
     found.float().square().sum().backward()
     assert all(tensor.grad.isfinite().all() for tensor in (x, *module.parameters())) and x.grad.any()

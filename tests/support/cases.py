@@ -21,6 +21,8 @@ from support.reference import (
     indicator,
     matchings,
     one_hot,
+    segmentations,
+    segments_of,
     span_trees,
     trees,
     warping_paths,
@@ -228,6 +230,23 @@ def sequence(n, k, shared):
     )
 
 
+def segments(n, widths, k, with_transitions):
+    def parts(compact):
+        return indicator(segments_of(compact), (n, widths, k))
+
+    def steps(compact):
+        labels = one_hot([label for _, _, label in segments_of(compact)], k)
+        return labels[:-1].T @ labels[1:]
+
+    return case(
+        f"segments{'-transitions' * with_transitions}",
+        sm.Segments,
+        segmentations(n, widths, k),
+        *[parts, steps][: 1 + with_transitions],
+        padding=Padding(lambda positions: [(positions,), ()][: 1 + with_transitions], gaps=False),
+    )
+
+
 def pairs(n):
     return case(
         "pair",
@@ -301,6 +320,8 @@ CASES = [
     highlights(6, 3, exact=True),
     highlights(5, None),
     span_tree(5),
+    segments(4, 2, 2, with_transitions=True),
+    segments(4, 3, 2, with_transitions=False),
     alignment(3, 4),
     ranking(4),
     custom("bits", np.array(bit_vectors(5, lambda bits: sum(bits) % 2 == 0), float)),

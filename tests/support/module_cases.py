@@ -41,6 +41,7 @@ MODULES = {
     nn.TreeAttention: ({"embed_dim": 4, "temperature": 2.0}, lambda x: (x, LENGTHS)),
     nn.MatchingAttention: ({"embed_dim": 4, "partial": True}, lambda x: (x, x.flip(0), (LENGTHS, None))),
     nn.SequenceTagger: ({"num_tags": 4, "rules": nn.span_rules("OBIS")}, lambda x: (x, CLASSES % 2)),
+    nn.SegmentTagger: ({"num_labels": 2}, lambda x: (x.unflatten(-1, (2, 2)), (CLASSES % 2, CLASSES * 0 + 1))),
     nn.ContinuousAttention: ({"centres": 3}, lambda x: (x, x[:, 0, 0].sigmoid(), x[:, 0, 1].exp() / 50, LENGTHS)),
     nn.EntmaxMultiheadAttention: (
         {"embed_dim": 4, "num_heads": 2, "add_bias_kv": True},

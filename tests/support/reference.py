@@ -64,6 +64,24 @@ def span_trees(first, last):
 
 
 @cache
+def segmentations(n, widths, k):
+    """Each is an array (n, 2) of labels and starts."""
+    if n == 0:
+        return [np.zeros((0, 2), int)]
+    return [
+        np.vstack([[(label, i == 0) for i in range(width)], rest])
+        for width in range(1, min(widths, n) + 1)
+        for rest in segmentations(n - width, widths, k)
+        for label in range(k)
+    ]
+
+
+def segments_of(compact):
+    """The first position, the width less one, and the label of each segment."""
+    firsts = [*np.flatnonzero(compact[:, 1]), len(compact)]
+    return [(first, end - first - 1, compact[first, 0]) for first, end in itertools.pairwise(firsts)]
+
+
 def warping_paths(i, j):
     if min(i, j) < 0:
         return []

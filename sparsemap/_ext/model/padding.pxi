@@ -67,7 +67,7 @@ cdef void mark_padding(Scope* scope, const char* real) noexcept nogil:
             scope.literals[i] = PADDING
 
 
-cdef int select_parts(
+cdef int select_lines(
     Group group, Scope* scope, Py_ssize_t item, int index, const char* real, Arena* arena
 ) except -1 nogil:
     """Apply the factor's own masks, and then a graph's. Returns 0 if nothing is left."""
@@ -79,7 +79,14 @@ cdef int select_parts(
     scope.shape.cols = list_unmasked(group.col_mask.at(item, index), group.cols, scope.kept_cols)
     if real != NULL and scope.shape.rows and scope.shape.cols:
         group.structure.drop_padding(scope, real)
-    if scope.shape.rows == 0 or scope.shape.cols == 0:
+    return scope.shape.rows > 0 and scope.shape.cols > 0
+
+
+cdef int select_parts(
+    Group group, Scope* scope, Py_ssize_t item, int index, const char* real, Arena* arena
+) except -1 nogil:
+    """As `select_lines`, and then list the literals and measure the shape."""
+    if not select_lines(group, scope, item, index, real, arena):
         return 0
     copy_kept(scope, group.part_mask.at(item, index), arena)
     if real != NULL:

@@ -1,5 +1,7 @@
 """A padded batch of lone factors or of graphs, from which the engines open one factor of one item at a time."""
 
+import numpy as np
+
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport floor
 from libc.string cimport memcpy, memset
@@ -123,6 +125,25 @@ cdef class Problem:
             if select_parts(<Group>self.members.group, &scope, item, 0, NULL, &scratch.arena):
                 width = max(width, scope.shape.width + scope.shape.extra_width)
         return width
+
+    def real_rows(self, int group, Py_ssize_t count):
+        """Which rows of that group's factors are not padding, as booleans (items, slices, rows)."""
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Group chosen = self.groups[group]
+        cdef Scope scope
+        cdef const char* real
+        cdef Py_ssize_t item
+        cdef int index, row
+        marks = np.zeros((count, chosen.count, chosen.rows), bool)
+        cdef View view = view_of(marks)
+        for item in range(count):
+            reset_arena(&scratch.arena)
+            self.find_real(item, &scratch.arena, &real)
+            for index in range(chosen.count):
+                select_lines(chosen, &scope, item, index, real, &scratch.arena)
+                for row in scope.kept_rows[:scope.shape.rows]:
+                    view.data[(item * chosen.count + index) * chosen.rows + row] = True
+        return marks
 
     def literals_of(self, Py_ssize_t item, int factor):
         """A factor's literals without padding, keyed by their row, for error messages."""

@@ -94,7 +94,7 @@ cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL n
     open_block(program, SOLVER)
     for row in range(scope.shape.rows):
         allowed, line = -1, scope.literals + row * cols
-        if signs >= 0:
+        if line[0] >= 0:
             claim_run(program, line, cols, &allowed)
         if allowed >= 0:
             continue

@@ -1,4 +1,4 @@
-"""Tag sequences and highlights. Their oracles are in tags.pxi and highlights.pxi."""
+"""Tag sequences, highlights and segments. Their oracles are in tags.pxi, highlights.pxi and segments.pxi."""
 
 import numpy as np
 
@@ -29,7 +29,15 @@ from sparsemap._ext.base.vectors cimport (
 from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell, enforce_rows, face_vector, open_face
 from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, reserve
 from sparsemap._ext.model.program cimport Block, Program, add_solver_block
-from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, new_projector
+from sparsemap._ext.model.scope cimport (
+    INFEASIBLE,
+    SOLVED,
+    STOPPED,
+    Projector,
+    Scope,
+    new_projector,
+    position_of_literal,
+)
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
 from sparsemap._ext.oracle cimport Shape
 from sparsemap._ext.structures.logic.logic cimport describe_pairs, finish_pairs
@@ -40,3 +48,5 @@ include "windows.pxi"
 include "chain.pxi"
 include "tags.pxi"
 include "highlights.pxi"
+include "semi_markov.pxi"
+include "segments.pxi"
