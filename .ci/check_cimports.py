@@ -36,8 +36,8 @@ def find_faults(core: Path) -> list[str]:
             continue
         if path.suffix == ".pxi" and targets:
             faults.append(f"{name} must leave its cimports to the module that includes it")
-        if re.search(r'^include ".*/|^\s*from \.', text, re.M):
-            faults.append(f"{name} may include only its own folder's files, and must cimport by full names")
+        if re.search(r'^include "\.\.|^\s*from \.', text, re.M):
+            faults.append(f"{name} may include only files under its own folder, and must cimport by full names")
         for target in (target.removeprefix("sparsemap._ext.") for target in targets):
             needs.setdefault(module, set()).add(target)
             if target.split(".")[0] not in ALLOWED[layer] | {layer}:
