@@ -59,7 +59,7 @@ def is_ordinary(tensor: Tensor) -> bool:
 
 def is_transformed(tensor: Tensor) -> bool:
     """Whether a transform or a forward derivative follows it."""
-    return not is_unwrapped(tensor) or unpack_dual(tensor).tangent is not None
+    return not is_unwrapped(tensor) or (tensor.is_floating_point() and unpack_dual(tensor).tangent is not None)
 
 
 @contextmanager

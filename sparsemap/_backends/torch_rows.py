@@ -38,11 +38,12 @@ def can_read(*tensors: Tensor | None) -> bool:
     """Whether reading their values costs nothing, and no tracer, transform or forward derivative would miss that."""
     if torch.compiler.is_compiling() or is_tracing():
         return False
-    return all(x is None or (on_host(x) and is_ordinary(x) and not is_transformed(x)) for x in tensors)
+    return all([on_host(x) and is_ordinary(x) and not is_transformed(x) for x in tensors if x is not None])
 
 
 def _run_kernel(kernel: Callable[..., Any], arguments: Sequence[Any], tensors: Sequence[Any]) -> list[Tensor]:
-    return [to_tensor(array, tensors[0]) for array in kernel(*arguments, *map(read, tensors), threads())]
+    arrays = [None if tensor is None else read(tensor) for tensor in tensors]
+    return [to_tensor(array, tensors[0]) for array in kernel(*arguments, *arrays, threads())]
 
 
 def _zeros(result: Result, scores: Tensor) -> Tensor:
