@@ -62,6 +62,11 @@ def is_transformed(tensor: Tensor) -> bool:
     return not is_unwrapped(tensor) or (tensor.is_floating_point() and unpack_dual(tensor).tangent is not None)
 
 
+def is_followed(*tensors: Tensor | None) -> bool:
+    """Whether something may differentiate or map over what a backward pass makes of these."""
+    return torch.is_grad_enabled() or any(is_transformed(tensor) for tensor in tensors if tensor is not None)
+
+
 @contextmanager
 def forward_mode(ctx: Any) -> Iterator[list[Any]]:
     """For the body of a Function's jvp. It gives the saved tensors without their tangents.

@@ -18,6 +18,7 @@ from sparsemap._backends.torch_modes import (
     Function,
     Tensors,
     forward_mode,
+    is_followed,
     is_ordinary,
     is_tracing,
     is_transformed,
@@ -38,7 +39,7 @@ def can_read(*tensors: Tensor | None) -> bool:
     """Whether reading their values costs nothing, and no tracer, transform or forward derivative would miss that."""
     if torch.compiler.is_compiling() or is_tracing():
         return False
-    return all([on_host(x) and is_ordinary(x) and not is_transformed(x) for x in tensors if x is not None])
+    return all(on_host(x) and is_ordinary(x) and not is_transformed(x) for x in tensors if x is not None)
 
 
 def _run_kernel(kernel: Callable[..., Any], arguments: Sequence[Any], tensors: Sequence[Any]) -> list[Tensor]:
@@ -70,11 +71,6 @@ def _backward_operator(name: str, settings: Sequence[float], wanted: Sequence[bo
 def _backward_shapes(name: str, settings: Any, wanted: Sequence[bool], output: Tensor, *others: Any) -> list[Tensor]:
     parameters = [_zeros(MAPPINGS[name].parameter_gradient, output) for flag in wanted if flag]
     return [output.new_zeros(output.shape), *parameters]
-
-
-def _is_followed(grad: Tensor, output: Tensor) -> bool:
-    """Whether something may differentiate or map over what the backward pass makes of the two."""
-    return torch.is_grad_enabled() or is_transformed(grad) or is_transformed(output)
 
 
 def _compiled_gradients(name: str, saved: Saved, grad: Tensor, wanted: Sequence[bool]) -> Tensors:
@@ -121,7 +117,7 @@ class MapRows(Function):
     def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
         saved, wanted = Saved(ctx.settings, *ctx.saved_tensors), ctx.needs_input_grad[4:]
         grad = ctx.mapping.grad_for_kernel(grads, wanted)
-        if grad is not None and on_host(grad) and not _is_followed(grad, saved.output):
+        if grad is not None and on_host(grad) and not is_followed(grad, saved.output):
             scores, first, second = _compiled_gradients(ctx.mapping.name, saved, grad, wanted)
         elif any(grad is not None for grad in grads):
             scores, first, second = ctx.mapping.vjp(saved, grads, wanted)

@@ -18,6 +18,7 @@ from sparsemap._backends.torch_modes import (
     Function,
     Tensors,
     forward_mode,
+    is_followed,
     is_unwrapped,
     mapped_first,
     refuse_tracers,
@@ -91,7 +92,9 @@ def _multiply(ctx: Any, vectors: Sequence[Tensor | None]) -> list[Any]:
     if all(vector is None for vector in vectors):
         return list(vectors)
     refuse_tracers()
-    return list(Jacobian.apply(ctx.layout, *ctx.face, *vectors))
+    # `apply` would add a tenth to the time of an easy batch.
+    multiply = Jacobian.apply if is_followed(ctx.face[0], *vectors) else Jacobian.forward
+    return list(multiply(ctx.layout, *ctx.face, *vectors))
 
 
 def _keep_face(ctx: Any, layout: Layout, face: Sequence[Tensor]) -> None:

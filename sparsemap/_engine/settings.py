@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, check_shape, expand, item_name
-from sparsemap._ext.model.problem import first_invalid_count
+from sparsemap._ext.model.problem import first_invalid_count, mask_lengths
 
 
 class Setting(NamedTuple):
@@ -59,7 +59,9 @@ class SettingValues:
         """
         real = self.mask(prefix + "mask", (n,)) if prefix + "mask" in self._arrays else None
         if prefix + "lengths" in self._arrays:
-            within = np.arange(n) < self.counts(prefix + "lengths", n)
+            lengths = self.counts(prefix + "lengths", n)
+            within = np.empty((*lengths.shape[:2], n), bool)
+            mask_lengths(lengths, within)
             real = within if real is None else real & within
         return real
 

@@ -65,6 +65,7 @@ cdef struct ActiveSet:
     double* trial
     double centre_bound
 
+    double gain  # of the candidate
     bint has_shortlist
     double full_gain  # of the last vertex from the full oracle
 

@@ -114,12 +114,12 @@ cdef int find_candidate(ActiveSet* self, bint may_guess) except -1 nogil:
     if may_guess and scope.extra_size and is_stalling(self) and find_smoothed_candidate(self):
         return 1
     if may_guess and self.has_shortlist and call_oracle(self, 0, True):
-        listed_gain = candidate_gain(self, 0)
+        listed_gain = self.gain = candidate_gain(self, 0)
         if listed_gain > max(self.base.tolerance, tuning.STALE_SHORTLIST * self.full_gain):
             return 1
     if not call_oracle(self, 0, False):
         return 0
-    self.full_gain = candidate_gain(self, 0)
+    self.full_gain = self.gain = candidate_gain(self, 0)
     if self.full_gain < -tolerances.STUCK_GAP:
         self.form.check(self)
     if self.hull.factor.size > tuning.SHORTLIST_VERTICES * self.hull.width:
@@ -139,7 +139,7 @@ cdef double gap_rounding(const ActiveSet* self) noexcept nogil:
 
 cdef bint has_converged(ActiveSet* self, Progress* progress) noexcept nogil:
     """The candidate's gain is the duality gap. A tiny one that stops falling is rounding error."""
-    cdef double gap = max(0.0, candidate_gain(self, 0))
+    cdef double gap = max(0.0, self.gain)
     if not progress.smallest_gap <= gap <= 100 * tolerances.STUCK_GAP:
         progress.idle = 0
     elif gap <= gap_rounding(self):

@@ -30,7 +30,8 @@ cdef int find_smoothed_candidate(ActiveSet* self) except -1 nogil:
     bound = dual_bound(self, self.trial)
     if bound < self.centre_bound:
         self.centre, self.trial, self.centre_bound = self.trial, self.centre, bound
-    if candidate_gain(self, 0) > self.base.tolerance:
+    self.gain = candidate_gain(self, 0)
+    if self.gain > self.base.tolerance:
         return 1
     set_gradient(self, self.marginals)
     return 0

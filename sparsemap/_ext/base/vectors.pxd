@@ -306,9 +306,16 @@ cdef inline int position_of(const double* x, int n, double maximum) noexcept nog
 
 
 cdef inline void add_at(double* x, const int* indices, Py_ssize_t n, double amount) noexcept nogil:
-    cdef int index
-    for index in indices[:n]:
-        x[index] += amount
+    """Indices are read four at a time, so that no load has to wait for the address of the last store."""
+    cdef Py_ssize_t k, a, b, c, d
+    for k in range(0, n - 3, 4):
+        a, b, c, d = indices[k], indices[k + 1], indices[k + 2], indices[k + 3]
+        x[a] += amount
+        x[b] += amount
+        x[c] += amount
+        x[d] += amount
+    for k in range(n - n % 4, n):
+        x[indices[k]] += amount
 
 
 cdef inline double sum_at(const double* x, const int* indices, Py_ssize_t n) noexcept nogil:

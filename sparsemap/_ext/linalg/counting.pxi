@@ -180,6 +180,7 @@ cdef vectorised project(
     cdef double mass, pivot = origin, offset = 0
     cdef bint binding = True
     cdef Bits near
+    cdef Lanes shift, level, zero = splat(0)
     if lower < upper:
         mass = clipped_sum(scores, n, pivot)
         binding, total = not lower <= mass <= upper, lower if mass < lower else upper
@@ -194,8 +195,14 @@ cdef vectorised project(
         pivot = ranked(scores, n, total - 1, scratch)
         offset = budget_threshold(scores, n, total, pivot, scratch)
     threshold[0] = pivot + offset
-    for i in range(n):
-        out[i] = clip((scores[i] - pivot) - offset, 0, 1)
+    if n < 4 or not binding or total > 1:
+        for i in range(n):
+            out[i] = clip((scores[i] - pivot) - offset, 0, 1)
+        return
+    shift, level = splat(pivot), splat(offset)
+    for i in range(0, n - 4, 4):
+        store(out + i, larger(minus(minus(load(scores + i), shift), level), zero))
+    store(out + n - 4, larger(minus(minus(load(scores + n - 4), shift), level), zero))
 
 
 cdef bint project_count(

@@ -13,6 +13,7 @@ from sparsemap._ext.base.vectors cimport (
     clip,
     if_above,
     lane_sum,
+    larger,
     largest,
     list_above,
     load,
@@ -21,6 +22,7 @@ from sparsemap._ext.base.vectors cimport (
     minus,
     plus,
     splat,
+    store,
     vectorised,
 )
 

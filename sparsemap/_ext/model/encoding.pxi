@@ -12,6 +12,15 @@ def first_invalid_count(numbers, double most):
     return -1
 
 
+def mask_lengths(lengths, mask):
+    """Fill each row of the mask with its length in ones, and then zeros."""
+    cdef View counts = rows_of(lengths, 1), rows = rows_of(mask, counts.length)
+    cdef Py_ssize_t i
+    for i in range(counts.length):
+        rows.zero(i)
+        memset(rows.at(i, 0), 1, <size_t>(<double*>counts.data)[i])
+
+
 def encode_choices(choices, labels, double no_choice, codes):
     """For each row's float64 choice, mark `codes` where the row has that label.
 

@@ -27,8 +27,9 @@ cdef class Structure(Oracle):
 
     # Extra scores.
 
-    # The factor's extra array of that number has `size` positions from `start` on. List those that the kept rows and
-    # columns use, and return their count. `best` gets the listed scores of all arrays end to end. By default it is all.
+    # The factor's extra array of that number has the `size` positions from `start` on. Write at most `size` of them to
+    # `positions`: those that the scope's kept rows and columns use. Return their count. By default it is all.
+    # `best` gets the listed scores of all arrays end to end, and an extra part is an index into that list.
     cdef int locate_extra(self, const Scope* scope, int array, int start, int size, int* positions) noexcept nogil
 
     # Whether a listed extra part involves a PADDING literal, so that its score is ignored.
@@ -36,7 +37,8 @@ cdef class Structure(Oracle):
 
     # Routes to speed.
 
-    # How many scores can change when a structure gives up one part, or infinity. See extremes.pxd.
+    # How many scores can change when a structure gives up one part, or infinity. The default suits all 0/1 vertices.
+    # A valued structure that overrides it gets the fast route for fills; see extremes.pxd.
     cdef double largest_exchange(self, const Shape* shape) noexcept nogil
 
     # Right after `best` has found that vertex: note the parts that may matter for similar scores, in the same
@@ -63,8 +65,8 @@ cdef class Structure(Oracle):
     # are sure to hold wherever the same parts are in use.
     cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil
 
-    # For a scope described by rows: write the extra marginals, and add their lifts to the face.
-    # `slots` maps the program's variables to the face's, or to -1.
+    # For a scope described by rows: write the extra marginals, and add to face.lifts how each follows from the
+    # variables. `slots` maps the program's variables to the face's, or to -1.
     cdef int finish_extra(self, Program* program, Scope* scope, Face* face, const int* slots) except -1 nogil
 
 

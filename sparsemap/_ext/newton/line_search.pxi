@@ -58,12 +58,17 @@ cdef vectorised compare(State* state, const Block* block, double* slope, double*
     cdef const double* before = state.previous + block.start
     cdef const double* weights = state.program.weights + block.start
     cdef const double* push = state.push + block.start
-    cdef Py_ssize_t i
-    cdef double change, along = 0, apart = 0
-    for i in range(block.end - block.start):
-        change = now[i] - before[i]
-        along += change * push[i]
-        apart += change * change * weights[i]
+    cdef Py_ssize_t i, n = block.end - block.start
+    cdef Lanes change, slopes = splat(0), squares = splat(0)
+    cdef double along, apart
+    for i in range(0, n - 3, 4):
+        change = minus(load(now + i), load(before + i))
+        slopes = plus_product(slopes, change, load(push + i))
+        squares = plus_product(squares, plus_product(splat(0), change, change), load(weights + i))
+    along, apart = lane_sum(slopes), lane_sum(squares)
+    for i in range(n - n % 4, n):
+        along += (now[i] - before[i]) * push[i]
+        apart += (now[i] - before[i]) * (now[i] - before[i]) * weights[i]
     slope[0] += along
     distance[0] += apart
 

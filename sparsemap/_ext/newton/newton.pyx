@@ -19,13 +19,19 @@ from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.base.memory cimport Arena, doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
+    Lanes,
     clip,
     fill,
+    lane_sum,
     largest,
     largest_size,
     list_above,
+    load,
     lowest_bit,
+    minus,
     noise,
+    plus_product,
+    splat,
     vectorised,
 )
 from sparsemap._ext.linalg.faces cimport (
