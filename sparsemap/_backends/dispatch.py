@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from sparsemap._backends import numpy_backend
+from sparsemap._backends.rows import Total
 from sparsemap._base.arrays import Array, Numbers, as_setting, is_tensor
 from sparsemap._engine.mixtures import Mixtures
 from sparsemap._engine.solve import Outputs, Task
@@ -35,6 +36,9 @@ class Backend(Protocol):
 
     def map_rows(self, name: str, settings: Sequence[float], *arrays: Array) -> Sequence[Array]:
         """The results of the mapping with this name. The other arguments are the fields of a `rows.Call`."""
+
+    def total(self, loss: Total, scores: Array, mask: Array, gold: Array) -> Array:
+        """The loss, for arrays that `can_read` accepts."""
 
     def solve(self, task: Task, arrays: Sequence[Array]) -> Outputs:
         """The outputs in the precision of the scores. Each array of scores broadcasts to the batch, or is None."""

@@ -41,6 +41,10 @@ def map_rows(name: str, settings: Sequence[float], *arrays: Array) -> Sequence[A
     return rows.forward(name, settings, scores, mask, first, second, threads())
 
 
+def total(loss: rows.Total, scores: Array, mask: Array, gold: Array) -> Array:
+    return loss.forward(rows.aligned(scores), mask, rows.aligned(gold), threads())[1]
+
+
 def solve(task: Task, arrays: Sequence[Array]) -> Outputs:
     marginals, value, report, faces = engine.forward(task, _inputs(task, arrays), threads())
     first = next(array for array in arrays if array is not None)

@@ -41,14 +41,12 @@ class Saved(NamedTuple):
 class Result(NamedTuple):
     """The form of an array that a mapping returns."""
 
-    per: Literal["score", "row", "batch"]
+    per: Literal["score", "row"]
     dtype: str | None = None  # None stands for the dtype of the scores.
     constant: bool = False  # A constant has no derivative.
 
     def shape(self, scores: Shape) -> Shape:
-        if self.per == "score":
-            return scores
-        return (*scores[:-1], 1) if self.per == "row" else ()
+        return scores if self.per == "score" else (*scores[:-1], 1)
 
     def allocate(self, scores: Numbers) -> Numbers:
         dtype = scores.dtype if self.dtype is None else np.dtype(self.dtype)
@@ -103,10 +101,30 @@ class Mapping(ABC):
         return None
 
 
+class Total(ABC):
+    """A loss of all rows together, for scores whose values can be read.
+
+    It is never traced, mapped over or given a tangent. Sparing it the means for those saves a tenth of the time of a
+    loss over a vocabulary.
+    """
+
+    @abstractmethod
+    def forward(self, scores: Numbers, mask: Any, gold: Numbers, threads: int) -> tuple[Numbers, Numbers]:
+        """What the gradient needs, which is shaped like the scores, and the loss."""
+
+    @abstractmethod
+    def backward(self, output: Numbers, gold: Numbers, grad: float, threads: int) -> Numbers:
+        """The gradient of the scores, by the compiled kernel."""
+
+    @abstractmethod
+    def vjp(self, output: Array, gold: Array, grads: Sequence[Array]) -> Array:
+        """The same from the gradients of both results, in torch operations that can be differentiated again."""
+
+
 MAPPINGS: dict[str, Mapping] = {}  # torch's operators take no objects, so they look a mapping up by its name.
 
 
-def _aligned(array: Any) -> Any:
+def aligned(array: Any) -> Any:
     return array if array is None or array.flags.aligned else array.copy()
 
 
@@ -115,7 +133,7 @@ def forward(
 ) -> list[Numbers]:
     mapping = MAPPINGS[name]
     results = [result.allocate(scores) for result in mapping.results]
-    mapping.forward(Call(settings, _aligned(scores), mask, _aligned(first), _aligned(second)), results, threads)
+    mapping.forward(Call(settings, aligned(scores), mask, aligned(first), aligned(second)), results, threads)
     return results
 
 
@@ -130,10 +148,10 @@ def backward(
     threads: int,
 ) -> list[Numbers]:
     """The gradient of the scores, and then those of the parameters that are wanted."""
-    mapping, parameter = MAPPINGS[name], _aligned(parameter)
+    mapping, parameter = MAPPINGS[name], aligned(parameter)
     first = mapping.parameter_gradient.allocate(output) if wanted[0] else None
     second = mapping.parameter_gradient.allocate(output) if wanted[1] else None
     gradients = empty(output.shape, output.dtype), first, second
-    grad = _aligned(grad.astype(output.dtype, copy=False))
+    grad = aligned(grad.astype(output.dtype, copy=False))
     mapping.backward(Saved(settings, output, state, parameter, parameter), grad, gradients, threads)
     return [gradient for gradient in gradients if gradient is not None]

@@ -10,7 +10,7 @@ import torch
 from sparsemap._backends.torch_arrays import threads, to_numpy
 from sparsemap._backends.torch_mixtures import decompose
 from sparsemap._backends.torch_modes import refuse_tracers
-from sparsemap._backends.torch_rows import MapRows, can_read
+from sparsemap._backends.torch_rows import MapRows, can_read, total
 from sparsemap._backends.torch_solve import decode, solve
 from sparsemap._backends.torch_values import check_constant
 
@@ -24,6 +24,7 @@ __all__ = [
     "solve",
     "threads",
     "to_numpy",
+    "total",
 ]
 
 

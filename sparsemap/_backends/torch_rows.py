@@ -138,6 +138,39 @@ class MapRows(Function):
         return MapRows.apply(name, settings, *mapped_first(tensors, dims[2:], info.batch_size)), 0
 
 
+class TotalLoss(Function):
+    """Its arguments are those of `total`."""
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Tensor, Tensor]:
+        loss, scores, mask, gold = inputs
+        output, value = loss.forward(rows.aligned(read(scores)), read(mask), rows.aligned(gold.numpy()), threads())
+        return torch.from_numpy(output), torch.from_numpy(value)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
+        ctx.loss = inputs[0]
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(output[0], inputs[3])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
+        (output, gold), (output_grad, grad) = ctx.saved_tensors, grads
+        if output_grad is None and grad is not None and not torch.is_grad_enabled() and can_read(grad):
+            gradient = ctx.loss.backward(output.numpy(force=True), rows.aligned(gold.numpy()), grad.item(), threads())
+            return None, torch.from_numpy(gradient), None, None
+        return None, ctx.loss.vjp(output, gold, grads), None, None
+
+    @staticmethod
+    def vmap(*_: Any) -> None:
+        """torch asks for this rule even where no input is mapped."""
+        raise NotImplementedError("the values of a mapped tensor cannot be read")
+
+
+def total(loss: rows.Total, scores: Tensor, mask: Tensor | None, gold: Tensor) -> Any:
+    return TotalLoss.apply(loss, scores, mask, gold)[1]
+
+
 # A saved program holds no Function, so it records this operator, which brings the derivatives with it.
 torch.library.define("sparsemap::differentiable_map_rows", FORWARD_SCHEMA)
 torch.library.impl(

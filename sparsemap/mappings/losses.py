@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsemap._backends.rows import Call, Mapping, Result, Saved
+from sparsemap._backends.rows import Call, Mapping, Result, Saved, Total
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast, detached, library, take_along_rows
+from sparsemap._base.memory import empty
 from sparsemap._ext.base.tolerances import TARGET_ROUNDING
 from sparsemap._ext.mappings.kernels import LossGradientJob, LossJob
 from sparsemap.mappings._entropy import regulariser, regulariser_slope, regulariser_terms
@@ -35,7 +36,7 @@ class EntmaxLoss(Mapping):
     their gradient would not be 0 anyway.
     """
 
-    results: tuple[Result, ...] = Result("score"), Result("row"), Result("row", constant=True)
+    results = Result("score"), Result("row"), Result("row", constant=True)
 
     def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
         (alpha, smoothing, ignored), scores, mask, alphas, target = call
@@ -77,34 +78,32 @@ class EntmaxLoss(Mapping):
         return class_losses(masked_scores(call), order_of(alpha, alphas, scores.dtype), gold, smoothing, int(ignored))
 
 
-class ReducedEntmaxLoss(EntmaxLoss):
-    """The sum or mean of the losses of unsmoothed classes, which spares the usual call a separate reduction.
+ENTMAX_LOSS = EntmaxLoss("loss")
 
-    The settings are alpha, whether to take the mean, and the ignored class. It serves only scores whose values can be
-    read, so it is never mapped over, given a tangent or run on a device.
-    """
 
-    results = Result("score"), Result("batch")
+class TotalEntmaxLoss(Total):
+    """The sum or mean of the losses of unsmoothed classes. `forward` sets the weight that each row has in it."""
 
-    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
-        (alpha, mean, ignored), scores, mask, _, gold = call
-        job = LossJob(scores, mask, results[0], np.zeros(gold.shape), None, alpha, None, gold, 0.0, ignored)
+    def __init__(self, alpha: float, mean: bool, ignored: int) -> None:
+        self.alpha, self.mean, self.ignored, self.weight = alpha, mean, ignored, 1.0
+
+    def forward(self, scores: Numbers, mask: Any, gold: Numbers, threads: int) -> tuple[Numbers, Numbers]:
+        p, losses = empty(scores.shape, scores.dtype), np.zeros(gold.shape)
+        job = LossJob(scores, mask, p, losses, None, self.alpha, None, gold[..., None], 0.0, self.ignored)
         job.run_rows(threads)
-        results[1][()] = job.total() / max(job.n_counted, 1) if mean else job.total()
+        if self.mean:
+            self.weight = 1 / max(job.n_counted, 1)
+        return p, np.array(job.total() * self.weight, scores.dtype)
 
-    def backward(self, saved: Saved, grad: Numbers, gradients: Sequence[Any], threads: int) -> None:
-        (_, mean, ignored), p, _, _, gold = saved
-        scale = float(grad) / max(int(np.count_nonzero(gold != ignored)), 1) if mean else float(grad)
-        LossGradientJob(p, gradients[0], scale, None, gold, None, 0.0).run_rows(threads)
+    def backward(self, output: Numbers, gold: Numbers, grad: float, threads: int) -> Numbers:
+        gradient = empty(output.shape, output.dtype)
+        LossGradientJob(output, gradient, grad * self.weight, None, gold[..., None], None, 0.0).run_rows(threads)
+        return gradient
 
-    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
-        (alpha, mean, ignored), p, _, _, gold = saved
-        if mean and grads[1] is not None:
-            grads = grads[0], grads[1] / (gold != ignored).sum().clamp(min=1)
-        return super().vjp(Saved((alpha, 0.0, ignored), p, p.new_ones(()), None, gold), grads, wanted)
-
-
-ENTMAX_LOSS, REDUCED_LOSS = EntmaxLoss("loss"), ReducedEntmaxLoss("reduced_loss")
+    def vjp(self, output: Array, gold: Array, grads: Sequence[Array]) -> Array:
+        saved = Saved((self.alpha, 0.0, self.ignored), output, output.new_ones(()), None, gold[..., None])
+        grad = None if grads[1] is None else grads[1] * self.weight
+        return ENTMAX_LOSS.vjp(saved, (grads[0], grad), (False, False))[0]
 
 
 def _loss_gradient(saved: Saved) -> tuple[Array, Array, Array]:
@@ -207,9 +206,11 @@ def entmax_loss(
         rows.check_target(target, -TARGET_ROUNDING, "probabilities must be neither negative nor NaN")
         with rows.quietly():
             return rows.reduce(_probability_losses(rows, target, alpha, alphas, smoothing))
-    gold, ignored = cast(target, rows.xp.int64)[..., None], integer(ignore_index, "ignore_index")
+    gold, ignored = cast(target, rows.xp.int64), integer(ignore_index, "ignore_index")
     if not smoothing and alphas is None and reduction != "none" and rows.can_read(gold):
-        return rows.typed(rows.solve(REDUCED_LOSS, (alpha, reduction == "mean", ignored), None, gold)[1])
+        loss = TotalEntmaxLoss(alpha, reduction == "mean", ignored)
+        return rows.typed(rows.backend.total(loss, rows.scores, rows.mask, gold))
+    gold = gold[..., None]
     with rows.quietly():
         return rows.reduce(_class_losses(rows, gold, alpha, alphas, smoothing, ignored), gold != ignored)
 
