@@ -88,7 +88,10 @@ class Distribution:
 
         `seed` is a number, or a generator of NumPy or torch. Without one, tensors follow ``torch.manual_seed``.
         """
-        draws = () if n is None else (operator.index(n),)
+        return self.description.to_caller(self.draw(self.structures, () if n is None else (operator.index(n),), seed))
+
+    def draw(self, values: Array, draws: Shape, seed: Any) -> Array:
+        """Internal: the `values` of sampled structures, with shape (*draws, *batch, ...)."""
         count, xp = math.prod(self.batch_shape), library(self.probabilities)
         if xp is not np and (seed is None or isinstance(seed, xp.Generator)):
             device = "cpu" if seed is None else seed.device
@@ -102,8 +105,7 @@ class Distribution:
         edges = np.append(0, np.cumsum(probabilities[possible]))
         points = edges[starts[:-1]] + uniform * np.diff(edges[starts])
         drawn = possible[np.clip(np.searchsorted(edges, points, "right") - 1, starts[:-1], starts[1:] - 1)]
-        structures = self.structures[like(self.probabilities, drawn)]
-        return self.description.to_caller(structures.reshape(draws + self.batch_shape + self.structures.shape[1:]))
+        return values[like(self.probabilities, drawn)].reshape(draws + self.batch_shape + tuple(values.shape[1:]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_format1.upgrade_distribution(state))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,25 +13,24 @@ from sparsemap._backends import dispatch
 from sparsemap._base import stored
 from sparsemap._base.arrays import (
     Array,
-    Numbers,
     Shape,
     as_scores,
     as_setting,
     check_not_boolean,
-    check_shape,
-    is_tensor,
+    like,
     positions_of,
 )
 from sparsemap._base.eager import eager
-from sparsemap._engine.description import Description
 from sparsemap._engine.forms import CompactForm
-from sparsemap._engine.gold import Gold
+from sparsemap._engine.gold import Piece, Role
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR, Options, checked_options
+from sparsemap._engine.readers import find_nearest, find_valid
 from sparsemap._engine.solve import Task
 from sparsemap._store import VariableStore
-from sparsemap.factors.base import Factor, read_gold
-from sparsemap.factors.logic import BitVector, Clamp
+from sparsemap.factors.arguments import gold_piece, is_array, model_of, parts_piece
+from sparsemap.factors.base import Factor
+from sparsemap.factors.logic import BitVector, clamp
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
@@ -136,9 +136,10 @@ class FactorGraph:
     @eager
     def loss(
         self,
-        gold: Mapping[Variables, Any],
+        gold: Mapping[Variables, Any] | None = None,
         *,
-        margin: float = 0.0,
+        allowed: Mapping[Variables, Any] | None = None,
+        margin: float | Mapping[Variables, Any] = 0.0,
         temperature: float = 1.0,
         reduction: str = "mean",
         method: str = "auto",
@@ -147,20 +148,44 @@ class FactorGraph:
     ) -> Array:
         """The LP-SparseMAP loss; see `Factor.loss`.
 
-        `gold` covers every variable. Its values are 0/1 arrays shaped like the variables' `value`, or for the
-        variables of a tree, matching or sequence, that factor's compact form.
+        `gold` has 0/1 arrays shaped like the variables' `value`, or for the variables of a tree, matching or sequence,
+        that factor's compact form. -100 is unknown. `allowed` has boolean arrays, and the two cover every variable.
+        `margin` is a number, or a dict of numbers or arrays; variables that it leaves out have none.
         """
-        if not isinstance(gold, Mapping) or not all(map(self._owns, gold)):
-            raise ValueError("gold must be a dict from this graph's variables to their gold values")
-        covered = np.zeros(self._store.size, bool)
-        for variables in gold:
-            covered[positions_of(variables.literals)] = True
-        if not covered.all():
-            raise ValueError(f"gold must cover every variable, but {np.sum(~covered)} of {len(covered)} have none")
-        options = checked_options(temperature, method, tol, max_iter, margin)
         model, batch, arrays = self._prepare()
-        pieces = [self._gold_for(model, variables, values) for variables, values in gold.items()]
+        pieces = self._annotation(model, gold, allowed)
+        if isinstance(margin, Mapping) or is_array(margin):
+            margins = self._entries(margin, "a margin that is not one number", "margins")
+            if any((variables.literals < 0).any() for variables, _ in margins):
+                raise ValueError("margin takes no negated variables: it is added to a variable that gold has off")
+            pieces += [parts_piece(values, variables.literals, Role.MARGIN) for variables, values in margins]
+            margin = 0.0
+        options = checked_options(temperature, method, tol, max_iter, margin)
         return dispatch.loss(Task(model, batch, options, pieces), arrays, reduction)
+
+    @eager
+    def is_valid(
+        self, gold: Mapping[Variables, Any] | None = None, *, allowed: Mapping[Variables, Any] | None = None
+    ) -> Array:
+        """For each item, whether `loss` accepts its gold.
+
+        Full gold must satisfy every factor. For partial gold it is enough that some marginals do, and agree with it.
+        """
+        model, batch, arrays = self._prepare()
+        pieces = self._annotation(model, gold, allowed)
+        return dispatch.decode(Task(model, batch, LINEAR, pieces, reader=find_valid), arrays)[0]
+
+    @eager
+    def nearest(self, gold: Mapping[Variables, Any]) -> dict[Variables, Array]:
+        """The assignment that satisfies every factor and shares most parts with `gold`, with its keys and forms.
+
+        This is a search, as in ``solve_map(exact=True)``. See `Factor.nearest`.
+        """
+        model, batch, arrays = self._prepare()
+        reader = partial(find_nearest, None if model.alone and model.factors[0].has_map else clamp)
+        found = dispatch.decode(Task(model, batch, LINEAR, self._annotation(model, gold, None), reader=reader), arrays)
+        first = next(array for array in arrays if array is not None)
+        return {variables: like(first, values) for variables, values in zip(gold, found, strict=True)}
 
     @eager
     def to_networkx(self, names: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
@@ -190,48 +215,54 @@ class FactorGraph:
 
     def _prepare(self) -> tuple[Model, Shape, list[Array | None]]:
         """The model, the batch shape, and the arrays of scores and extra scores."""
-        store = self._store
-        if not store.shapes:
+        if not self._store.shapes:
             raise ValueError("the graph has no variables")
-        model = Model([factor.describe() for factor in self._factors], tuple(store.shapes), store.mask_settings())
-        batch, arrays = store.batch, store.scores.copy()
-        for factor in model.factors:
-            for extra in factor.extras:
-                arrays.append(extra.array)
-                if extra.array is not None:
-                    check_shape(extra.array, batch + extra.shape, extra.name)
-        if all(scores is None for scores in store.scores):
-            like: Array = next((array for array in arrays if array is not None), np.zeros(()))
-            arrays[0] = like.new_zeros(()) if is_tensor(like) else np.zeros((), like.dtype)
-        return model, batch, arrays
+        return model_of(self._store, [factor.describe() for factor in self._factors])
 
     def _solve(self, options: Options) -> Solution:
         self._store.values = ()
         model, batch, arrays = self._prepare()
-        task = Task(model, batch, options, clamp=_clamp if options.integral else None)
+        task = Task(model, batch, options, clamp=clamp)
         outputs = dispatch.run(task, arrays)
         self._store.values = outputs.marginals[: model.layout.n_scores]
         free = None if self._factors else BitVector(np.empty(model.layout.size)).describe()
         return Solution(task, outputs, arrays, free)
 
-    def _gold_for(self, model: Model, variables: Variables, values: Any) -> Gold:
+    def _entries(self, given: Any, name: str, content: str) -> list[tuple[Variables, Any]]:
+        if not isinstance(given, Mapping) or not all(map(self._owns, given)):
+            raise ValueError(f"{name} must be a dict from this graph's variables to their {content}")
+        return list(given.items())
+
+    def _annotation(self, model: Model, gold: Any, allowed: Any) -> list[Piece]:
+        pieces = []
+        if gold is not None or allowed is None:
+            pieces += [self._gold_for(model, *entry) for entry in self._entries(gold, "gold", "gold values")]
+        if allowed is not None:
+            masks = self._entries(allowed, "allowed", "boolean arrays")
+            pieces += [parts_piece(mask, variables.literals, Role.ALLOWED) for variables, mask in masks]
+        covered = np.zeros(self._store.size, bool)
+        for piece in pieces:
+            covered[positions_of(piece.literals)] = True
+        if not covered.all():
+            raise ValueError(
+                f"gold must cover every variable, but {np.sum(~covered)} of {len(covered)} have none; "
+                "mark those that are unknown with -100"
+            )
+        return pieces
+
+    def _gold_for(self, model: Model, variables: Variables, values: Any) -> Piece:
         """In the compact form of a factor over just these variables, if it is that, and otherwise as parts."""
         literals = variables.literals
         for factor in model.factors:
             form = factor.form
             if np.array_equal(factor.variables, literals) and form.recognises(values, self.batch_dims + literals.ndim):
-                return Gold(read_gold(values, form), form, factor.slices, literals)
+                return gold_piece(values, form, factor.slices, literals)
         form = CompactForm(literals.shape, any(factor.form.valued for factor in model.factors))
-        return Gold(read_gold(values, form), form, (), literals)
+        return gold_piece(values, form, (), literals)
 
 
 def count_variables(graph: FactorGraph) -> int:
     return graph._store.size
-
-
-def _clamp(bounds: Numbers) -> Description:
-    store = VariableStore(0)
-    return Clamp(Variables(store, store.add(bounds.shape[1:2], None)), bounds).describe()
 
 
 TorchFactorGraph = FactorGraph

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sparsemap import _format1
-from sparsemap._backends.dispatch import backend_of, to_numpy
-from sparsemap._base.arrays import Array, Numbers, as_scores, cast, check_shape, expand, is_tensor, library, like
+from sparsemap._backends.dispatch import backend_of, run, to_numpy
+from sparsemap._base.arrays import (
+    Array,
+    Numbers,
+    as_scores,
+    cast,
+    check_shape,
+    detached,
+    expand,
+    is_tensor,
+    library,
+    like,
+)
 from sparsemap._base.eager import eager
 from sparsemap._engine.description import Description
 from sparsemap._engine.mixtures import Mixtures, Saved
+from sparsemap._engine.options import LINEAR
 from sparsemap._engine.solve import Outputs, Task, backward
 from sparsemap._ext.driver.driver import Column, Status
 from sparsemap._items import item_of
@@ -114,6 +128,19 @@ class Solution:
         return Distribution(factor, task.batch, mixtures.choices, probabilities, like(first, mixtures.batch_index))
 
     @eager
+    def straight_through(self, sample: bool = False, seed: Any = None) -> Any:
+        """One structure's parts for each item, laid out like `marginals` and with their gradient.
+
+        The structure is the best one, which in a graph takes a search, as in ``solve_map(exact=True)``. With `sample`
+        it is drawn from `distribution`, with a `seed` as in `Distribution.sample`.
+        """
+        if seed is not None and not sample:
+            raise ValueError("seed needs sample=True, since the best structure is not random")
+        pairs = zip(self._sampled_parts(seed) if sample else self._best_parts(), self._marginals, strict=False)
+        # The difference is exactly zero, so the parts stay whole.
+        return self._present_scores([like(soft, hard) + (soft - detached(soft)) for hard, soft in pairs])
+
+    @eager
     def vjp(self, grad: Any, extra_grad: Any = None) -> Any:
         """The gradient for the scores, given one for `marginals` and perhaps one for `extra_marginals`.
 
@@ -148,6 +175,23 @@ class Solution:
             stopped = np.count_nonzero(self._report[..., Column.STATUS] != Status.solved)
             facts.append(f"{stopped} not converged" if stopped else "converged")
         return f"Solution({', '.join(facts)})"
+
+    def _best_parts(self) -> Sequence[Array]:
+        task, marginals = self._task, self._marginals
+        if not task.options.integral:
+            search = not self.has_distribution
+            if search and task.clamp is None:
+                raise ValueError("this solution was stored by an older version: solve its factor or graph again")
+            best = replace(task, options=LINEAR._replace(integral=search or self._free is not None))
+            marginals = run(best, [None if array is None else detached(array) for array in self._inputs]).marginals
+        return [detached(array) for array in marginals[: self._layout.n_scores]]
+
+    def _sampled_parts(self, seed: Any) -> Sequence[Array]:
+        mixture, batch, layout = self.distribution(), self._task.batch, self._layout
+        parts = mixture.draw(mixture.parts, (), seed).reshape((*batch, layout.size))
+        parts = parts[..., like(parts, np.argsort(mixture.description.variables, axis=None))]
+        ends = np.cumsum([0, *map(math.prod, layout.shapes[: layout.n_scores])]).tolist()
+        return [parts[..., ends[i] : ends[i + 1]].reshape(batch + layout.shapes[i]) for i in range(layout.n_scores)]
 
     def _only_factor(self) -> Description:
         if self._free is not None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, item_name, positions_of
+from sparsemap._base.arrays import Numbers, Shape, item_name, positions_of
 from sparsemap._engine.forms import INVALID, RowChoices, as_codes
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.model import Model
 from sparsemap._ext.driver.driver import Column, Status
 from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, InfeasibleError
+
+GOLD_HINT = ". is_valid() finds such items, and nearest() gives a valid structure in their place"
 
 
 def explain(
@@ -27,7 +29,7 @@ def explain(
         scores = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])
         value = scores[blamed[0]]
         limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
-        return ValueError(f"{where}{_score_name(model, blamed[0])} is {value}, but scores {limit}")
+        return ValueError(f"{where}{score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
         return InfeasibleError(where + _conflict(model, blamed))
     if status == Status.ill_conditioned:
@@ -45,16 +47,24 @@ def explain(
         return ConvergenceError(f"{where}neither Newton's method nor a general solver could make the factors agree")
     assert gold is not None
     if status == Status.forbidden_gold:
-        return ValueError(f"{where}gold uses a part that is forbidden: {_score_name(model, blamed[0])} is -inf")
+        return ValueError(
+            f"{where}gold uses a part that is forbidden: {score_name(model, blamed[0])} is -inf{GOLD_HINT}"
+        )
     blamed = _with_bad_choice(model, problem, item, gold[item]) or blamed
     if not blamed:
-        return ValueError(f"{where}gold must hold only 0 and 1")
+        return ValueError(f"{where}gold must hold only 0, 1 and -100{GOLD_HINT}")
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
     literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
     codes = np.append(as_codes(gold[item]), 1).take(positions_of(literals), mode="clip") ^ (literals < 0)
     fault = factor.form.fault(codes, list(rows), factor.rule)
-    return ValueError(f"{where}gold is not valid for {_factor_name(model, blamed[0])}: {fault}")
+    return ValueError(f"{where}gold is not valid for {factor_name(model, blamed[0])}: {fault}{GOLD_HINT}")
+
+
+def refuse_margin(model: Model, batch: Shape, margins: Numbers, bad: Numbers) -> Exception:
+    item, position = divmod(int(bad.argmax()), bad.shape[1])
+    found = f"{margins[item, position]} for {score_name(model, position)}"
+    return ValueError(f"{item_name(item, batch)}margin must be finite and not negative, not {found}")
 
 
 def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -> list[int]:
@@ -71,12 +81,12 @@ def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -
 def _conflict(model: Model, blamed: list[int]) -> str:
     if len(blamed) == 1:
         rule = model.factors[model.factor_at(blamed[0])[0]].rule
-        name = _factor_name(model, blamed[0])
+        name = factor_name(model, blamed[0])
         return f"{name} is infeasible: the parts that are neither padding nor -inf cannot meet its rule, that {rule}"
-    return f"the graph is infeasible; these factors conflict: {', '.join(_factor_name(model, n) for n in blamed)}"
+    return f"the graph is infeasible; these factors conflict: {', '.join(factor_name(model, n) for n in blamed)}"
 
 
-def _factor_name(model: Model, number: int) -> str:
+def factor_name(model: Model, number: int) -> str:
     index, piece = model.factor_at(number)
     factor = model.factors[index]
     if not model.in_graph:
@@ -84,7 +94,7 @@ def _factor_name(model: Model, number: int) -> str:
     return f"{factor.name} (factor {index}{f', slice {piece}' if factor.slices else ''})"
 
 
-def _score_name(model: Model, position: int) -> str:
+def score_name(model: Model, position: int) -> str:
     layout = model.layout
     names = ["scores"] if layout.n_scores == 1 else [f"variable {i}'s scores" for i in range(layout.n_scores)]
     names += [extra.name for factor in model.factors for extra in factor.extras]

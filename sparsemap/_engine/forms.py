@@ -19,6 +19,9 @@ from sparsemap._ext.model.program import Code
 # A code is 0 for off and 1 for on, or else one of these.
 INVALID = int(Code.INVALID)  # Gold holds something that stands for no part.
 CHOSEN = int(Code.CHOSEN)  # The part is on, and its row could have stayed empty, so it must not be padding.
+UNKNOWN = INVALID | 8  # Gold leaves the part open. The core takes only full gold, so to it this is invalid.
+
+MISSING = -100  # What users write for an unknown entry, as in torch's losses.
 
 
 class CompactForm:
@@ -29,6 +32,7 @@ class CompactForm:
 
     blank = 0  # The choice where no part is on.
     reads_padding = False  # Whether gold goes to `encode_padded`.
+    implies_parts = False  # Whether the parts that gold rules out leave a structure no choice but those that it has on.
 
     def __init__(self, parts_shape: Shape, valued: bool = False) -> None:
         self.parts_shape, self.valued = parts_shape, valued
@@ -37,6 +41,11 @@ class CompactForm:
     def shape(self) -> Shape:
         """The shape of one structure in compact form."""
         return self.parts_shape
+
+    @property
+    def whole(self) -> bool:
+        """Whether the compact form holds only whole numbers."""
+        return not self.valued
 
     def labels(self) -> Numbers | None:
         """The choice that stands for each part, as int32 (rows, parts in a row); None if choices are parts."""
@@ -57,12 +66,24 @@ class CompactForm:
         return gold
 
     def encode(self, gold: Numbers) -> Numbers:
-        """From a float64 row for each item, which holds its slices end to end, to a row of codes or real values."""
+        """From a float64 row for each item, which holds its slices end to end, to a row of codes or real values.
+
+        This is all that a loss needs of a form. A structure agrees with the codes if it lacks each part that has 0,
+        and has each part that has 1 or CHOSEN. So gold that says less is partial, and leaves some parts UNKNOWN.
+        """
         return gold if self.valued else as_codes(gold)
 
     def encode_padded(self, gold: Numbers, real: Numbers) -> Numbers:
         """As `encode`, for a form that must know which of the oracle's rows are real, as (items, slices, rows)."""
         return self.encode(gold)
+
+    def closeness(self, gold: Numbers, codes: Numbers) -> Numbers:
+        """A score for each of gold's codes. The best structure has most parts of gold, and then fewest others."""
+        if self.valued:
+            shared = np.where(np.isfinite(codes) & (codes != MISSING), codes, 0)
+        else:
+            shared = (codes == 1) | (codes == CHOSEN)
+        return np.where(codes == 0, -1 / (codes.shape[1] + 1), shared)
 
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         """Why gold is no structure. `codes` holds the `rows` that are not padding, as the oracle sees them."""
@@ -79,6 +100,10 @@ class RowChoices(CompactForm):
     def shape(self) -> Shape:
         return self.parts_shape[:1]
 
+    @property
+    def implies_parts(self) -> bool:  # type: ignore[override]
+        return self.blank == 0
+
     def labels(self) -> Numbers:
         return column_labels(self.parts_shape[:2])
 
@@ -93,6 +118,7 @@ class RowChoices(CompactForm):
         labels = self.labels()
         codes = np.empty((len(gold), gold.shape[1] * labels.shape[1]), np.int8)
         encode_choices(gold, labels, self.blank if self.blank < 0 else np.nan, codes)
+        codes.reshape(gold.size, labels.shape[1])[gold.ravel() == MISSING] = UNKNOWN
         return codes
 
 
@@ -102,9 +128,11 @@ def column_labels(shape: Shape) -> Numbers:
 
 
 def as_codes(values: Numbers) -> Numbers:
-    """0 and 1 are their own codes, and all other numbers are INVALID."""
+    """0 and 1 are their own codes, -100 is UNKNOWN, and all other numbers are INVALID."""
     codes: Numbers = (values == 1).view(np.int8)
-    codes[(values != 0) & (values != 1)] = INVALID
+    others = (values != 0) & (values != 1)
+    if others.any():
+        codes[others] = np.where(values[others] == MISSING, UNKNOWN, INVALID)
     return codes
 
 

@@ -24,7 +24,7 @@ class Layout:
     def __init__(self, scores: tuple[Shape, ...], extras: tuple[Shape, ...]) -> None:
         self.shapes, self.n_scores = (*scores, *extras), len(scores)
         self._scores, self._extras = _Half(scores), _Half(extras) if extras else None
-        self.size = self._scores.size
+        self.size, self.joined_shape = self._scores.size, self._scores.shape
         self.total = self.size + (0 if self._extras is None else self._extras.size)
         check_size(self.total)
 

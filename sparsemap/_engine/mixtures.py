@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, expand, item_name
+from sparsemap._engine.batch import N_COLUMNS, Batch
 from sparsemap._engine.description import Description
-from sparsemap._engine.solve import N_COLUMNS, Task, solve_items
+from sparsemap._engine.solve import Task
 from sparsemap._ext.base.tolerances import CHANGED_MARGINALS
 from sparsemap._ext.decomposition.decomposition import (
     MAX_STRUCTURES,
@@ -113,9 +114,11 @@ class Mixtures:
             restricter.run(items, 1)
             scores = kept
         model = task.model if task.model.factors else task.model.with_factor(factor)
-        problem = model.problem(batch, iter(saved.inputs[len(layout.shapes) :]), not fast)
+        problems = Batch(model, batch, saved.inputs[len(layout.shapes) :], "auto" if fast else "active-set", threads)
         options = task.options._replace(tol=None, max_iter=None, list_structures=True, seed=seed)
-        results = solve_items(problem, Task(model, batch, options), (scores, extra), None, threads, items)
+        results = problems.run((scores, extra), options, items=items)
+        if not options.integral:
+            problems.finish((scores, extra), options, None, results)
         found, report, faces = results.marginals[0], results.report.reshape(count, N_COLUMNS), results.faces
         assert found is not None
         _check(task, saved, items, report, results.culprits, found, marginals.astype(found.dtype, copy=False))

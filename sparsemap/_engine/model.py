@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class Model:
         self.settings += filter(None, self.masks)
         # Whether one factor covers each variable once. The core then solves it as it would outside a graph.
         self.alone = not self.in_graph or (len(factors) == 1 and _covers(factors[0], self.layout.size))
+
+    @property
+    def close_gaps(self) -> Callable[[Numbers, Numbers, float], Numbers] | None:
+        """That of a lone factor's description."""
+        return self.factors[0].close_gaps if self.alone else None
 
     def with_factor(self, factor: Description) -> Model:
         """The same graph with one more factor, which has neither settings nor extra scores."""

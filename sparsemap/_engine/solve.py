@@ -13,27 +13,26 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, item_name
 from sparsemap._base.memory import check_room
-from sparsemap._engine.description import Description
-from sparsemap._engine.failures import explain
-from sparsemap._engine.gold import Gold, encode_gold
+from sparsemap._engine.batch import N_COLUMNS, Batch, Clamp
+from sparsemap._engine.gold import Annotation, Piece
 from sparsemap._engine.layout import Halves, Layout
+from sparsemap._engine.loss import find_losses
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import Options
-from sparsemap._engine.results import UNFINISHED, Results, is_final
 from sparsemap._engine.settings import Setting
-from sparsemap._ext.driver.driver import BackwardJob, Column, SolveJob, Status
+from sparsemap._ext.driver.driver import BackwardJob, Column, Status
 from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
-N_COLUMNS = int(Column.N_COLUMNS)
-
 # A decoder goes straight to the oracle. Its last argument is the number of threads, and it returns None if it fails.
 Decoder = Callable[[Model, Problem, Halves, Shape, int], list[Numbers] | None]
+# A reader answers a question about the task's gold.
+Reader = Callable[[Batch, Halves, Sequence[Piece]], list[Numbers]]
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """What to compute: structures if there is a decoder, a loss if there is gold, and otherwise marginals.
+    """What to compute: what a decoder or a reader gives, or else a loss if there is gold, or else marginals.
 
     It is no tuple, because torch.func would look inside one and unwrap the settings.
     """
@@ -41,12 +40,12 @@ class Task:
     model: Model
     batch: Shape
     options: Options
-    gold: Sequence[Gold] = ()
+    gold: Sequence[Piece] = ()
     decoder: Decoder | None = None
     n_summed: int = 0  # The values are summed over this many of the last batch axes.
     weight: float = 1.0  # That sum is multiplied by this.
-    # Exact MAP branches with a factor that keeps each variable within bounds of shape (1, variables, 2). This makes it.
-    clamp: Callable[[Numbers], Description] | None = None
+    clamp: Clamp | None = None  # None if the best point is a structure, so that exact MAP needs no search.
+    reader: Reader | None = None
 
     @property
     def settings(self) -> list[Setting]:
@@ -63,80 +62,70 @@ class Outputs(NamedTuple):
     faces: Array  # The faces of all items' optima, packed into one float64 vector. `backward` needs them.
 
 
-def solve_items(
-    problem: Problem, task: Task, inputs: Halves, gold: Numbers | None, threads: int, items: list[int] | None = None
-) -> Results:
-    """The raw results, failures included."""
-    values, report = np.empty(task.batch), np.empty((*task.batch, N_COLUMNS))
-    count, layout = values.size, task.model.layout
-    marginals = layout.empty(task.batch, inputs)
-    job = SolveJob(
-        problem, task.options, count=count, inputs=inputs, gold=gold, marginals=marginals, values=values, report=report
-    )
-    job.run(count if items is None else items, 1 if problem.serial else threads)
-    results = Results(marginals, values, report, job.faces, job.culprits)
-    for item in [item for item in job.culprits if is_final(results.status_of(item), task.options)]:
-        del results.culprits[item]
-    if results.culprits and not task.options.integral and results.status_of(min(results.culprits)) in UNFINISHED:
-        from sparsemap._engine.unfinished import finish_items  # It imports SciPy.
-
-        finish_items(task.model, problem, inputs, gold, task.options, results)
-    return results
-
-
 def decode(task: Task, arrays: Sequence[Any], threads: int) -> list[Numbers]:
-    """The arrays that the task's decoder gives. The arguments are those of `forward`."""
+    """The arrays that the task's decoder or reader gives. The arguments are those of `forward`."""
+    batch, inputs = _prepare(task, arrays, threads)
+    if task.reader is not None:
+        return task.reader(batch, inputs, _pieces(task, arrays))
     assert task.decoder is not None
-    problem, inputs, _ = _prepare(task, arrays)
-    decoded = task.decoder(task.model, problem, inputs, task.batch, threads)
+    decoded = task.decoder(task.model, batch.problem, inputs, task.batch, threads)
     if decoded is None:
         forward(task, arrays, threads)  # This fails in the same way, and says why.
         raise ConvergenceError("the MAP oracle found no structure")
     return decoded
 
 
-def _prepare(task: Task, arrays: Sequence[Any]) -> tuple[Problem, Halves, list[Numbers]]:
-    """The problem, the scores and the values of gold."""
-    model, batch, layout = task.model, task.batch, task.model.layout
-    check_room(math.prod(batch), layout.total)
-    inputs, settings = layout.join(arrays, batch), iter(arrays[len(layout.shapes) :])
-    return model.problem(batch, settings, task.options.method == "active-set"), inputs, list(settings)
+def _prepare(task: Task, arrays: Sequence[Any], threads: int) -> tuple[Batch, Halves]:
+    layout = task.model.layout
+    check_room(math.prod(task.batch), layout.total)
+    batch = Batch(task.model, task.batch, arrays[len(layout.shapes) :], task.options.method, threads)
+    return batch, layout.join(arrays, task.batch)
+
+
+def _pieces(task: Task, arrays: Sequence[Any]) -> list[Piece]:
+    """The task's gold, with the values that the backend has read."""
+    return [Piece(values, *piece[1:]) for piece, values in zip(task.gold, arrays[-len(task.gold) :], strict=True)]
 
 
 def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
     """`arrays` are the scores and the extra scores, expanded to the batch or None, and then the task's settings."""
-    model, batch, layout = task.model, task.batch, task.model.layout
-    problem, inputs, given = _prepare(task, arrays)
-    gold = encode_gold(model, problem, batch, task.gold, given) if task.gold else None
-    started = time.monotonic()
-    results = solve_items(problem, task, inputs, gold, threads)
-    if task.clamp is not None:
-        from sparsemap._engine.exact_map.batch import make_integral  # It imports SciPy.
-
-        deadline = started + (task.options.time_limit or math.inf)
-        make_integral(model, task.clamp, arrays[len(layout.shapes) :], inputs, deadline, results)
-    marginals, values, report, faces, culprits = results
-    if culprits:
-        raise explain(model, problem, inputs, gold, report, culprits)
-    if (task.options.max_iter is not None or task.options.time_limit) and report[..., Column.STATUS].any():
-        _warn_of_stop(report.reshape(-1, N_COLUMNS), batch, task.options)
+    (batch, inputs), options = _prepare(task, arrays, threads), task.options
+    if task.gold:
+        results = find_losses(Annotation(batch, _pieces(task, arrays)), inputs, options)
+    elif options.integral and task.clamp is not None:
+        results = batch.search(inputs, options, task.clamp, time.monotonic() + (options.time_limit or math.inf))
+    else:
+        results = batch.solve(inputs, options)
+    marginals, values, report, faces, _ = batch.check(inputs, results)
+    if (options.max_iter is not None or options.time_limit) and report[..., Column.STATUS].any():
+        _warn_of_stop(batch.rows(report), task.batch, options)
     if task.n_summed:
         values = np.asarray(task.weight * np.add.reduce(values, tuple(range(-task.n_summed, 0))))
-    return Outputs(layout.split(marginals, batch), values, report, np.frombuffer(faces))
+    return Outputs(task.model.layout.split(marginals, task.batch), values, report, np.frombuffer(faces))
 
 
 def backward(
     layout: Layout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
 ) -> list[Numbers]:
     """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
-    batch, count = report.shape[:-1], report.size // N_COLUMNS
-    inputs = layout.join(vectors, batch)
-    outputs = layout.empty(batch, inputs)
+    inputs = layout.join(vectors, report.shape[:-1])
+    outputs = _multiply(layout, report, faces, inputs, threads)
+    if report.shape[-1] > N_COLUMNS:  # The marginals are the difference of two solutions; see `find_losses`.
+        others = _multiply(layout, report[..., N_COLUMNS:].copy(), faces, inputs, threads)
+        for output, other in zip(outputs, others, strict=True):
+            if output is not None and other is not None:
+                output -= other
+    return layout.split(outputs, report.shape[:-1])
+
+
+def _multiply(layout: Layout, report: Numbers, faces: Numbers, inputs: Halves, threads: int) -> Halves:
+    """The report's first column says where each face starts."""
+    outputs, count = layout.empty(report.shape[:-1], inputs), report.size // report.shape[-1]
     job = BackwardJob(count, faces, report, inputs, outputs)
     job.run(count, threads)
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")
-    return layout.split(outputs, batch)
+    return outputs
 
 
 def _warn_of_stop(report: Numbers, batch: Shape, options: Options) -> None:

@@ -26,7 +26,6 @@ def finish_items(
 ) -> None:
     """Stops at the first item that fails for good, since only that one is reported."""
     count, batch = results.values.size, results.values.shape
-    close_gaps = model.factors[0].close_gaps if model.alone else None
     for index in sorted(results.culprits):
         report = results.report.reshape(count, -1)[index]
         answer = Answer(np.empty(0), 0, report, bytearray(), [])
@@ -37,7 +36,7 @@ def finish_items(
             with naming_ties(item, batch):
                 answer = item.finish(item.scores, options, own_gold, answer)
                 if answer.status == Status.out_of_range:
-                    answer = solve_extreme(item, options, own_gold, close_gaps)
+                    answer = solve_extreme(item, options, own_gold, model.close_gaps)
         except Unsolved as failure:
             answer = failure.answer
         if not is_final(answer.status, options):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,21 +22,26 @@ from sparsemap._base.arrays import (
     check_not_boolean,
     check_shape,
     detached,
+    expand,
     library,
+    like,
     move_axis,
 )
 from sparsemap._base.eager import eager
 from sparsemap._base.tables import cached_if_small
+from sparsemap._engine.batch import Clamp
 from sparsemap._engine.description import Description, Extra, OracleInputs
 from sparsemap._engine.forms import CompactForm
-from sparsemap._engine.gold import Gold
+from sparsemap._engine.gold import Piece, Role
 from sparsemap._engine.layout import check_size
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import LINEAR, checked_options
+from sparsemap._engine.readers import find_nearest, find_valid, write_compact, write_parts
 from sparsemap._engine.settings import Setting, SettingValues
-from sparsemap._engine.solve import Task
+from sparsemap._engine.solve import Reader, Task
 from sparsemap._engine.structures import decode_best
 from sparsemap.distribution import Distribution
+from sparsemap.factors.arguments import gold_piece, is_array, model_of, parts_piece
 from sparsemap.factors.k_best import k_best, k_best_sparsemax
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
@@ -48,6 +54,7 @@ class Factor:
     # attributes in `_options`. Its `describe` derives all else from those, so they are all that a pickle holds.
     _options: ClassVar[Mapping[str, str]] = {}  # For the stored name of each option, the attribute that holds it.
     _valued = False  # Whether its vertices hold other numbers than 0 and 1.
+    _clamp: Clamp | None = None  # A factor with fractional vertices needs this to find 0/1 ones.
 
     scope: Variables | None = None  # In a graph, its variables, with shape (*slices, *item).
     _scores: Array = None  # Otherwise its scores, with shape (*batch, *item).
@@ -69,7 +76,7 @@ class Factor:
         warns and shows in `Solution.converged`.
         """
         model, arrays = self._alone()
-        task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0))
+        task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0), clamp=self._clamp)
         return Solution(task, dispatch.run(task, arrays), arrays)
 
     @eager
@@ -110,28 +117,67 @@ class Factor:
     @eager
     def loss(
         self,
-        gold: Any,
+        gold: Any = None,
         *,
-        margin: float = 0.0,
+        allowed: Any = None,
+        margin: Any = 0.0,
         temperature: float = 1.0,
         reduction: str = "mean",
         method: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
     ) -> Array:
-        """The Fenchel-Young loss: the best objective value, less that of `gold` (in compact form).
+        """The Fenchel-Young loss: the best objective value, less the best among the structures that agree with gold.
 
-        `margin` is added to the score of each part that gold lacks. At temperature 0 this is the structured SVM,
-        or without a margin the perceptron. `reduction` is "mean", "sum" or "none", over the batch items.
+        `gold` is in compact form, with -100 where it is unknown. `allowed` is a boolean array that broadcasts to the
+        scores, and is False for the parts that gold cannot have. Give either one, or both.
+
+        `margin` is added to the score of each part that those rule out. It is a number, or an array that broadcasts
+        to the scores. At temperature 0 this is the structured SVM, or without a margin the perceptron. `reduction`
+        is "mean", "sum" or "none", over the batch items.
         """
         model, arrays = self._alone()
-        options = checked_options(temperature, method, tol, max_iter, margin)
-        (factor,) = model.factors
-        gold = read_gold(gold, factor.form)
-        if gold.ndim >= -self._axis:  # With fewer axes, it fails the check of its shape.
-            gold = factor.from_caller(gold)
-        task = Task(model, self._batch, options, [Gold(gold, factor.form, (), factor.variables)])
+        pieces = self._annotation(model.factors[0], gold, allowed)
+        if is_array(margin):
+            pieces.append(self._parts_piece(model.factors[0], margin, Role.MARGIN))
+            margin = 0.0
+        task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, margin), pieces)
         return dispatch.loss(task, arrays, reduction)
+
+    @eager
+    def is_valid(self, gold: Any = None, *, allowed: Any = None) -> Array:
+        """For each item, whether `loss` accepts its gold: some structure agrees with it, and has no score of -inf."""
+        model, arrays = self._alone()
+        pieces = self._annotation(model.factors[0], gold, allowed)
+        return dispatch.decode(Task(model, self._batch, LINEAR, pieces, reader=find_valid), arrays)[0]
+
+    @eager
+    def nearest(self, gold: Any) -> Array:
+        """The structure that shares most parts with `gold`, in compact form. Valid gold comes back as it is.
+
+        Of the scores, only ``-inf`` matters. Unknown entries are filled in, with any values that fit.
+        """
+        model, arrays = self._alone()
+        (factor,), reader = model.factors, partial(find_nearest, self._clamp)
+        task = Task(model, self._batch, LINEAR, self._annotation(factor, gold, None), reader=reader)
+        return factor.to_caller(like(self._scores, dispatch.decode(task, arrays)[0]))
+
+    @eager
+    def to_parts(self, structures: Any) -> Array:
+        """From the compact form to parts, with the shape and dtype of the scores. Padding and unknown entries get 0.
+
+        The structures need not be valid, and may have further axes in front. In a graph, the result is laid out like
+        the `value` of the factor's variables.
+        """
+        factor = self.describe()
+        return self._convert(factor, gold_piece(structures, factor.form, factor.slices, factor.variables), write_parts)
+
+    @eager
+    def to_compact(self, parts: Any) -> Array:
+        """The inverse of `to_parts`. It reads marginals too, such as a graph's ``u.value``, if they are all 0 or 1."""
+        factor = self.describe()
+        piece = Piece(as_setting(parts, "parts"), CompactForm(self._item), factor.slices, factor.variables)
+        return self._convert(factor, piece, partial(write_compact, factor.form))
 
     def describe(self) -> Description:
         """Internal: all that the engine, graphs and plots know of this factor. Subclasses call `_description`."""
@@ -285,6 +331,50 @@ class Factor:
         """The shape of the main extra scores for one slice."""
         return self._extras[-1].shape[len(self._slices) :]
 
+    # For gold.
+
+    def _annotation(self, factor: Description, gold: Any, allowed: Any) -> list[Piece]:
+        pieces = []
+        if gold is not None:
+            pieces.append(self._from_caller(factor, gold_piece(gold, factor.form, (), factor.variables)))
+        if allowed is not None:
+            pieces.append(self._parts_piece(factor, allowed, Role.ALLOWED))
+        if not pieces:
+            raise ValueError("pass gold, allowed or both")
+        return pieces
+
+    def _from_caller(self, factor: Description, piece: Piece) -> Piece:
+        """With too few axes to move one, a piece fails the check of its shape."""
+        if self._axis == -1 or piece.array.ndim < -self._axis:
+            return piece
+        return piece._replace(array=factor.from_caller(piece.array))
+
+    def _parts_piece(self, factor: Description, value: Any, role: Role) -> Piece:
+        piece = parts_piece(value, factor.variables, role)
+        if self._axis == -1:
+            return piece
+        shape = tuple(factor.to_caller(self._scores).shape)
+        check_shape(piece.array, shape, role.value)
+        return piece._replace(array=factor.from_caller(expand(piece.array, shape)))
+
+    def _convert(self, factor: Description, piece: Piece, reader: Reader) -> Array:
+        """Run a reader that needs only the padding of this factor and of its variables."""
+        if self.scope is None:
+            model, batch, arrays = Model((factor,), (self._item,)), self._batch, self._alone()[1]
+        else:
+            model, batch, arrays = model_of(self.scope.store, [factor])
+        piece = self._from_caller(factor, piece)
+        given = tuple(piece.array.shape)
+        flat = self.scope is not None and not self._slices and piece.form.shape == self._item[-1:] == self._item
+        if flat and given[-1:] != self._item and math.prod(given[len(batch) :]) == self._item[0]:
+            # A factor over a vector spans all its variables, whatever their shape.
+            piece = piece._replace(array=piece.array.reshape(given[: len(batch)] + self._item))
+        leading = tuple(piece.array.shape[: max(0, piece.array.ndim - piece.setting.rank - len(batch))])
+        (result,) = dispatch.decode(Task(model, leading + batch, LINEAR, [piece], reader=reader), arrays)
+        if tuple(piece.array.shape) != given and tuple(result.shape) == tuple(piece.array.shape):
+            result = result.reshape(given)
+        return factor.to_caller(like(next(array for array in arrays if array is not None), result))
+
     # For solving alone.
 
     def _alone(self) -> tuple[Model, list[Array | None]]:
@@ -300,9 +390,3 @@ class Factor:
 @cached_if_small
 def _positions(shape: Shape) -> Numbers:
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-
-
-def read_gold(gold: Any, form: CompactForm) -> Array:
-    """The loss depends smoothly on real-valued gold, but has no gradient for it."""
-    gold = form.gather(gold)
-    return as_constant(gold, "gold") if form.valued else as_setting(gold, "gold")

@@ -29,7 +29,9 @@ class Callback:
         for _ in range(4):
             vertex = self._ask(np.where(forbidden, -penalty, scores), size, shape)
             if (vertex[forbidden] < 0).any():
-                raise ValueError("a part that is scored -inf or masked is negative in a vertex, so it scores +inf")
+                raise ValueError(
+                    "a part that is scored -inf, masked or 0 in partial gold is negative in a vertex, so it scores +inf"
+                )
             if not vertex[forbidden].any():
                 return vertex
             penalty *= 1e4

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, library
 from sparsemap._base.tables import cached_if_small
-from sparsemap._engine.forms import INVALID, RowChoices, column_labels, stacked_pair
+from sparsemap._engine.forms import INVALID, MISSING, UNKNOWN, RowChoices, column_labels, stacked_pair
 
 
 @cached_if_small
@@ -77,10 +78,25 @@ class LabelledHeads(Heads):
         return stacked_pair(gold, "gold heads and labels")
 
     def encode(self, gold: Numbers) -> Numbers:
-        (n, columns, n_labels), (items, words) = self.parts_shape, gold[:, ::2].shape
-        unlabelled = Heads((n, columns), self.single_root, self.packed)
-        arcs = unlabelled.encode(gold[:, ::2].copy()).reshape(items, words, columns, 1)
-        chosen = gold[:, 1::2, None, None] == np.arange(n_labels)
+        arcs, labels = self._apart(gold)
+        chosen = labels == np.arange(self.parts_shape[2])
+        otherwise = np.where(labels == MISSING, np.int8(UNKNOWN), np.int8(INVALID))
         # A bad head leaves its word without an arc, and a bad label spoils the arc, so the error can tell them apart.
-        codes = np.where(arcs == 1, np.where(chosen.any(-1, keepdims=True), chosen, np.int8(INVALID)), np.int8(0))
-        return codes.reshape(items, words * columns * n_labels)
+        known = np.where(chosen.any(-1, keepdims=True), chosen, otherwise)
+        rows = np.where((arcs == UNKNOWN).any(-2, keepdims=True) & (known == 1), np.int8(UNKNOWN), known)
+        codes: Numbers = ((arcs == 1) | (arcs == UNKNOWN)) * rows
+        return codes.reshape(len(gold), math.prod(codes.shape[1:]))
+
+    def closeness(self, gold: Numbers, codes: Numbers) -> Numbers:
+        """A word that must change its head keeps its label, and the other way round."""
+        arcs, labels = self._apart(gold)
+        head = 1.0 * ((arcs == 1) | (arcs == UNKNOWN))
+        label = (labels == np.arange(self.parts_shape[2])) | (labels == MISSING)
+        scores: Numbers = head * label + (head + label) / (2 * self.parts_shape[0] + 1)
+        return scores.reshape(len(gold), math.prod(scores.shape[1:]))
+
+    def _apart(self, gold: Numbers) -> tuple[Numbers, Numbers]:
+        """The codes of the arcs, as (items, words, columns, 1), and the labels, as (items, words, 1, 1)."""
+        (n, columns, _), heads = self.parts_shape, gold[:, ::2].copy()
+        arcs = Heads((n, columns), self.single_root, self.packed).encode(heads)
+        return arcs.reshape(*heads.shape, columns, 1), gold[:, 1::2, None, None]

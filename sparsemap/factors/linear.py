@@ -13,6 +13,7 @@ from sparsemap._engine.description import Description, JoinOrder, OracleInputs
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.base.tolerances import DOUBLE_ROUNDING
 from sparsemap._ext.structures.logic.logic import KnapsackOracle, LinearOracle
+from sparsemap.factors.logic import clamp
 from sparsemap.factors.vector import VectorFactor
 
 
@@ -30,6 +31,7 @@ def _rounding(*arrays: Array) -> float:
 
 class _Rows(VectorFactor):
     _rule: str
+    _clamp = staticmethod(clamp)
 
     @eager
     def argmax(self) -> Array:

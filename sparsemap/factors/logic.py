@@ -12,6 +12,7 @@ from sparsemap._base.eager import eager
 from sparsemap._engine.description import Description, JoinOrder, OracleInputs
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.logic.logic import CountOracle, Gate, GateOracle
+from sparsemap._store import VariableStore
 from sparsemap.factors.vector import VectorFactor
 from sparsemap.variables import Variables
 
@@ -127,6 +128,12 @@ class Clamp(_Logic):
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         return OracleInputs(CountOracle(), settings=self._bounds)
+
+
+def clamp(bounds: Numbers) -> Description:
+    """The factor with which exact MAP branches."""
+    store = VariableStore(0)
+    return Clamp(Variables(store, store.add(bounds.shape[1:2], None)), bounds).describe()
 
 
 class _Gate(_Logic):

@@ -13,6 +13,8 @@ from sparsemap.factors.vector import VectorFactor
 
 
 class Ranks(CompactForm):
+    whole = True
+
     def compact(self, choices: Array) -> Array:
         return cast(choices, library(choices).int64)
 

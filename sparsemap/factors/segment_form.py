@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, is_tensor, library, like, take_along_rows
-from sparsemap._engine.forms import INVALID, RowChoices, column_labels, stacked_pair
+from sparsemap._engine.forms import INVALID, MISSING, UNKNOWN, RowChoices, column_labels, stacked_pair
 
 
 class LabelsAndStarts(RowChoices):
@@ -18,6 +18,7 @@ class LabelsAndStarts(RowChoices):
 
     blank = -1
     reads_padding = True
+    implies_parts = True
 
     @property
     def shape(self) -> Shape:
@@ -42,22 +43,26 @@ class LabelsAndStarts(RowChoices):
         return stacked_pair(gold, "gold labels and starts")
 
     def encode_padded(self, gold: Numbers, real: Numbers) -> Numbers:
+        """A segment is ruled out by any entry that it covers, or by a 0 for the start that would follow it."""
         n, widths, k = self.parts_shape
         labels, starts = gold[:, ::2].reshape(real.shape), gold[:, 1::2].reshape(real.shape)
-        sound = np.isin(labels, np.arange(k)) & np.isin(starts, (0, 1))
-        # Each span is given the number of its row of codes: a label, or one of these two.
-        absent, spoiled = k, k + 1
-        table = np.eye(k + 2, k, dtype=np.int8)
-        table[spoiled] = INVALID
-        labels = np.where(sound & real, labels, absent).astype(np.int16)
-        may_end = np.ones(real.shape, bool)
-        may_end[..., :-1] = ((starts != 0) | ~real)[..., 1:]
+        no_label, no_start = labels == MISSING, starts == MISSING
+        sound = (np.isin(labels, np.arange(k)) | no_label) & ((starts == 0) | (starts == 1) | no_start)
+        # A span's codes are a row of this table. The first k rows are for a sure label, the next for a possible one.
+        any_label, absent, spoiled = 2 * k, 2 * k + 1, 2 * k + 2
+        table = np.vstack([np.eye(k), UNKNOWN * np.eye(k), np.outer([UNKNOWN, 0, INVALID], np.ones(k))]).astype(np.int8)
+        labels = np.where(sound & real, np.where(no_label, any_label, labels), absent).astype(np.int16)
+        may_end, open_end = np.ones(real.shape, bool), np.zeros(real.shape, bool)
+        may_end[..., :-1], open_end[..., :-1] = ((starts != 0) | ~real)[..., 1:], (no_start & real)[..., 1:]
         spans = np.full((*real.shape, widths), absent, np.int16)
-        running = np.where(starts == 1, labels, absent)
+        label, unsure, inside = np.where(starts != 0, labels, absent), no_start, np.where(starts != 1, labels, absent)
         for width in range(min(widths, n)):
-            spans[..., : n - width, width] = np.where(may_end[..., width:], running, absent)
-            goes_on = (starts[..., width + 1 :] == 0) & (labels[..., width + 1 :] == running[..., :-1])
-            running = np.where(goes_on, running[..., :-1], absent)
+            row = label + k * ((label < k) & (unsure | open_end[..., width:]))
+            spans[..., : n - width, width] = np.where(may_end[..., width:], row, absent)
+            label, following = label[..., :-1], inside[..., width + 1 :]
+            agrees = (label == following) | (following == any_label)
+            label = np.where(agrees, label, np.where(label == any_label, following, absent))
+            unsure = unsure[..., :-1] | no_start[..., width + 1 :]
         spans[real & ~sound, 0] = spoiled
         return table.take(spans, 0).reshape(len(gold), gold.shape[1] // 2 * widths * k)
 

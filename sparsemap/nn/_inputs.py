@@ -20,6 +20,16 @@ def positive(value: float, name: str) -> float:
     return value
 
 
+def tolerance(tol: float | None) -> float | None:
+    if tol is not None and not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and not negative, not {tol}")
+    return tol
+
+
+def tol_repr(tol: float | None) -> str:
+    return "" if tol is None else f", tol={tol}"
+
+
 def as_tensor(value: Any, name: str) -> Tensor:
     """An input that has no gradient. Unlike in torch, neither the default dtype nor the default device applies."""
     return value if isinstance(value, Tensor) else torch.from_numpy(as_setting(value, name).copy())

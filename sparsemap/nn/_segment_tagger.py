@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparsemap._backends import dispatch
-from sparsemap._engine.forms import stacked_pair
+from sparsemap._base.arrays import check_shape
+from sparsemap._engine.forms import MISSING, stacked_pair
 from sparsemap.factors.segments import Segments
+from sparsemap.nn._costs import margins_for, read_margin
 from sparsemap.nn._initial import surviving
-from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered
+from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered, tolerance
 from sparsemap.nn._tagger import REDUCTIONS, initialise
 
 
@@ -25,7 +28,9 @@ class SegmentTagger(nn.Module):
         num_labels: the number of labels, with the one for words outside every span.
         transitions: learn a score for each two neighbouring labels.
         temperature: higher is denser.
-        margin: added, in the loss, to the score of each wrong segment.
+        margin: added, in the loss, to the score of each wrong segment. It is a number, class weights by the gold label,
+            or costs as [gold, predicted]. A segment takes the gold label of its first position, and the
+            diagonal is for the right label with wrong ends.
         tol: stop a solve at this duality gap. By default it is exact.
 
     Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps. A width counts only the
@@ -38,12 +43,12 @@ class SegmentTagger(nn.Module):
         *,
         transitions: bool = True,
         temperature: float = 1.0,
-        margin: float = 0.0,
+        margin: Any = 0.0,
         tol: float | None = None,
     ) -> None:
         super().__init__()
         positive(num_labels, "num_labels")
-        self.num_labels, self.margin, self.tol = num_labels, margin, tol
+        self.num_labels, self.margin, self.tol = num_labels, read_margin(margin, num_labels), tolerance(tol)
         self.temperature = positive(temperature, "temperature")
         self.transitions = (
             surviving(nn.Parameter(torch.empty(num_labels, num_labels)), initialise) if transitions else None
@@ -55,28 +60,58 @@ class SegmentTagger(nn.Module):
             initialise(self.transitions)
 
     def forward(
-        self, scores: Tensor, gold: Any, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+        self,
+        scores: Tensor,
+        gold: Any = None,
+        mask: Any = None,
+        reduction: str = "sum",
+        *,
+        lengths: Any = None,
+        allowed: Any = None,
     ) -> Tensor:
         """Minus the loss, which like a CRF's log-likelihood is to be *maximised*."""
-        return -self.loss(scores, gold, mask, reduction, lengths=lengths)
+        return -self.loss(scores, gold, mask, reduction, lengths=lengths, allowed=allowed)
 
     def loss(
-        self, scores: Tensor, gold: Any, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+        self,
+        scores: Tensor,
+        gold: Any = None,
+        mask: Any = None,
+        reduction: str = "sum",
+        *,
+        lengths: Any = None,
+        allowed: Any = None,
     ) -> Tensor:
-        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none"."""
+        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none".
+
+        Gold holds -100 where a label or a start is unknown. `allowed` is boolean, shaped like the scores, and False for
+        the segments that gold cannot have.
+        """
         dispatch.check_reduction(reduction, REDUCTIONS)
         segments, order, counts = self._prepare(scores, mask, lengths)
-        gold = as_tensor(stacked_pair(gold, "gold labels and starts"), "gold")
-        if gold.shape != (*scores.shape[:2], 2):
-            raise ValueError(f"gold must have shape {(*scores.shape[:2], 2)}, not {tuple(gold.shape)}")
+        margin = self.margin
+        if gold is not None:
+            gold = as_tensor(stacked_pair(gold, "gold labels and starts"), "gold")
+            if gold.shape != (*scores.shape[:2], 2):
+                raise ValueError(f"gold must have shape {(*scores.shape[:2], 2)}, not {tuple(gold.shape)}")
+            gold = _reordered(gold, order)
+        if allowed is not None:
+            allowed = as_tensor(allowed, "allowed")
+            check_shape(allowed, tuple(scores.shape), "allowed")
+            allowed = _reordered(allowed.expand(scores.shape), order)
+        if np.ndim(margin):
+            labels = torch.full(scores.shape[:2], MISSING, device="cpu") if gold is None else gold[..., 0]
+            possible = torch.ones(1, self.num_labels, device="cpu") if allowed is None else allowed.any(-2)
+            margin = margins_for(margin, self.num_labels, labels, possible).unsqueeze(-2)
         loss: Tensor = self.temperature * segments.loss(
-            _reordered(gold, order),
-            margin=self.margin / self.temperature,
+            gold,
+            allowed=allowed,
+            margin=margin / self.temperature,
             reduction="sum" if reduction == "token_mean" else reduction,
             tol=self.tol,
         )
         if reduction == "token_mean":
-            return loss / (max(gold.numel() // 2, 1) if counts is None else counts.sum().clamp(min=1))
+            return loss / (max(scores.shape[0] * scores.shape[1], 1) if counts is None else counts.sum().clamp(min=1))
         return loss
 
     def decode(self, scores: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[tuple[int, int, int]]]:
@@ -97,7 +132,8 @@ class SegmentTagger(nn.Module):
 
     def extra_repr(self) -> str:
         learned = self.transitions is not None
-        return f"{self.num_labels}, transitions={learned}, temperature={self.temperature}, margin={self.margin}"
+        margin = "..." if np.ndim(self.margin) else self.margin
+        return f"{self.num_labels}, transitions={learned}, temperature={self.temperature}, margin={margin}"
 
     def _prepare(self, scores: Tensor, mask: Any, lengths: Any) -> tuple[Segments, Tensor | None, Tensor | None]:
         """The factor, the order of positions that closes the gaps of a mask, and the number of real positions."""

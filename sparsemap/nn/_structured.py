@@ -9,14 +9,17 @@ from torch import Tensor, nn
 
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.tree import DepTree
-from sparsemap.nn._inputs import pair, positive, tempered, without_padding
+from sparsemap.nn._inputs import pair, positive, tempered, tol_repr, tolerance, without_padding
 
 
 class _StructuredAttention(nn.Module):
     """Scores each row against each column by a scaled dot product of learned projections, or takes given scores."""
 
-    def __init__(self, embed_dim: int | None, score_dim: int | None, temperature: float) -> None:
+    tol: float | None = None  # Pickles of format 1 have none.
+
+    def __init__(self, embed_dim: int | None, score_dim: int | None, temperature: float, tol: float | None) -> None:
         super().__init__()
+        self.tol = tolerance(tol)
         self.embed_dim, self.temperature = embed_dim, positive(temperature, "temperature")
         if embed_dim is not None:
             score_dim = embed_dim if score_dim is None else score_dim
@@ -57,6 +60,7 @@ class TreeAttention(_StructuredAttention):
         score_dim: the width of the projections that are compared; by default `embed_dim`.
         temperature: higher is denser.
         projective, single_root: as in `DepTree`.
+        tol: as in `Factor.solve`. By default the marginals are exact; 0.01 is much faster on flat scores.
     """
 
     def __init__(
@@ -67,8 +71,9 @@ class TreeAttention(_StructuredAttention):
         temperature: float = 1.0,
         projective: bool = False,
         single_root: bool = True,
+        tol: float | None = None,
     ) -> None:
-        super().__init__(embed_dim, score_dim, temperature)
+        super().__init__(embed_dim, score_dim, temperature, tol)
         self.projective, self.single_root = projective, single_root
         if embed_dim is not None:
             self.root = nn.Linear(embed_dim, 1)
@@ -82,7 +87,7 @@ class TreeAttention(_StructuredAttention):
         itself. `lengths`, or a `mask` that is False there, marks padding, which gets zeros.
         """
         states, tree = self._prepare(states, lengths, mask, scores)
-        marginals = tree.solve().marginals.to(states.dtype)
+        marginals = tree.solve(tol=self.tol).marginals.to(states.dtype)
         return marginals @ states, marginals
 
     def factor(self, states: Tensor, lengths: Any = None, *, mask: Any = None, scores: Tensor | None = None) -> DepTree:
@@ -90,7 +95,8 @@ class TreeAttention(_StructuredAttention):
         return self._prepare(states, lengths, mask, scores)[1]
 
     def extra_repr(self) -> str:
-        return f"temperature={self.temperature}, projective={self.projective}, single_root={self.single_root}"
+        options = f"projective={self.projective}, single_root={self.single_root}"
+        return f"temperature={self.temperature}, {options}{tol_repr(self.tol)}"
 
     def _learned_scores(self, rows: Tensor, columns: Tensor) -> Tensor:
         diagonal = torch.eye(rows.shape[-2], dtype=torch.bool, device=rows.device)
@@ -106,7 +112,7 @@ class MatchingAttention(_StructuredAttention):
     """Two sequences attend to each other, under a sparse mixture of one-to-one matchings.
 
     Args:
-        embed_dim, score_dim, temperature: as in `TreeAttention`.
+        embed_dim, score_dim, temperature, tol: as in `TreeAttention`.
         partial: any position may stay unmatched. Otherwise each item's shorter side is fully matched.
     """
 
@@ -117,8 +123,9 @@ class MatchingAttention(_StructuredAttention):
         *,
         temperature: float = 1.0,
         partial: bool = False,
+        tol: float | None = None,
     ) -> None:
-        super().__init__(embed_dim, score_dim, temperature)
+        super().__init__(embed_dim, score_dim, temperature, tol)
         self.partial = partial
 
     def forward(
@@ -130,7 +137,7 @@ class MatchingAttention(_StructuredAttention):
         weights sum to its chance of being matched, so an unmatched one reads zeros, as does padding.
         """
         left, right, matching = self._prepare(left, right, lengths, mask, scores)
-        marginals = matching.solve().marginals
+        marginals = matching.solve(tol=self.tol).marginals
         return marginals.to(right.dtype) @ right, marginals.to(left.dtype).mT @ left, marginals.to(left.dtype)
 
     def factor(
@@ -140,7 +147,7 @@ class MatchingAttention(_StructuredAttention):
         return self._prepare(left, right, lengths, mask, scores)[2]
 
     def extra_repr(self) -> str:
-        return f"temperature={self.temperature}, partial={self.partial}"
+        return f"temperature={self.temperature}, partial={self.partial}{tol_repr(self.tol)}"
 
     def _prepare(
         self, left: Tensor, right: Tensor, lengths: Any, mask: Any, scores: Tensor | None

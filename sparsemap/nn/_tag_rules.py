@@ -10,6 +10,7 @@ import torch
 
 from sparsemap._backends.dispatch import to_numpy
 from sparsemap._base.arrays import Numbers, as_setting, item_name
+from sparsemap._engine.forms import MISSING
 
 # Each scheme's letters, as those of BIOES.
 ROLES = {"B": "B", "I": "I", "M": "I", "O": "O", "E": "E", "L": "E", "S": "S", "U": "S"}
@@ -92,8 +93,8 @@ def check_tags(rules: TagRules, labels: Sequence[str] | None, num_tags: int, mar
     for number, item in enumerate(np.ndindex(batch)):
         positions = np.flatnonzero(marked[item][:, 1])
         tags = marked[item][positions, 0]
-        if len(tags) and np.isin(tags, np.arange(num_tags)).all():
-            names = [f"tag {tag:.0f}{f' ({labels[int(tag)]})' if labels else ''}" for tag in tags]
+        if len(tags) and np.isin(tags, [MISSING, *range(num_tags)]).all():
+            names = [f"tag {tag:.0f}{f' ({labels[int(tag)]})' if labels and tag >= 0 else ''}" for tag in tags]
             places = [f"{name} at position {position}" for name, position in zip(names, positions, strict=True)]
             if fault := _fault(rules, tags.astype(int), places):
                 raise ValueError(f"{item_name(number, batch)}the rules forbid the gold tags: {fault}") from None
@@ -101,11 +102,12 @@ def check_tags(rules: TagRules, labels: Sequence[str] | None, num_tags: int, mar
 
 
 def _fault(rules: TagRules, tags: Numbers, places: Sequence[str]) -> str | None:
-    if rules.start is not None and not rules.start[tags[0]]:
+    known = tags != MISSING
+    if rules.start is not None and known[0] and not rules.start[tags[0]]:
         return f"{places[0]} may not come first"
     for i in range(1, len(tags)):
-        if rules.transitions is not None and not rules.transitions[tags[i - 1], tags[i]]:
+        if rules.transitions is not None and known[i - 1] and known[i] and not rules.transitions[tags[i - 1], tags[i]]:
             return f"{places[i]} may not follow {places[i - 1]}"
-    if rules.end is not None and not rules.end[tags[-1]]:
+    if rules.end is not None and known[-1] and not rules.end[tags[-1]]:
         return f"{places[-1]} may not come last"
     return None

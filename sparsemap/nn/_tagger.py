@@ -7,15 +7,17 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparsemap._backends import dispatch
 from sparsemap._backends.torch_values import through_numpy
-from sparsemap._base.arrays import Numbers
+from sparsemap._base.arrays import Numbers, check_shape
 from sparsemap.factors.sequence import Sequence
+from sparsemap.nn._costs import margins_for, read_margin
 from sparsemap.nn._initial import surviving
-from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered
+from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered, tol_repr, tolerance
 from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
 
 REDUCTIONS = (*dispatch.REDUCTIONS, "token_mean")
@@ -34,11 +36,16 @@ class SequenceTagger(nn.Module):
         num_tags: the number of tags, k.
         batch_first: emissions are ``(batch, n, k)`` rather than ``(n, batch, k)``; likewise tags, masks and marginals.
         temperature: higher is denser.
-        margin: added, in the loss, to the score of each wrong tag.
+        margin: added, in the loss, to the score of each wrong tag. It is a number, class weights ``(k,)`` by the gold
+            tag, or costs ``(k, k)`` as [gold, predicted]. It is not in the state dict.
         rules: the allowed transitions, first tags and last tags; see `span_rules`. They are not in the state dict.
+        tol: as in `Factor.solve`. By default the loss and the marginals are exact.
 
-    Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps.
+    Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps. A masked position leaves the
+    chain, while one whose tag is -100 stays in it, with its tag unknown.
     """
+
+    tol: float | None = None  # Pickles of format 1 have none.
 
     def __init__(
         self,
@@ -46,13 +53,15 @@ class SequenceTagger(nn.Module):
         batch_first: bool = False,
         *,
         temperature: float = 1.0,
-        margin: float = 0.0,
+        margin: Any = 0.0,
         rules: TagRules | None = None,
+        tol: float | None = None,
     ) -> None:
         super().__init__()
         positive(num_tags, "num_tags")
         self.num_tags, self.batch_first = num_tags, batch_first
-        self.temperature, self.margin = positive(temperature, "temperature"), margin
+        self.temperature, self.tol = positive(temperature, "temperature"), tolerance(tol)
+        self.margin = read_margin(margin, num_tags)
         self.start_transitions = surviving(nn.Parameter(torch.empty(num_tags)), initialise)
         self.end_transitions = surviving(nn.Parameter(torch.empty(num_tags)), initialise)
         self.transitions = surviving(nn.Parameter(torch.empty(num_tags, num_tags)), initialise)
@@ -66,27 +75,50 @@ class SequenceTagger(nn.Module):
             initialise(scores)
 
     def forward(
-        self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+        self,
+        emissions: Tensor,
+        tags: Tensor | None = None,
+        mask: Any = None,
+        reduction: str = "sum",
+        *,
+        lengths: Any = None,
+        allowed: Any = None,
     ) -> Tensor:
         """Minus the loss, so that ``-layer(emissions, tags)`` trains this layer as it trained a CRF."""
-        return -self.loss(emissions, tags, mask, reduction, lengths=lengths)
+        return -self.loss(emissions, tags, mask, reduction, lengths=lengths, allowed=allowed)
 
     def loss(
-        self, emissions: Tensor, tags: Tensor, mask: Any = None, reduction: str = "sum", *, lengths: Any = None
+        self,
+        emissions: Tensor,
+        tags: Tensor | None = None,
+        mask: Any = None,
+        reduction: str = "sum",
+        *,
+        lengths: Any = None,
+        allowed: Any = None,
     ) -> Tensor:
-        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none"."""
+        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none".
+
+        `allowed` is boolean, shaped like the emissions, and False for the tags that a position cannot have.
+        """
         dispatch.check_reduction(reduction, REDUCTIONS)
         sequence, real = self._prepare(emissions, mask, lengths)
-        gold = self._per_position(tags, emissions, "tags")
+        gold = None if tags is None else self._per_position(tags, emissions, "tags")
+        if allowed is not None:
+            allowed = as_tensor(allowed, "allowed")
+            check_shape(allowed, tuple(emissions.shape), "allowed")
+            allowed = self._swap_if_time_first(allowed.expand(emissions.shape))
+        margin = margins_for(self.margin, self.num_tags, gold, allowed) / self.temperature
         over_items = "sum" if reduction == "token_mean" else reduction
         try:
-            loss: Tensor = sequence.loss(gold, margin=self.margin / self.temperature, reduction=over_items)
+            loss: Tensor = sequence.loss(gold, allowed=allowed, margin=margin, reduction=over_items, tol=self.tol)
         except ValueError:
-            self._name_broken_rule(gold, real)
+            if gold is not None:
+                self._name_broken_rule(gold, real)
             raise
         loss = self.temperature * loss
         if reduction == "token_mean":
-            return loss / (max(gold.numel(), 1) if real is None else real.sum().clamp(min=1))
+            return loss / (max(math.prod(emissions.shape[:2]), 1) if real is None else real.sum().clamp(min=1))
         return loss
 
     def decode(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[int]]:
@@ -97,7 +129,7 @@ class SequenceTagger(nn.Module):
 
     def marginals(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Tensor:
         """Each tag's probability, shaped like the emissions and differentiable. Most are exactly zero."""
-        marginals = self.factor(emissions, mask, lengths=lengths).solve().marginals
+        marginals = self.factor(emissions, mask, lengths=lengths).solve(tol=self.tol).marginals
         return self._swap_if_time_first(marginals).to(emissions.dtype)
 
     def factor(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Sequence:
@@ -105,7 +137,8 @@ class SequenceTagger(nn.Module):
         return self._prepare(emissions, mask, lengths)[0]
 
     def extra_repr(self) -> str:
-        return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, margin={self.margin}"
+        margin = f"margin={'...' if np.ndim(self.margin) else self.margin}{tol_repr(self.tol)}"
+        return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, {margin}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"_tag_names": None, **state})  # type: ignore[no-untyped-call]

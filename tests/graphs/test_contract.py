@@ -66,3 +66,37 @@ def test_map_matches_a_linear_program_and_enumeration(case, neighbours, rng):
     best = graph.solve_map(exact=True)
     assert best.integral
     assert_allclose([best.value, totals[(candidates == u.value).all(1)][0]], totals.max(), atol=1e-9)
+
+
+def test_partial_loss_matches_its_definition(case, neighbours, rng):
+    problem, witness, candidates = beside(case, neighbours, rng)
+    pinnable = (witness == 0) | ((witness == 1) & (candidates.max(0) == 1))
+    known, allowed = pinnable & (rng.random(len(witness)) < 0.4), (witness != 0) | (rng.random(len(witness)) < 0.8)
+    known |= ~allowed
+    margin, (scores, polytopes, rows) = rng.random(len(witness)), problem.written_out()
+    costed, pins = scores + margin * known * (1 - witness), np.eye(len(witness))[known]
+    first, best = solve_qp(costed, polytopes, rows, temperature=2)
+    pinned = [*rows, (np.where(witness[known, None], -pins, pins), -witness[known])]
+    second, value = solve_qp(costed, polytopes, pinned, temperature=2)
+    inputs = tensors(problem.arrays)
+    graph, u = problem.build(inputs)
+    gold = np.where(known & allowed, witness, -100)
+    loss = graph.loss({u: gold}, allowed={u: allowed}, margin={u: margin}, temperature=2)
+    assert_allclose(loss.item(), best - value, atol=1e-6)
+    assert_allclose(torch.autograd.grad(loss, inputs[0])[0], first - second, atol=1e-4)
+    assert graph.is_valid({u: gold}, allowed={u: allowed})
+
+
+def test_validity_nearest_and_straight_through_match_enumeration(case, neighbours, rng):
+    problem, witness, candidates = beside(case, neighbours, rng)
+    (graph, u), (_, totals) = problem.build(), problem.assignments(candidates)
+    assert graph.is_valid({u: witness})
+    assert_allclose(graph.nearest({u: witness})[u], witness, atol=1e-9)
+    if not np.isin(candidates, (0, 1)).all():
+        return
+    gold, feasible = rng.integers(2, size=len(witness)), candidates[totals > -np.inf]
+    assert graph.is_valid({u: gold}) == (feasible == gold).all(1).any()
+    nearest = graph.nearest({u: gold})[u]
+    assert (feasible == nearest).all(1).any()
+    assert nearest @ gold == (feasible @ gold).max()
+    assert_allclose(graph.solve().straight_through(), candidates[totals.argmax()])

@@ -215,7 +215,7 @@ def test_misuse():
         (lambda: graph.update(u, np.zeros(4)), "shape"),
         (lambda: graph.update(u[:2], np.zeros(2)), "not a slice"),
         (lambda: graph.loss({u[:2]: [0, 1]}), "cover every variable"),
-        (lambda: graph.loss({u: [0, 1, 2]}), "only 0 and 1"),
+        (lambda: graph.loss({u: [0, 1, 2]}), "only 0, 1 and -100"),
         (lambda: sm.FactorGraph(2).variable_from(np.zeros(3)), "batch axes"),
         (lambda: sm.FactorGraph().solve(), "no variables"),
     ):

@@ -63,6 +63,8 @@ class Case(NamedTuple):
     has_oracle: bool = True  # The factor has a MAP oracle, and so distributions.
     zero_one: bool = True  # The factor knows that its parts are 0 or 1, so it has `topk` and may be negated.
     read_gold: Callable = np.asarray  # It clears the entries of a compact form that the factor ignores.
+    # For a part's index, the entries of the compact form that can rule it out. By default those are in its row.
+    evidence: Callable | None = None
 
     @property
     def has_topk(self):
@@ -244,6 +246,7 @@ def segments(n, widths, k, with_transitions):
         segmentations(n, widths, k),
         *[parts, steps][: 1 + with_transitions],
         padding=Padding(lambda positions: [(positions,), ()][: 1 + with_transitions], gaps=False),
+        evidence=lambda first, width, _: [*range(2 * first, 2 * (first + width + 1)), 2 * (first + width) + 3],
     )
 
 

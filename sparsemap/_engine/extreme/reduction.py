@@ -106,11 +106,14 @@ class Reduction:
         return weighed
 
     def require(self, parts: Numbers) -> bool:
-        """Before any step: keep to the vertices that have all of these parts. Returns whether there are any."""
+        """Before any step: keep to the vertices that have most of these parts. Returns whether they have all.
+
+        The parts may have weights in place of booleans.
+        """
         self.priority = parts.astype(float)
         self._levels.append(1.0 * parts)
         self.anchor = self.polytope.best(self.priority + self.forbidden)
-        return bool((self.anchor[parts] == 1).all())
+        return bool((self.anchor[parts != 0] == 1).all())
 
     def holds(self, point: Numbers) -> bool:
         """Whether the point lies on the face."""

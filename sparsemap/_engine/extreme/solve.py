@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,16 @@ from sparsemap._ext.base.tolerances import (
     SAME_POINT,
 )
 from sparsemap._ext.driver.driver import Column
+
+CloseGaps = Callable[[Numbers, Numbers, float], Numbers]  # See `Description`.
+
+
+class Optimum(NamedTuple):
+    """A solution. Its score is that of an exact point near it, the anchor, and a moderate rest."""
+
+    answer: Answer
+    anchor: Numbers
+    rest: float
 
 
 def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
@@ -53,40 +64,61 @@ def polytope_of(item: Item, options: Options = LINEAR) -> Polytope:
 
 
 def solve_extreme(
-    item: Item, options: Options, gold: Numbers | None, close_gaps: Callable[[Numbers, Numbers, float], Numbers] | None
+    item: Item, options: Options, gold: Numbers | None, close_gaps: CloseGaps | None, costs: Numbers | None = None
 ) -> Answer:
-    """`close_gaps` is that of a lone factor's description. Raises `Unsolved` or `TooClose`."""
-    target, bias, temperature = np.zeros(len(item.scores)), np.zeros(len(item.scores)), options.temperature
+    """`costs` take the place of the options' margin. Raises `Unsolved` or `TooClose`."""
+    target, bias = np.zeros(len(item.scores)), np.zeros(len(item.scores))
     penalised = item.real & (np.arange(len(bias)) < item.size)
     if gold is not None:
         target = _gold_point(item, gold)
-        bias = options.margin * (1 - target) * penalised
-    options = options._replace(margin=0.0)
+        bias = options.margin * (1 - target) * penalised if costs is None else costs
+    answer, anchor, rest = find_optimum(
+        item, options._replace(margin=0.0), bias, close_gaps, near=None if gold is None else target
+    )
+    point = answer.point
+    value = exact_product(item.scores, anchor - target) + rest + float(bias @ (point - target))
+    value -= options.temperature / 2 * float(((point - target) * penalised) @ (point + target))
+    return answer._replace(point=point - target, value=value if gold is None else max(value, 0.0))
+
+
+def find_optimum(
+    item: Item,
+    options: Options,
+    bias: Numbers,
+    close_gaps: CloseGaps | None,
+    required: Numbers | None = None,
+    near: Numbers | None = None,
+) -> Optimum:
+    """For the item's scores plus a moderate `bias`, among the points that score most under the `required` weights.
+
+    The point `near` is the anchor if it can be.
+    """
+    temperature = options.temperature
     if close_gaps is not None:
         reduced = close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
-        answer, reduction = item.solve(reduced + bias, options), None
-    else:
-        polytope = polytope_of(item, options)
-        slope = temperature * polytope.spread
-        reduction = Reduction(polytope, item.scores, slope + np.abs(bias).max(), slope or 1)
-        try:
-            answer = _reduce_and_solve(item, reduction, bias, options)
-            if reduction.traded and max(item.tilts, default=0) > PROGRAM_RESOLUTION:
-                raise TooClose  # The face may be the wrong one.
-        except TooClose:
-            # The scores may not be too large after all.
-            reduction = Reduction(polytope, item.scores, 0, reduction.unit)
-            answer = _solve_on_face(item, reduction, bias, options)
-    point, known, remainder = answer.point, answer.point, np.zeros(len(bias))
+        answer, anchor = item.solve(reduced + bias, options), item.best(reduced)
+        return Optimum(answer, anchor, reduced @ (answer.point - anchor))
+    polytope = polytope_of(item, options)
+
+    def begin(slope: float) -> Reduction:
+        reduction = Reduction(polytope, item.scores, slope, temperature * polytope.spread or 1)
+        if required is not None and required.any():
+            reduction.require(required)
+        return reduction
+
+    try:
+        reduction = begin(temperature * polytope.spread + np.abs(bias).max())
+        answer = _reduce_and_solve(item, reduction, bias, options)
+        if reduction.traded and max(item.tilts, default=0) > PROGRAM_RESOLUTION:
+            raise TooClose  # The face may be the wrong one.
+    except TooClose:
+        reduction = begin(0)  # The scores may not be too large after all.
+        answer = _solve_on_face(item, reduction, bias, options)
+    if reduction.anchor is None:
+        return Optimum(answer, answer.point, 0.0)
     # What was taken out is the same all over the face, so an exact point of the face gives its score.
-    if reduction is not None and reduction.anchor is not None:
-        known = target if gold is not None and reduction.holds(target) else reduction.anchor
-        remainder = reduction.remainder
-    elif close_gaps is not None:
-        known, remainder = item.best(reduced), reduced
-    value = exact_product(item.scores, known - target) + remainder @ (point - known) + bias @ (point - target)
-    value -= temperature / 2 * ((point - target) * penalised) @ (point + target)
-    return answer._replace(point=point - target, value=value if gold is None else max(value, 0.0))
+    anchor = near if near is not None and reduction.holds(near) else reduction.anchor
+    return Optimum(answer, anchor, reduction.remainder @ (answer.point - anchor))
 
 
 def best_vertex(reduction: Reduction) -> Numbers:

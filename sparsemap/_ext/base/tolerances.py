@@ -139,6 +139,8 @@ GOLD = 1e-6
 # small ones converge in few rounds.
 GOLD_COMPLETION = 1e-11
 GOLD_EXTRA = 1e-3
+# The difference of two objective values up to this size, or such a score plus a cost, keeps eight decimals.
+LARGEST_SUBTRACTED = 2.0**24
 
 # Distributions.
 

@@ -169,3 +169,11 @@ LARGEST_CACHED_TABLE = 2**14
 # Outputs of this many bytes are recycled. Smaller ones are cheap to allocate, and NumPy puts larger ones on huge pages.
 SMALLEST_RECYCLED = 2**17
 LARGEST_RECYCLED = 2**24
+
+# Partial gold.
+
+# The parts that must be on first get this many times the largest score. It is no round number, so that whole scores do
+# not tie with it. The bonus then grows by this factor, for this many solves in all, before the slow exact route.
+FIRST_BONUS = 4.3
+BONUS_GROWTH = 8.0
+BONUS_ROUNDS = 3
