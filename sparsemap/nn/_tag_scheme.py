@@ -10,10 +10,9 @@ from torch import Tensor
 
 from sparsemap._backends.torch_values import through_numpy
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.forms import MISSING
 from sparsemap.nn._inputs import as_tensor
 from sparsemap.nn._tag_rules import in_tag_order, role_and_kind
-
-UNKNOWN = -100
 
 
 class TagScheme:
@@ -61,12 +60,12 @@ class TagScheme:
     def _read(self, tags: Numbers) -> Numbers:
         """The lowest integer marks padding."""
         real, count = tags != np.iinfo(np.int64).min, len(self._tags)
-        known = real & (tags != UNKNOWN)
+        known = real & (tags != MISSING)
         if (bad := known & ((tags < 0) | (tags >= count))).any():
-            raise ValueError(f"tags must be from 0 to {count - 1}, or {UNKNOWN} where unknown, not {tags[bad][0]}")
+            raise ValueError(f"tags must be from 0 to {count - 1}, or {MISSING} where unknown, not {tags[bad][0]}")
         # Two more tags stand for an unknown one, and for the edge before the first position.
         roles = np.array([*(role for role, _ in self._tags), "?", "O"])
-        labels = np.array([*(label for _, label in self._tags), UNKNOWN, UNKNOWN])
+        labels = np.array([*(label for _, label in self._tags), MISSING, MISSING])
         own = np.where(known, tags, count)
         padded = np.concatenate([np.full((*tags.shape[:-1], 1), count + 1), own], -1)
         latest = np.maximum.accumulate(real * np.arange(1, tags.shape[-1] + 1), -1)
@@ -81,6 +80,6 @@ class TagScheme:
                 known & opened[own] | must_close & (before != count),
             ],
             [1, labels[own] != labels[before], 0],
-            UNKNOWN,
+            MISSING,
         )
         return np.where(real[..., None], np.stack([labels[own], starts], -1), 0)

@@ -67,6 +67,16 @@ NEIGHBOUR_CHANGES = 6
 # Paths of a sequence within this of the best count as optimal. Windows agree to about a tenth of it.
 PATH_TIE = 1e-10
 
+# Flows.
+
+# An extra arc gets this much curvature in an interior-point step, so that rounded potentials cannot move its flow far.
+INTERIOR_DAMPING = 1e-9
+# In polishing it gets this much. Each step then shrinks the error about as many times, so that many are exact.
+POLISHING_DAMPING = 1e-6
+POLISHING_STEPS = 3
+# Flow times slack cannot usefully fall under this, where both are as small as a tie.
+FINEST_INTERIOR = 1e-20
+
 # Newton's method.
 
 # The rows are met to this, which gives ACCURACY on any face that passes the checks.

@@ -105,6 +105,37 @@ WINDOW = 2.5
 WINDOW_PER_COUPLING = 3.0
 WINDOW_ROUNDS = 12
 
+# Segments and flows: benchmarks/richer.py.
+
+# A segmentation of up to this length first gets the active set, for that many steps.
+SHORT_SEGMENTATION = 64
+SEGMENT_TRIAL = 12
+# If its gap is then under this, it gets that many more.
+SEGMENT_GAP = 1.0
+SEGMENT_STEPS = 80
+# The first network has the arcs up to this regret, and later ones up to the second.
+FIRST_SEGMENT_REGRET = 1.0
+LATER_SEGMENT_REGRET = 0.25
+# But it lists at most this many segments for each position, and that many for each one that was in use.
+SEGMENTS_PER_POSITION = 6
+SEGMENTS_PER_USED = 2
+# A rough flow is enough to tell that an arc with less regret than this is missing.
+ROUGH_FLOW = 1e-4
+URGENT_REGRET = 1e-4
+# Each further solve of a network is this much more precise.
+FLOW_REFINEMENT = 1e-5
+# This many networks drop the arcs that were not in use. Later ones only grow, up to that many in all.
+FORGETFUL_NETWORKS = 8
+MOST_NETWORKS = 40
+# The interior-point method starts with these on each arc, and goes this share of the way to the boundary.
+FIRST_FLOW = 0.3
+FIRST_SLACK = 0.1
+BOUNDARY_SHARE = 0.995
+# It is stuck after this many steps.
+INTERIOR_STEPS = 80
+# Polishing drops the arcs that come out negative, and tries at most this many times.
+POLISHINGS = 4
+
 # Distributions: benchmarks/structures.py.
 
 # A tree is peeled if its face has more variables than these, or if it has no more than that many words.

@@ -72,3 +72,10 @@ cdef class SegmentsOracle(Structure):
             if vertex[first] >= 0:
                 regrets[vertex[first]] = best_total(&past) - rivals[first]
         return 0
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef Block* block = add_solver_block(program, scope)
+        cdef void* scratch = take(&program.space.item, scope.shape.scratch)
+        cdef Trellis past = self.trellis(&scope.shape, NULL, scope.extra, scratch)
+        block.projector = scope.projector = new_segmenter(scope, program.space, program.weights + block.start, past)
+        return 1

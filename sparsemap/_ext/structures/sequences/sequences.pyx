@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport ActiveSet, extras_of, new_active_set, parts_of
-from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
@@ -17,6 +17,7 @@ from sparsemap._ext.base.vectors cimport (
     fill,
     larger,
     largest,
+    largest_size,
     list_above,
     load,
     lowest_bit,
@@ -41,6 +42,15 @@ from sparsemap._ext.model.scope cimport (
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
 from sparsemap._ext.oracle cimport Shape
 from sparsemap._ext.structures.logic.logic cimport describe_pairs, finish_pairs
+from sparsemap._ext.structures.paths.flows cimport (
+    Arc,
+    Network,
+    add_flow_face,
+    approach,
+    open_network,
+    polish,
+    seems_in_use,
+)
 
 include "viterbi.pxi"
 include "chain_face.pxi"
@@ -49,4 +59,6 @@ include "chain.pxi"
 include "tags.pxi"
 include "highlights.pxi"
 include "semi_markov.pxi"
+include "segment_network.pxi"
+include "segment_flows.pxi"
 include "segments.pxi"

@@ -1,0 +1,52 @@
+"""Segmentations that are long or flat enough for the interior-point method, against the active set."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import sparsemap as sm
+
+KINDS = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "flat": lambda rng, shape: 0.1 * rng.normal(size=shape),
+    "whole": lambda rng, shape: np.round(0.7 * rng.normal(size=shape)),
+    "zero": lambda rng, shape: np.zeros(shape),
+    "shifted": lambda rng, shape: rng.normal(size=shape) + 1e3,
+    "banned": lambda rng, shape: np.where(rng.random(shape) < 0.1, -np.inf, rng.normal(size=shape)),
+    "filled": lambda rng, shape: np.where(rng.random(shape) < 0.1, -1e9, rng.normal(size=shape)),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("steps", [None, "normal", "flat", "whole", "zero"])
+def test_marginals_and_gradients_equal_those_of_the_active_set(kind, steps, rng):
+    scores = KINDS[kind](rng, (2, 70, 3, 3))
+    factor = sm.Segments(scores, steps and KINDS[steps](rng, (3, 3)), lengths=[70, 25])
+    found, expected = factor.solve(), factor.solve(method="active-set")
+    assert_allclose(found.marginals, expected.marginals, atol=1e-7)
+    assert_allclose(found.value, expected.value, rtol=1e-11)
+    grad = rng.normal(size=scores.shape)
+    if kind not in ("whole", "zero") and steps != "whole":  # Ties may put the solution at a kink.
+        assert_allclose(found.vjp(grad), expected.vjp(grad), atol=1e-6)
+    if kind not in ("whole", "zero") and steps in ("normal", "flat"):
+        extra_grad = rng.normal(size=(2, 3, 3))
+        assert_allclose(found.extra_marginals, expected.extra_marginals, atol=1e-6)
+        assert_allclose(found.vjp(grad, extra_grad), expected.vjp(grad, extra_grad), atol=1e-6)
+        assert_allclose(found.extra_vjp(grad, extra_grad), expected.extra_vjp(grad, extra_grad), atol=1e-6)
+
+
+def test_the_steps_do_not_grow_with_the_face(rng):
+    scores, steps = rng.normal(size=(512, 16, 40)), 0.1 * rng.normal(size=(40, 40))
+    solution = sm.Segments(scores, steps).solve()
+    u = solution.marginals
+    assert solution.iterations < 150 < np.count_nonzero(u) - 512
+    # No segmentation gains on the solution under the objective's gradient.
+    assert_allclose(
+        sm.Segments(scores - u, steps).solve(temperature=0).value + np.sum(u * u) / 2, solution.value, 1e-12
+    )
+
+
+def test_a_distribution_mixes_to_the_flow(rng):
+    solution = sm.Segments(rng.normal(size=(80, 3, 3)), rng.normal(size=(3, 3))).solve()
+    mixture = solution.distribution()
+    assert_allclose(mixture.expectation(mixture.parts), solution.marginals, atol=1e-7)
