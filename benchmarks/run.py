@@ -11,6 +11,7 @@ import growth
 import mappings
 import modules
 import numpy as np
+import richer
 import structures
 import torch
 import wide
@@ -23,6 +24,7 @@ SUITES = {
     "argmax": structures.argmax,
     "single": graphs.single,
     "graphs": graphs.graphs,
+    "richer": lambda _: richer.richer(),
     "threads": structures.threads,
     "wide": lambda _: wide.wide(),
     "mappings": lambda _: mappings.mappings(),

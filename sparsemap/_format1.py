@@ -77,6 +77,7 @@ def upgrade_factor(state: Any, names: Collection[str]) -> State:
         old["_budget"] = old.pop("_bounds", (None, None))[1]
     if "matrix" in names:  # A Linear took its matrix to be in double precision.
         old["_matrix_rounding"] = old.pop("_matrix_rounding", 0.0)
+    keys = {name: f"_{name}" if f"_{name}" in old else name for name in names}
     fields = {
         "scores": old.pop("_scores", None),
         "store": None if graph is None else _store_of(graph),
@@ -85,7 +86,7 @@ def upgrade_factor(state: Any, names: Collection[str]) -> State:
         "axis": old.pop("_axis", -1),
         "extras": [tuple(extra) for extra in old.pop("_extras", ())],
         "settings": {name: tuple(setting) for name, setting in settings.items()},
-        "options": {name: old.pop(f"_{name}" if f"_{name}" in old else name) for name in names},
+        "options": {name: old.pop(key) for name, key in keys.items() if key in old},
     }
     return {**{name: value for name, value in old.items() if name not in DERIVED}, **pack(fields)}
 

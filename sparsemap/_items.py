@@ -28,8 +28,12 @@ class Item(NamedTuple):
         """The label of each position of an axis that is not padding. By default that is the position."""
         size, others = self.marginals.shape[axis], tuple(np.delete(np.arange(self.marginals.ndim), axis))
         used = np.count_nonzero(self.marginals, axis=others) > 0
-        # Each real word has a head or a tag.
-        real = used if axis == 0 and self.family in ("DepTree", "Sequence") else self._unpadded(axis)
+        if axis == 0 and self.family == "Segments":
+            for first, width in np.argwhere(self.marginals.any(-1)):
+                used[first : first + width + 1] = True
+        # Each real word has a head, a tag or a span.
+        covered = axis == 0 and self.family in ("DepTree", "Sequence", "SpanTree", "Segments")
+        real = used if covered else self._unpadded(axis)
         positions = np.flatnonzero(real).tolist()
         if given is None:
             return {position: position for position in positions}

@@ -240,8 +240,8 @@ class Factor:
         self._axis = fields["axis"]
         self._extras = tuple(Extra(*extra) for extra in fields["extras"])
         self._settings = {name: Setting(*setting) for name, setting in fields["settings"].items()}
-        for name, attribute in self._options.items():
-            setattr(self, attribute, fields["options"][name])
+        for name, value in fields["options"].items():  # An option that is newer than the pickle keeps its default.
+            setattr(self, self._options[name], value)
 
     # For constructors.
 

@@ -10,6 +10,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers
 from sparsemap._base.eager import eager
 from sparsemap._engine.description import Description, JoinOrder, OracleInputs
+from sparsemap._engine.layout import check_size
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.trees.trees import TreeOracle
 from sparsemap.factors.base import Factor
@@ -41,6 +42,9 @@ class DepTree(Factor):
         projective: forbid crossing arcs. The root comes before the first word.
         single_root: exactly one word hangs from the root.
         labelled: the scores have one more, last, axis, and each arc takes one label from it.
+        siblings: for a projective tree, extra scores as [dependent, head, sibling]: ``(..., n, n, n)``, or with the
+            root in column 0, ``(..., n, n + 1, n + 1)``. The sibling is the head's dependent just before this one, from
+            the head outwards, so it lies between the two. Other entries are ignored, and labels add no axis.
 
     The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0. With labels it is
     ``(..., n, 2)``, each word's head and label; gold may also be a tuple of the two.
@@ -64,6 +68,7 @@ class DepTree(Factor):
         projective: bool = False,
         single_root: bool = True,
         labelled: bool = False,
+        siblings: Any = None,
     ) -> None:
         self.labelled = bool(labelled)
         self._attach(scores, 3 if labelled else 2)
@@ -77,6 +82,14 @@ class DepTree(Factor):
             )
         if n > (most := MAX_CHART_WORDS if projective else MAX_WORDS):
             raise ValueError(f"a {'projective ' * bool(projective)}DepTree takes at most {most} words, not {n}")
+        if siblings is not None:
+            if not projective:
+                raise ValueError(
+                    "siblings needs projective=True, since with crossing arcs the best tree is NP-hard to find; "
+                    "for a relaxation, add Pair factors to the tree in a FactorGraph"
+                )
+            check_size(math.prod(self._item) + n * cols * cols)
+            self._add_extra("siblings", siblings, (n, cols, cols))
         self.projective, self.single_root = bool(projective), bool(single_root)
         self._set_padding(lengths, mask, n)
 
@@ -112,4 +125,5 @@ class DepTree(Factor):
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         words = settings.real(self._item[0])
         columns = words.repeat(self._item[2], -1) if self.labelled and words is not None else words
-        return OracleInputs(TreeOracle(self.projective, self.single_root), words, columns)
+        oracle = TreeOracle(self.projective, self.single_root, bool(self._extras), self.labelled)
+        return OracleInputs(oracle, words, columns)

@@ -16,6 +16,7 @@ from sparsemap._networkx import tree_graph
 from sparsemap.distribution import Distribution
 from sparsemap.plot._canvas import CERTAIN, DOUBTFUL, Canvas, centres, ink, tint
 from sparsemap.plot._labels import SMALL, as_number, width_of
+from sparsemap.plot._spans import spans_of
 from sparsemap.solution import Solution
 
 ROW, BAR, NUMBER = 22.0, 90.0, 34.0
@@ -39,7 +40,7 @@ def distribution(
     Args:
         source: a `Distribution`, or a `Solution` that has one.
         words: labels for the first axis of an item, with or without its padding.
-        columns: labels for its second axis, such as tags; or a labelled tree's relations.
+        columns: labels for its second axis, such as tags; or the names of a tree's or of segments' labels.
         top: how many structures to list. A last row adds up the others.
         item: which item of a batch.
     """
@@ -99,16 +100,25 @@ def _cells(structure: Item, header: dict[int, Any], columns: Labels) -> list[str
         heads = {0: "root"} | {row + 1: word for row, word in _told_apart(header, 1).items()}
         arcs = sorted(tree_graph(structure, None, columns).edges(data="relations", default=()), key=lambda arc: arc[1])
         return [" ".join([heads[head], *(f"({name})" for name in relations)]) for head, _, relations in arcs]
-    if columns is not None and (parts.ndim != 2 or structure.family == "SpanTree"):
+    if structure.family in ("SpanTree", "Segments"):
+        return _brackets(structure, header, columns)
+    if columns is not None and parts.ndim != 2:
         assert structure.factor is not None
         raise ValueError(f"{structure.factor.name} takes one list of labels here")
-    if structure.family == "SpanTree":
-        phrases = np.triu(parts, 1).astype(int)
-        return [f"{'[' * phrases[i].sum()}{word}{']' * phrases[:, i].sum()}" for i, word in header.items()]
     if parts.ndim == 2 and np.isin(parts, (0, 1)).all():
         names = _told_apart(structure.labels(1, columns, "column labels"), 0)
         return [", ".join(names[j] for j in np.flatnonzero(parts[i]).tolist()) or OFF for i in header]
     return [" ".join(f"{value:g}" if value else OFF for value in parts[i].ravel()) for i in header]
+
+
+def _brackets(structure: Item, header: dict[int, Any], labels: Labels) -> list[str]:
+    """Each word, with the spans that it opens and closes. Without a label, the span of one word says nothing."""
+    cells = {word: str(name) for word, name in header.items()}
+    for span in sorted(spans_of(structure, labels), key=lambda span: span.last - span.first):
+        if span.label is not None or span.first < span.last:
+            cells[span.first] = ("[" if span.label is None else f"[{span.label} ") + cells[span.first]
+            cells[span.last] += "]"
+    return list(cells.values())
 
 
 def _told_apart(labels: dict[int, Any], first: int) -> dict[int, str]:

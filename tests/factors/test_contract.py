@@ -211,7 +211,7 @@ def test_precision_follows_the_input(case, rng, dtype):
 def test_bad_scores_name_the_item(case, rng, bad):
     for which in range(len(case.parts)):
         arrays = case.draw(rng, (3,))
-        arrays[which][1].flat[0] = bad
+        arrays[which][1].flat[case.parts[which].any(0).argmax()] = bad
         factor = case.build(*arrays)
         for call in (factor.solve, factor.argmax, lambda factor=factor: factor.loss(case.compact[0])):
             with pytest.raises(ValueError, match=rf"batch item 1: .* is {bad}"):

@@ -37,6 +37,7 @@ def star_graph(labels):
 PICTURES = {
     "tree": lambda words, **options: plot.tree(sm.DepTree(EVEN).solve(), words, **options),
     "matching": lambda words, **options: plot.matching(sm.Matching(EVEN).solve(), words, words, **options),
+    "spans": lambda words, **options: plot.spans(sm.Segments(np.zeros((5, 1, 5))).solve(), words, words, **options),
     "lattice": lambda words, **options: plot.lattice(sm.Sequence(EVEN, EVEN).solve(), words, words, **options),
     "distribution": lambda words, **options: plot.distribution(sm.DepTree(EVEN).solve(), words, **options),
     "factor_graph": lambda words, **options: plot.factor_graph(star_graph(words), [words], **options),
@@ -196,6 +197,25 @@ def test_a_distribution_lists_its_structures(ax, factor, columns, rows):
 def test_the_unlisted_structures_of_an_item_are_added_up(ax):
     plot.distribution(sm.Xor([[9, 0, 0], [0.2, 0.5, 0.3]]).topk_sparsemax(3), top=1, item=1, ax=ax)
     assert table_of(ax) == ["probability 0 1 2", ".50 · 1 ·", ".50 2 more"]
+
+
+def test_spans_show_their_labels_and_marginals(ax):
+    scores = np.zeros((2, 4, 2, 2))
+    scores[1, 0, 0, 0], scores[1, 1, 1] = 5, (5.2, 5)
+    solution = sm.Segments(scores, lengths=[4, 3]).solve()
+    plot.spans(solution, ["in", "New", "York"], ["LOC", "ORG"], item=1, ax=ax)
+    xs = {text.get_text(): text.get_position()[0] for text in ax.texts}
+    assert xs.keys() == {"in", "New", "York", "LOC", "LOC .60", "ORG .40"}
+    assert xs["in"] == pytest.approx(xs["LOC"]) and xs["New"] < xs["ORG .40"] < xs["York"]
+    with pytest.raises(TypeError, match="expected the Solution"):
+        plot.spans(solution.marginals)
+
+
+def test_a_bracketing_is_listed_without_its_null_spans(ax):
+    scores = np.tile([5, 0, 0], (3, 3, 1))
+    scores[0, 2, 1] = scores[1, 2, 2] = 9
+    plot.distribution(sm.SpanTree(scores, labelled=True, null_label=0).solve(), [*"abc"], ["", "S", "VP"], ax=ax)
+    assert table_of(ax)[1] == "1 [S a [VP b c]]"
 
 
 @each_case()

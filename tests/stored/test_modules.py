@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.module_cases import CLASSES, X, build, every_module, output
+from support.module_cases import CLASSES, MODULES, X, build, output
 from torch.testing import assert_close
 
 import sparsemap as sm
 from sparsemap import decoding, nn
+
+RELEASED = [kind for kind in MODULES if kind is not nn.SegmentTagger]
+every_module = pytest.mark.parametrize("kind", RELEASED, ids=lambda kind: kind.__name__)
 
 
 @pytest.fixture(params=["as stored", "stored again"])

@@ -19,10 +19,12 @@ from support.reference import (
     arcs_of,
     bit_vectors,
     indicator,
+    label_charts,
     matchings,
     one_hot,
     segmentations,
     segments_of,
+    siblings_of,
     span_trees,
     trees,
     warping_paths,
@@ -139,6 +141,22 @@ def labelled_tree(n, n_labels, projective, layout):
     )
 
 
+def sibling_tree(n, single_root, layout, n_labels=None):
+    plain = labelled_tree(n, n_labels, True, layout) if n_labels else tree(n, True, single_root, layout)
+    triples = [siblings_of(np.reshape(each, (n, -1))[:, 0], layout) for each in plain.compact]
+
+    def place(words):
+        ((rows, cols),) = plain.padding.place(words)
+        return [(rows, cols), (rows, cols, cols)]
+
+    return plain._replace(
+        name=plain.name.replace("tree", "tree-siblings"),
+        build=lambda scores, siblings, **options: plain.build(scores, siblings=siblings, **options),
+        parts=[*plain.parts, np.array(triples)],
+        padding=Padding(place),
+    )
+
+
 def within(budget, exact):
     return lambda count: count == budget if exact else count <= budget
 
@@ -167,6 +185,17 @@ def highlights(n, budget, exact=False):
 def span_tree(n):
     charts = [indicator(spans, (n, n)) for spans in span_trees(0, n - 1)]
     return case("span-tree", sm.SpanTree, charts, np.array, padding=SQUARE, read_gold=np.triu)
+
+
+def labelled_span_tree(n, n_labels):
+    return case(
+        "span-tree-labelled",
+        partial(sm.SpanTree, labelled=True),
+        label_charts(n, n_labels),
+        lambda chart: chart[..., None] == np.arange(n_labels),
+        padding=SQUARE._replace(blank=-1),
+        read_gold=lambda chart: np.triu(chart + 1) - 1,
+    )
 
 
 def alignment(n, m):
@@ -317,12 +346,16 @@ CASES = [
     sequence(4, 3, shared=False),
     labelled_tree(3, 2, False, "square"),
     labelled_tree(3, 2, True, "root column"),
+    sibling_tree(4, True, "square"),
+    sibling_tree(4, False, "root column"),
+    sibling_tree(3, True, "square", n_labels=2),
     budgeted_matching(3, 4, 2, exact=False),
     budgeted_matching(4, 3, 2, exact=True),
     highlights(6, 3),
     highlights(6, 3, exact=True),
     highlights(5, None),
     span_tree(5),
+    labelled_span_tree(3, 2),
     segments(4, 2, 2, with_transitions=True),
     segments(4, 3, 2, with_transitions=False),
     alignment(3, 4),

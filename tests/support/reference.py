@@ -64,6 +64,28 @@ def span_trees(first, last):
 
 
 @cache
+def label_charts(n, n_labels):
+    """Every labelled binary tree, as a chart of labels with -1 elsewhere."""
+    charts = []
+    for spans in span_trees(0, n - 1):
+        for labels in itertools.product(range(n_labels), repeat=len(spans)):
+            charts.append(np.full((n, n), -1))
+            charts[-1][tuple(np.transpose(list(spans)))] = labels
+    return charts
+
+
+def siblings_of(heads, layout="square"):
+    """1 for each [dependent, head, the head's dependent just before it on that side]."""
+    n, shift = len(heads), layout == "root column"
+    triples = np.zeros((n, n + shift, n + shift))
+    for word, head in enumerate(heads, 1):
+        between = [other for other in range(min(word, head) + 1, max(word, head)) if heads[other - 1] == head]
+        if between:
+            sibling = between[-1 if head < word else 0]
+            triples[word - 1, head if shift else (head or word) - 1, sibling - 1 + shift] = 1
+    return triples
+
+
 def segmentations(n, widths, k):
     """Each is an array (n, 2) of labels and starts."""
     if n == 0:

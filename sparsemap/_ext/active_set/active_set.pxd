@@ -72,6 +72,9 @@ cdef struct ActiveSet:
 
 cdef ActiveSet* new_active_set(Scope* scope, Workspace* space, const double* weights) except NULL nogil
 
+# Call this after changing the weights of an active set with 0/1 vertices, and before its next projection.
+cdef int reweigh(ActiveSet* self) except -1 nogil
+
 
 cdef inline int* parts_of(const ActiveSet* self, Py_ssize_t j) noexcept nogil:
     return self.hull.vertices + j * self.hull.width

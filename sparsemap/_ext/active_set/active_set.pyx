@@ -223,3 +223,22 @@ cdef ActiveSet* new_active_set(Scope* scope, Workspace* space, const double* wei
     fill(self.marks - 1, size + 1, 0)
     grow(self, 4 if scope.shape.width < 4 else 28)
     return self
+
+
+cdef int reweigh(ActiveSet* self) except -1 nogil:
+    cdef Arena mark = self.base.space.temp
+    cdef int j, block, count = self.hull.factor.size
+    cdef double* mixture = doubles(&self.base.space.temp, count)
+    cdef double total = 0
+    memcpy(mixture, self.hull.mixture, count * sizeof(double))
+    self.hull.factor.size = 0
+    while self.hull.factor.size < count:
+        block = min(<int>SEVERAL, count - self.hull.factor.size)
+        if insert_several(self, block) < block:  # by rounding, so the rest are left for the oracle to find again
+            break
+    for j in range(self.hull.factor.size):
+        total += mixture[j]
+    for j in range(self.hull.factor.size):
+        self.hull.mixture[j] = mixture[j] / total if total > 0 else j == 0
+    self.base.space.temp = mark
+    return 0

@@ -105,6 +105,19 @@ WINDOW = 2.5
 WINDOW_PER_COUPLING = 3.0
 WINDOW_ROUNDS = 12
 
+# Labelled trees: benchmarks/richer.py.
+
+# A part's first piece is that of this mass, and is taken to be wrong by that much.
+FIRST_MASS = 0.3
+FIRST_PIECE_ERROR = 0.1
+# The active set stops at this share of the pieces' error, until that is under the second number.
+PIECE_GAP_SHARE = 0.1
+LAST_PIECE_ERROR = 1e-3
+# After this many rounds the steps are shortened, to no less than that. After the last, labels join the active set.
+FULL_PIECE_STEPS = 8
+SHORTEST_PIECE_STEP = 0.01
+PIECE_ROUNDS = 60
+
 # Segments and flows: benchmarks/richer.py.
 
 # A segmentation of up to this length first gets the active set, for that many steps.

@@ -48,8 +48,8 @@ cdef class BackwardJob(Job):
         x = face_vector(&face, &worker.space.item)
         for i in range(face.size):
             x[i] = get(&source, face.positions[i])
-        if source.extra.data != NULL:
-            for i in range(face.lifts.count):
+        for i in range(face.lifts.count):
+            if source.extra.data != NULL or face.lifts.tags[i] < size:
                 add_row_to(&face.lifts, i, get(&source, face.lifts.tags[i]), x)
         apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
         if enforce_rows(&face, &worker.space, x) == INFINITY:

@@ -69,7 +69,7 @@ cdef struct Face:
     Cell* cells
     SparseMatrix matrix
     bint spanned  # instead, all cells are FREE and the rows are directions that span the face
-    SparseMatrix lifts  # extra parts that are linear in the variables; the tag is the part's position
+    SparseMatrix lifts  # terms of other parts, mostly extra ones, in the variables; the tag is the part's position
 
 
 cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t cells) except -1 nogil

@@ -4,7 +4,7 @@
 
 from sparsemap._ext.base.memory cimport Arena
 from sparsemap._ext.linalg.faces cimport Face
-from sparsemap._ext.model.program cimport Program
+from sparsemap._ext.model.program cimport Input, Program
 from sparsemap._ext.model.scope cimport Scope
 from sparsemap._ext.oracle cimport Oracle, Shape
 
@@ -36,6 +36,10 @@ cdef class Structure(Oracle):
     cdef bint pads_extra(self, const Scope* scope, int part) noexcept nogil
 
     # Routes to speed.
+
+    # For a lone factor with a penalty, before it joins the program: leave out parts that its scores show to stay at
+    # zero. This may replace the scope's literals, shape and structure. Gold's parts and bad scores must stay.
+    cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil
 
     # How many scores can change when a structure gives up one part, or infinity. The default suits all 0/1 vertices.
     # A valued structure that overrides it gets the fast route for fills; see extremes.pxd.

@@ -27,6 +27,9 @@ cdef class Structure(Oracle):
     cdef bint pads_extra(self, const Scope* scope, int part) noexcept nogil:
         return False
 
+    cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+        return 0
+
     cdef double largest_exchange(self, const Shape* shape) noexcept nogil:
         return shape.width + shape.extra_width if self.has_map and not self.valued else INFINITY
 

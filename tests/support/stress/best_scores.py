@@ -110,3 +110,14 @@ def selection(scores, budget, exact):
 
 def ranking(scores):
     return np.sort(scores) @ np.arange(1, len(scores) + 1)
+
+
+def segments(scores, transitions=0.0):
+    n, widths, k = scores.shape
+    opened = [np.zeros(k, scores.dtype)]
+    for end in range(1, n + 1):
+        ended = np.max(
+            [opened[first] + scores[first, end - first - 1] for first in range(max(end - widths, 0), end)], 0
+        )
+        opened.append((ended[:, None] + transitions).max(0) + opened[0])
+    return ended.max()

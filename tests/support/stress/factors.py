@@ -110,6 +110,34 @@ def span_tree(rng, n):
     return Family(sm.SpanTree, best_scores.span_tree, [(n, n)], np.array(0), are_span_trees)
 
 
+def labelled_span_tree(rng, n):
+    def best(scores):
+        return best_scores.span_tree(scores.max(-1))
+
+    def valid(spans):
+        return spans.sum(-1).max() == 1 and are_span_trees(spans.sum(-1))
+
+    return Family(partial(sm.SpanTree, labelled=True), best, [(n, n, pick(rng, [2, 4]))], np.array(0), valid)
+
+
+def segments(rng, n):
+    widths, k = pick(rng, [1, 2, 4]), pick(rng, [2, 3, 5])
+    # For each position, the segments that cover it; a last row has those that run past the end.
+    firsts, lasts, positions = np.arange(n)[:, None], np.arange(n)[:, None] + np.arange(widths), np.arange(n + 1)
+    covers = (firsts <= positions[:, None, None]) & (positions[:, None, None] <= lasts)
+
+    def valid(parts):
+        return (np.tensordot(parts.sum(-1), covers, ((1, 2), (1, 2))) == (positions < n)).all()
+
+    def steps(parts):
+        labels = [own[own.any(1)] for own in parts.sum(2)]
+        return np.array([own[:-1].T @ own[1:] for own in labels])
+
+    if rng.random() < 0.3:
+        return Family(sm.Segments, best_scores.segments, [(n, widths, k)], np.array(-1), valid)
+    return Family(sm.Segments, best_scores.segments, [(n, widths, k), (k, k)], np.array(-1), valid, steps)
+
+
 def alignment(rng, n):
     return Family(sm.Alignment, best_scores.alignment, [(n, n + int(rng.integers(-9, 9)))], np.array(-1), are_paths)
 
@@ -132,12 +160,13 @@ FAMILIES = {
     "budget": (budget, 2, False),
     "ranking": (ranking, 1, False),
 }
+LABELLED = {"labelled span tree": (labelled_span_tree, 1, True), "segments": (segments, 2, True)}
 
 
-def try_factor(rng, log):
+def try_factor(rng, log, families=FAMILIES):
     """Returns what was checked. `log` collects the choices."""
-    log["name"] = name = pick(rng, [name for name, (_, share, _) in FAMILIES.items() for _ in range(share)])
-    (make, _, cubic), kind, scale = FAMILIES[name], pick(rng, KINDS), pick(rng, [1, 1, 1, 2, 4, 4, 10, 0.3, 0.05, 1e-6])
+    log["name"] = name = pick(rng, [name for name, (_, share, _) in families.items() for _ in range(share)])
+    (make, _, cubic), kind, scale = families[name], pick(rng, KINDS), pick(rng, [1, 1, 1, 2, 4, 4, 10, 0.3, 0.05, 1e-6])
     temperature = pick(rng, [1.0] * 7 + [0.3, 3.0, 1e-3, 2.0**-30, 1e-12, 0.0])
     flat = cubic and (kind in ("zeros", "duplicated", "whole", "halves") or scale < 1)
     n = 30 + int(min(170, rng.exponential(2 if flat else 12 if cubic else 50)))

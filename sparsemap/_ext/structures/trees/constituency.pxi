@@ -1,6 +1,6 @@
 """Binary constituency trees, by the algorithm of Cocke, Kasami and Younger (CKY).
 
-The parts are one row of spans, ordered by their last word and then by their first.
+Spans are ordered by their last word and then by their first. They are one row, or with labels a row each.
 """
 
 
@@ -38,6 +38,10 @@ cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* char
             store(row + first, plus(best, load(row + first)))
 
 
+cdef inline double split_score(const double* chart, Py_ssize_t stride, int first, int width, int split) noexcept nogil:
+    return chart[split * stride + first] + chart[(width - split - 1) * stride + first + split + 1]
+
+
 cdef int* read_spans(const double* chart, Py_ssize_t stride, int first, int width, int* vertex) noexcept nogil:
     """Write the best subtree, and return the next place."""
     cdef int split, found
@@ -47,36 +51,129 @@ cdef int* read_spans(const double* chart, Py_ssize_t stride, int first, int widt
         if width == 0:
             return vertex
         for split in range(width):
-            score = chart[split * stride + first] + chart[(width - split - 1) * stride + first + split + 1]
+            score = split_score(chart, stride, first, width, split)
             found, best = split if score > best else found, max(best, score)
         vertex = read_spans(chart, stride, first, found, vertex)
         first, width = first + found + 1, width - found - 1
 
 
+cdef void find_span_regrets(const double* chart, Py_ssize_t n, double* regrets) noexcept nogil:
+    """The score lost by the best tree that has each span. A split passes its parent's on, with what it loses itself."""
+    cdef Py_ssize_t width, first, split, left, right, stride = stride_for(n)
+    cdef double best, regret
+    fill(regrets, n * (n + 1) // 2, INFINITY)
+    regrets[part_of(0, n - 1)] = 0
+    for width in range(n - 1, 0, -1):
+        for first in range(n - width):
+            if chart[width * stride + first] == -INFINITY:
+                continue
+            best = -INFINITY
+            for split in range(width):
+                best = max(best, split_score(chart, stride, first, width, split))
+            for split in range(width):
+                regret = best - split_score(chart, stride, first, width, split)
+                regret += regrets[part_of(first, first + width)]
+                left, right = part_of(first, first + split), part_of(first + split + 1, first + width)
+                regrets[left], regrets[right] = min(regrets[left], regret), min(regrets[right], regret)
+
+
+cdef double regret_without(const double* regrets, int n, int span) noexcept nogil:
+    """A tree that lacks a span has one that crosses it."""
+    cdef int inner, outer, last = (<int>sqrt(8.0 * span + 1) - 1) // 2, first = span - part_of(0, last)
+    cdef double least = INFINITY
+    for inner in range(first, last):
+        for outer in range(first):
+            least = min(least, regrets[part_of(outer, inner)])
+        for outer in range(last + 1, n):
+            least = min(least, regrets[part_of(inner + 1, outer)])
+    return least
+
+
 cdef class SpanOracle(Structure):
+    """Trees that differ only in their spans of the null label count as one among the k best. -1 stands for no such."""
+
+    cdef int n_labels, null_label
+    cdef PrunedLabels pruned
+
+    def __init__(self, int n_labels=1, int null_label=-1):
+        self.n_labels, self.null_label = n_labels, null_label
+        if n_labels > 1:
+            self.pruned = PrunedLabels(SpanOracle())
+
+    cdef inline int words_in(self, const Shape* shape) noexcept nogil:
+        return words_of(shape.rows * shape.cols // self.n_labels)
+
+    cdef inline double* spans_in(self, int n, const double* scores, void* scratch) noexcept nogil:
+        """The scores of the spans, each with its best label."""
+        return <double*>scores if self.n_labels == 1 else <double*>scratch + n * stride_for(n)
+
+    cdef bint is_real_word(self, const Scope* scope, int word, const char* real) noexcept nogil:
+        cdef int literal
+        for literal in (scope.padded.literals + part_of(word, word) * self.n_labels)[:self.n_labels]:
+            if real[position_of_literal(literal)]:
+                return True
+        return False
+
     cdef void drop_padding(self, Scope* scope, const char* real) noexcept nogil:
         """A word is real if the span of that word alone is, and a span stays if both its ends are."""
-        cdef const int* literals = scope.padded.literals
-        cdef int first, last
-        scope.shape.cols = 0
-        for last in range(words_of(scope.padded.cols)):
-            if real[position_of_literal(literals[part_of(last, last)])]:
+        cdef bint as_rows = scope.padded.cols == self.n_labels
+        cdef int* kept = scope.kept_rows if as_rows else scope.kept_cols
+        cdef int first, last, count = 0
+        for last in range(words_of(scope.padded.rows * scope.padded.cols // self.n_labels)):
+            if self.is_real_word(scope, last, real):
                 for first in range(last + 1):
-                    if real[position_of_literal(literals[part_of(first, first)])]:
-                        scope.kept_cols[scope.shape.cols] = part_of(first, last)
-                        scope.shape.cols += 1
+                    if self.is_real_word(scope, first, real):
+                        kept[count] = part_of(first, last)
+                        count += 1
+        if as_rows:
+            scope.shape.rows = count
+        else:
+            scope.shape.cols = count
+
+    cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+        if self.n_labels > 1:
+            self.pruned.take_over(scope, self.n_labels, source, arena)
+        return 0
 
     cdef void measure(self, Shape* shape) noexcept nogil:
-        cdef int n = words_of(shape.cols)
-        shape.width, shape.scratch = 2 * n - 1, n * stride_for(n) * sizeof(double)
+        """With a null label, a spare place tells the search for the k best that a bracketing can gain a span."""
+        cdef int n = self.words_in(shape)
+        shape.width, shape.scratch = 2 * n - 1 + (self.null_label >= 0), n * stride_for(n) * sizeof(double)
+        if self.n_labels > 1:
+            shape.scratch += shape.rows * sizeof(double)
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int n = words_of(shape.cols)
+        cdef int n = self.words_in(shape)
         cdef double* chart = <double*>scratch
-        fill_span_chart(scores, n, chart)
+        cdef double* spans = self.spans_in(n, scores, scratch)
+        if self.n_labels > 1:
+            best_labels(scores, shape.rows, self.n_labels, spans)
+        fill_span_chart(spans, n, chart)
         if chart[(n - 1) * stride_for(n)] == -INFINITY:
             return 0
+        vertex[shape.width - 1] = -1
         read_spans(chart, stride_for(n), 0, n - 1, vertex)
+        if self.n_labels > 1:
+            attach_labels(scores, self.n_labels, spans, vertex, shape.width)
         return 1
+
+    cdef int bound_regrets(
+        self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
+        double* regrets, Arena* arena,
+    ) except -1 nogil:
+        cdef int span, part, k = self.n_labels, n = self.words_in(shape), count = n * (n + 1) // 2
+        cdef const double* spans = self.spans_in(n, scores, scratch)
+        cdef double* of_spans = doubles(arena, count)
+        find_span_regrets(<double*>scratch, n, of_spans)
+        if self.null_label >= 0:
+            for part in range(count * k):
+                if scores[part] > -INFINITY:
+                    regrets[part] = of_spans[part // k] + (spans[part // k] - scores[part])
+        for part in vertex[:2 * n - 1]:
+            regrets[part] = min(label_regret(scores, k, part), regret_without(of_spans, n, part // k))
+        if self.null_label >= 0:
+            for span in range(count):
+                regrets[span * k + self.null_label] = INFINITY  # so that no class is split by it
+        return 0

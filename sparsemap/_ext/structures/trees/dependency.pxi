@@ -4,12 +4,6 @@ With labels, each arc is a run of columns, one for each label.
 """
 
 
-cdef vectorised best_labels(const double* scores, Py_ssize_t n, Py_ssize_t n_labels, double* arcs) noexcept nogil:
-    cdef Py_ssize_t arc
-    for arc in range(n * n):
-        arcs[arc] = largest(scores + arc * n_labels, n_labels)
-
-
 cdef bint all_claimed(const Program* program, int n, int cols, int start) noexcept nogil:
     """Whether the variables from `start` on are n counts of their own, so that none is negated or repeated."""
     cdef int word
@@ -22,11 +16,17 @@ cdef bint all_claimed(const Program* program, int n, int cols, int start) noexce
 cdef class TreeOracle(Structure):
     cdef bint projective
     cdef bint single_root
+    cdef bint siblings
+    cdef PrunedLabels pruned  # None without labels
 
-    def __init__(self, bint projective, bint single_root):
-        self.projective, self.single_root = projective, single_root
+    def __init__(self, bint projective, bint single_root, bint siblings=False, bint labelled=False):
+        self.projective, self.single_root, self.siblings = projective, single_root, siblings
+        if labelled and projective:
+            self.pruned = PrunedLabels(TreeOracle(projective, single_root, siblings))
 
     cdef inline size_t search_scratch(self, size_t n) noexcept nogil:
+        if self.siblings:
+            return sibling_scratch(n)
         return eisner_scratch(n) if self.projective else arborescence_scratch(n)
 
     cdef inline double* arcs_in(self, const Shape* shape, const double* scores, void* scratch) noexcept nogil:
@@ -43,8 +43,17 @@ cdef class TreeOracle(Structure):
         for j in range(scope.shape.cols):
             scope.kept_cols[j] = scope.kept_rows[j // n_labels] * n_labels + j % n_labels
 
+    cdef int locate_extra(self, const Scope* scope, int array, int start, int size, int* positions) noexcept nogil:
+        return locate_siblings(scope, self.single_root, start, size, positions)
+
+    cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+        if self.pruned is not None and scope.shape.cols > scope.shape.rows:
+            self.pruned.take_over(scope, scope.shape.cols // scope.shape.rows, source, arena)
+        return 0
+
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.width, shape.scratch = shape.rows, self.search_scratch(shape.rows)
+        shape.extra_width = shape.rows if self.siblings else 0
         if shape.cols > shape.rows:
             shape.scratch += <size_t>shape.rows * shape.rows * sizeof(double)
         elif self.projective and shape.rows >= tuning.PRUNED_WORDS:
@@ -53,25 +62,32 @@ cdef class TreeOracle(Structure):
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int word, arc, n = shape.rows, n_labels = shape.cols // n
+        cdef bint found
+        cdef int word, n = shape.rows, n_labels = shape.cols // n
         cdef double* arcs = self.arcs_in(shape, scores, scratch)
         if n_labels > 1:
-            best_labels(scores, n, n_labels, arcs)
-        if not (best_projective if self.projective else best_arborescence)(arcs, n, self.single_root, vertex, scratch):
+            best_labels(scores, n * n, n_labels, arcs)
+        if self.siblings:
+            found = best_with_siblings(arcs, extra, n, self.single_root, vertex, scratch)
+        elif self.projective:
+            found = best_projective(arcs, n, self.single_root, vertex, scratch)
+        else:
+            found = best_arborescence(arcs, n, self.single_root, vertex, scratch)
+        if not found:
             return 0
         for word in range(n):
             vertex[word] += word * n
         if n_labels > 1:
-            for word in range(n):
-                arc = vertex[word]
-                vertex[word] = arc * n_labels + position_of(scores + arc * n_labels, n_labels, arcs[arc])
+            attach_labels(scores, n_labels, arcs, vertex, n)
         return 1
 
     cdef int bound_regrets(
         self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,
         double* regrets, Arena* arena,
     ) except -1 nogil:
-        cdef int word, part, head, n = shape.rows, n_labels = shape.cols // n
+        if self.siblings:
+            return 0
+        cdef int word, head, n = shape.rows, n_labels = shape.cols // n
         cdef const double* arcs = self.arcs_in(shape, scores, scratch)
         cdef double* of_heads = doubles(arena, n)
         cdef double* totals = doubles(arena, <size_t>n * n)
@@ -87,13 +103,11 @@ cdef class TreeOracle(Structure):
         else:
             bound_head_regrets(arcs, n, heads, scratch, of_heads, arena)
         for word in range(n):
-            part = vertex[word]
-            regrets[part] = scores[part] - best_other(scores + part - part % n_labels, n_labels, part % n_labels)
-            regrets[part] = min(regrets[part], of_heads[word])
+            regrets[vertex[word]] = min(label_regret(scores, n_labels, vertex[word]), of_heads[word])
         return 0
 
     cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
-        if not self.projective or shape.rows < tuning.PRUNED_WORDS or shape.cols > shape.rows:
+        if not self.projective or self.siblings or shape.rows < tuning.PRUNED_WORDS or shape.cols > shape.rows:
             return False
         cdef Chart chart = full_chart(shape.rows, scratch)
         cdef void* memory = <char*>scratch + eisner_scratch(shape.rows)

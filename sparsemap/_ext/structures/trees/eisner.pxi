@@ -23,6 +23,19 @@ cdef Chart full_chart(int n, void* scratch) noexcept nogil:
     )
 
 
+cdef inline void open_chart(const Chart* chart, const double* scores, Py_ssize_t n) noexcept nogil:
+    """Single words score nothing, and each arc starts with its own score."""
+    cdef Py_ssize_t width, first, stride = chart.right.by_last
+    cdef double* right_arc = chart.right_arc.data
+    cdef double* left_arc = chart.left_arc.data
+    fill(chart.right.data, stride, 0)
+    fill(chart.left.data, stride, 0)
+    for width in range(1, n):
+        for first in range(n - width):
+            right_arc[width * stride + first] = scores[(first + width) * n + first]
+            left_arc[width * stride + first] = scores[first * n + first + width]
+
+
 cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t width, first, _split, row, near, far, stride = chart.right.by_last
     cdef double* right = chart.right.data
@@ -30,13 +43,7 @@ cdef vectorised fill_chart(const Chart* chart, const double* scores, Py_ssize_t 
     cdef double* right_arc = chart.right_arc.data
     cdef double* left_arc = chart.left_arc.data
     cdef Lanes inside, to_right, to_left, arc
-    fill(right, stride, 0)
-    fill(left, stride, 0)
-    for width in range(1, n):
-        row = width * stride
-        for first in range(n - width):
-            right_arc[row + first] = scores[(first + width) * n + first]
-            left_arc[row + first] = scores[first * n + first + width]
+    open_chart(chart, scores, n)
     for width in range(1, n):
         row = width * stride
         for first in range(0, n - width, 4):

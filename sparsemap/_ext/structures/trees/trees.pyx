@@ -1,10 +1,11 @@
 """Dependency trees and constituency trees. Their oracles are in dependency.pxi and constituency.pxi."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.base.memory cimport Arena, doubles, ints, spend, take
+from sparsemap._ext.active_set.active_set cimport ActiveSet, new_active_set, reweigh
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
@@ -22,16 +23,31 @@ from sparsemap._ext.base.vectors cimport (
     store,
     vectorised,
 )
-from sparsemap._ext.model.program cimport COUNT, Program, add_count, add_row, literal_value
-from sparsemap._ext.model.scope cimport Scope, position_of_literal
+from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell, open_face
+from sparsemap._ext.linalg.sparse cimport append, close_row, reserve
+from sparsemap._ext.model.program cimport (
+    COUNT,
+    Block,
+    Input,
+    Program,
+    add_count,
+    add_row,
+    add_solver_block,
+    input_score,
+    literal_value,
+)
+from sparsemap._ext.model.scope cimport SOLVED, STOPPED, Projector, Scope, new_projector, position_of_literal
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows
 from sparsemap._ext.oracle cimport Shape
 
 include "arborescence.pxi"
 include "chart.pxi"
 include "eisner.pxi"
+include "siblings.pxi"
 include "outside.pxi"
 include "pruning.pxi"
 include "cuts.pxi"
+include "labels.pxi"
+include "label_elimination.pxi"
 include "dependency.pxi"
 include "constituency.pxi"

@@ -1,4 +1,6 @@
-"""Segmentations that are long or flat enough for the interior-point method, against the active set."""
+"""Segmentations as flows, and labelled trees with their labels eliminated, against the plain active set."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("steps", [None, "normal", "flat", "whole", "zero"])
-def test_marginals_and_gradients_equal_those_of_the_active_set(kind, steps, rng):
+def test_flows(kind, steps, rng):
     scores = KINDS[kind](rng, (2, 70, 3, 3))
     factor = sm.Segments(scores, steps and KINDS[steps](rng, (3, 3)), lengths=[70, 25])
     found, expected = factor.solve(), factor.solve(method="active-set")
@@ -50,3 +52,36 @@ def test_a_distribution_mixes_to_the_flow(rng):
     solution = sm.Segments(rng.normal(size=(80, 3, 3)), rng.normal(size=(3, 3))).solve()
     mixture = solution.distribution()
     assert_allclose(mixture.expectation(mixture.parts), solution.marginals, atol=1e-7)
+
+
+LABELLED = {
+    "spans": (partial(sm.SpanTree, labelled=True), []),
+    "arcs": (partial(sm.DepTree, labelled=True, projective=True), []),
+    "siblings": (lambda x, y, **rest: sm.DepTree(x, labelled=True, projective=True, siblings=y, **rest), [(12,) * 3]),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", LABELLED)
+def test_label_elimination(kind, name, rng):
+    (build, shapes), scores = LABELLED[name], KINDS[kind](rng, (3, 12, 12, 5))
+    factor = build(scores, *(0.3 * rng.normal(size=shape) for shape in shapes), lengths=[12, 9, 1])
+    found, expected = factor.solve(), factor.solve(method="active-set")
+    assert_allclose(found.marginals, expected.marginals, atol=1e-7)
+    assert_allclose(found.value, expected.value, rtol=1e-11)
+    if kind != "whole":
+        grads = [rng.normal(size=shape) for shape in (scores.shape, *((3, *shape) for shape in shapes))]
+        assert_allclose(found.vjp(*grads), expected.vjp(*grads), atol=1e-6)
+    rough = factor.solve(tol=0.01)
+    assert (expected.value - rough.value <= rough.gap + 1e-9).all() and (rough.gap <= 0.02).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("others", [0, -np.inf])
+def test_pruning_hides_no_bad_score(bad, others):
+    for label in range(9):
+        scores = np.zeros((3, 3, 9))
+        scores[0, 1] = others
+        scores[0, 1, label] = bad
+        with pytest.raises(ValueError, match=rf"scores\[0, 1, {label}\] is {bad}"):
+            sm.SpanTree(scores, labelled=True).solve()
