@@ -70,6 +70,8 @@ include "facial_reduction.pxi"
 cdef struct Progress:
     double smallest_gap
     double idle  # steps that did not lower it, each counted by how sure it is that only rounding is left
+    int block  # how many candidates the last step looked for
+    int last_size  # of the hull before that
 
 
 cdef int start(ActiveSet* self) except -1 nogil:
@@ -150,12 +152,22 @@ cdef bint has_converged(ActiveSet* self, Progress* progress) noexcept nogil:
     return gap <= self.base.tolerance or progress.idle > tolerances.STUCK_GAP_STEPS
 
 
-cdef int admit(ActiveSet* self, long long room) except -1 nogil:
+cdef int next_block(const ActiveSet* self, const Progress* progress) noexcept nogil:
+    """How many candidates to look for at once: more while they add to the hull, and fewer while they replace others."""
+    cdef bint near_end = self.base.gap <= tolerances.STUCK_GAP or is_stalling(self)  # only single steps are sure to end
+    if near_end or not blocks_pay(self) or self.base.iterations < SEVERAL:
+        return 1
+    if 2 * (self.hull.factor.size - progress.last_size) >= progress.block:
+        return min(2 * progress.block, <int>SEVERAL)
+    return max(progress.block // 2, 1)
+
+
+cdef int admit(ActiveSet* self, Progress* progress, long long room) except -1 nogil:
     """Add the candidate, with up to `room` in all where that pays. Returns how many there were."""
     cdef int count = 0
-    cdef bint near_end = self.base.gap <= tolerances.STUCK_GAP or is_stalling(self)  # only single steps are sure to end
-    if blocks_pay(self) and self.base.iterations >= SEVERAL and not near_end:
-        count = admit_block(self, min(<long long>SEVERAL, room))
+    progress.block, progress.last_size = next_block(self, progress), self.hull.factor.size
+    if progress.block > 1:
+        count = admit_block(self, min(progress.block, room))
     if count == 0:
         admit_candidate(self)
     return max(count, 1)
@@ -164,7 +176,7 @@ cdef int admit(ActiveSet* self, long long room) except -1 nogil:
 cdef int iterate(ActiveSet* self, const double* scores, long long limit, bint may_pause) except -1 nogil:
     """Until base.iterations reaches the limit. If it may pause, it also stops once it has stalled."""
     cdef Projector* base = &self.base
-    cdef Progress progress = Progress(INFINITY, 0)
+    cdef Progress progress = Progress(INFINITY, 0, 1, 0)
     self.scores, self.centre_bound = scores, INFINITY
     if not (resume(self) if self.hull.factor.size else start(self)):
         return INFEASIBLE
@@ -180,7 +192,7 @@ cdef int iterate(ActiveSet* self, const double* scores, long long limit, bint ma
             return SOLVED
         if base.iterations >= limit or self.hull.factor.size >= MAX_VERTICES or (may_pause and has_stalled(self)):
             return STOPPED
-        base.iterations += admit(self, limit - base.iterations)
+        base.iterations += admit(self, &progress, limit - base.iterations)
 
 
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
