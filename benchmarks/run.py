@@ -8,6 +8,7 @@ from pathlib import Path
 
 import graphs
 import growth
+import losses
 import mappings
 import modules
 import numpy as np
@@ -22,6 +23,7 @@ SUITES = {
     "solve": structures.solve,
     "distribution": structures.distribution,
     "argmax": structures.argmax,
+    "partial": losses.partial_gold,
     "single": graphs.single,
     "graphs": graphs.graphs,
     "richer": lambda _: richer.richer(),

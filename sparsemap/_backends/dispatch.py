@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 from sparsemap._backends import numpy_backend
@@ -76,7 +75,8 @@ def loss(task: Task, arrays: Sequence[Array | None], reduction: str) -> Array:
     if reduction == "none" or not task.batch:
         return run(task, arrays).value
     weight = 1 / max(math.prod(task.batch), 1) if reduction == "mean" else 1.0
-    total = run(replace(task, n_summed=len(task.batch), weight=weight), arrays).value
+    summed = Task(task.model, task.batch, task.options, task.gold, n_summed=len(task.batch), weight=weight)
+    total = run(summed, arrays).value
     return total if is_tensor(total) else total[()]
 
 

@@ -29,7 +29,11 @@ class Batch:
         self.model, self.shape, self.count, self.settings = model, shape, math.prod(shape), settings
         self.problem = model.problem(shape, iter(settings), method == "active-set")
         self.threads = 1 if self.problem.serial else threads
+        self._method = method
         self._real: Numbers | None = None
+
+    def with_model(self, model: Model) -> Batch:
+        return Batch(model, self.shape, self.settings, self._method, self.threads)
 
     @property
     def real(self) -> Numbers:
@@ -51,8 +55,11 @@ class Batch:
         return rows.reshape(self.shape + self.model.layout.joined_shape)
 
     def new_results(self, like: Halves) -> Results:
-        marginals, report = self.model.layout.empty(self.shape, like), np.empty((*self.shape, N_COLUMNS))
-        return Results(marginals, np.empty(self.shape), report, bytearray(), {})
+        return Results(*self._blanks(like))
+
+    def _blanks(self, like: Halves) -> tuple[Halves, Numbers, Numbers, bytearray, dict[int, list[int]]]:
+        shape = self.shape
+        return self.model.layout.empty(shape, like), np.empty(shape), np.empty((*shape, N_COLUMNS)), bytearray(), {}
 
     def run(
         self,
@@ -63,7 +70,7 @@ class Batch:
         into: Results | None = None,
     ) -> Results:
         """One pass of the core over these items, by default all. With `into`, the others keep those results."""
-        marginals, values, report, faces, _ = into or self.new_results(inputs)
+        marginals, values, report, faces, _ = into or self._blanks(inputs)
         job = SolveJob(
             self.problem,
             options,
@@ -74,7 +81,8 @@ class Batch:
             values=values,
             report=report,
         )
-        job.faces.extend(faces)
+        if faces:
+            job.faces.extend(faces)
         job.run(self.count if items is None else items, self.threads)
         results = Results(marginals, values, report, job.faces, job.culprits)
         if options.max_iter is not None:

@@ -84,6 +84,10 @@ class Description(NamedTuple):
     family: str = ""  # The library's class whose pictures suit it.
     padded_axes: tuple[str, ...] = ("",)  # For each leading axis of its parts, the prefix of its lengths and mask.
 
+    # Partial gold cannot be enforced through the scores of real values. Given those that are known, as (items, slices,
+    # parts) with -100 for the others and NaN for padding, this is `oracle_inputs` for the structures that have them.
+    pin: Callable[[Numbers, SettingValues], OracleInputs] | None = None
+
     @property
     def name(self) -> str:
         return type(self.owner).__name__

@@ -34,9 +34,10 @@ def solve_partial_loss(
     with _opened(batch, index, agreement.inputs, best) as item:
         scores, bias = item.scores, _bias(item, costs)
         first = find_optimum(item, options, bias, batch.model.close_gaps)
-        item.scores, bonus = scores.copy(), np.zeros(len(scores))
+    with _opened(agreement.within, index, agreement.inputs, best) as item:
+        bonus = np.zeros(len(scores))
         item.scores[: item.size][(agreement.codes[index] == 0) & item.real[: item.size]] = -np.inf
-        positions, _, shares = agreement.targets(index)
+        _, positions, _, shares = agreement.required.of([index])
         bonus[positions] = shares
         second = find_optimum(item, options, bias, None, bonus)
         one, other = first.answer.point, second.answer.point

@@ -25,6 +25,10 @@ def explain(
 ) -> Exception:
     item, statuses = min(culprits), report[..., Column.STATUS]
     status, where, blamed = statuses.flat[item], item_name(item, statuses.shape), sorted(culprits[item])
+    if status == Status.bad_score and gold is not None and not np.isfinite(gold[item, blamed[0] : blamed[0] + 1]).all():
+        return ValueError(
+            f"{where}gold must be finite, but is {gold[item, blamed[0]]} for {score_name(model, blamed[0])}"
+        )
     if status == Status.bad_score:
         scores = np.concatenate([half.reshape(statuses.size, -1)[item] for half in inputs if half is not None])
         value = scores[blamed[0]]

@@ -7,6 +7,7 @@ Gold goes the other way, from the compact form to one *code* for each part.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,9 @@ class CompactForm:
         """As `encode`, for a form that must know which of the oracle's rows are real, as (items, slices, rows)."""
         return self.encode(gold)
 
+    def prune(self, gold: Numbers, real_rows: Callable[[], Numbers], scores: Numbers) -> None:
+        """For speed alone: set more of a lone factor's scores to -inf, if no structure that agrees has those parts."""
+
     def closeness(self, gold: Numbers, codes: Numbers) -> Numbers:
         """A score for each of gold's codes. The best structure has most parts of gold, and then fewest others."""
         if self.valued:
@@ -117,8 +121,7 @@ class RowChoices(CompactForm):
     def encode(self, gold: Numbers) -> Numbers:
         labels = self.labels()
         codes = np.empty((len(gold), gold.shape[1] * labels.shape[1]), np.int8)
-        encode_choices(gold, labels, self.blank if self.blank < 0 else np.nan, codes)
-        codes.reshape(gold.size, labels.shape[1])[gold.ravel() == MISSING] = UNKNOWN
+        encode_choices(gold, labels, self.blank if self.blank < 0 else np.nan, MISSING, UNKNOWN, codes)
         return codes
 
 

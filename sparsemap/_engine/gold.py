@@ -74,20 +74,24 @@ class Annotation:
         margins: None unless the margin is an array.
     """
 
+    conflicts: Numbers | None = None
+    margins: Numbers | None = None
+
     def __init__(self, batch: Batch, pieces: Sequence[Piece]) -> None:
         self.batch, self.valued = batch, batch.problem.valued
         self.unknown = MISSING if self.valued else UNKNOWN
-        self.gold = [piece for piece in pieces if piece.role is Role.GOLD]
-        self.conflicts: Numbers | None = None
-        self.margins: Numbers | None = None
+        self.gold: list[Piece] = []
+        others: list[Piece] = []
+        for piece in pieces:
+            (self.gold if piece.role is Role.GOLD else others).append(piece)
         if self.gold and not batch.model.in_graph:
             self.codes = pieces[0].encode(batch)
         else:
-            self.codes = self._join_gold(any(piece.role is Role.ALLOWED for piece in pieces))
-        for piece in pieces:
+            self.codes = self._join_gold(any(piece.role is Role.ALLOWED for piece in others))
+        for piece in others:
             if piece.role is Role.ALLOWED:
                 self._restrict(piece)
-            elif piece.role is Role.MARGIN:
+            else:
                 self._add_margin(piece)
 
     def is_on(self) -> Numbers:

@@ -44,6 +44,10 @@ class Model:
         """The same graph with one more factor, which has neither settings nor extra scores."""
         return Model([*self.factors, factor], self.layout.shapes[: self.layout.n_scores], self.masks)
 
+    def with_factors(self, factors: Sequence[Description]) -> Model:
+        """The same model with other descriptions, which have the same settings and extra scores."""
+        return Model(factors, self.layout.shapes[: self.layout.n_scores], self.masks if self.in_graph else None)
+
     def problem(self, batch: Shape, settings: Iterator[Numbers], oracle_only: bool) -> Problem:
         """Describe a batch to the core. `settings` yields the values of `self.settings`."""
         groups = [_group(factor, batch, settings) for factor in self.factors]

@@ -45,6 +45,12 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
     else:
         results = batch.solve((scores, extra), LINEAR)
     parts = batch.rows(batch.check((scores, extra), results).marginals[0])
+    if any(factor.pin for factor in batch.model.factors):
+        # Unknown entries score nothing, so only pins keep the known ones in place.
+        within = Agreement(annotation, inputs).within
+        pinned = within.run((scores, extra), LINEAR)
+        items = sorted(set(range(batch.count)).difference(finish_each(within, (scores, extra), None, pinned)))
+        parts[items] = batch.rows(pinned.marginals[0])[items]
     if annotation.valued and not any(piece.form.valued and piece.form.whole for piece in pieces):
         # Among real-valued vertices, another may have a larger inner product with gold than gold itself.
         parts = np.where(_check_as_full(annotation, inputs)[0][:, None] & batch.real, annotation.codes, parts)
@@ -84,7 +90,7 @@ def _check_as_full(annotation: Annotation, inputs: Halves) -> tuple[Numbers, lis
     if not annotation.valued:  # Gold is then the clear winner, so the solve that follows its check is short.
         batch.rows(scores)[...] += np.where(annotation.codes == 0, -1, 1)
     results, valid = batch.run((scores, extra), LINEAR, annotation.codes), np.ones(batch.count, bool)
-    valid[list(finish_each(annotation, (scores, extra), annotation.codes, results))] = False
+    valid[list(finish_each(batch, (scores, extra), annotation.codes, results))] = False
     return valid, partial_items(annotation, results)
 
 

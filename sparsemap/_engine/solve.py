@@ -84,7 +84,10 @@ def _prepare(task: Task, arrays: Sequence[Any], threads: int) -> tuple[Batch, Ha
 
 def _pieces(task: Task, arrays: Sequence[Any]) -> list[Piece]:
     """The task's gold, with the values that the backend has read."""
-    return [Piece(values, *piece[1:]) for piece, values in zip(task.gold, arrays[-len(task.gold) :], strict=True)]
+    pieces = []
+    for index, (_, form, slices, literals, role) in enumerate(task.gold, -len(task.gold)):
+        pieces.append(Piece(arrays[index], form, slices, literals, role))
+    return pieces
 
 
 def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
@@ -96,7 +99,9 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
         results = batch.search(inputs, options, task.clamp, time.monotonic() + (options.time_limit or math.inf))
     else:
         results = batch.solve(inputs, options)
-    marginals, values, report, faces, _ = batch.check(inputs, results)
+    marginals, values, report, faces, culprits = results
+    if culprits:
+        batch.check(inputs, results)
     if (options.max_iter is not None or options.time_limit) and report[..., Column.STATUS].any():
         _warn_of_stop(batch.rows(report), task.batch, options)
     if task.n_summed:

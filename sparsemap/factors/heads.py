@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,23 @@ class Heads(RowChoices):
 
     def labels(self) -> Numbers:
         return _heads(self.parts_shape[:2], self.packed)
+
+    def prune(self, gold: Numbers, real_rows: Callable[[], Numbers], scores: Numbers) -> None:
+        """A word can hang neither from its known descendants, nor from a single root that another word has."""
+        n, columns = self.parts_shape[:2]
+        if not self.packed or not scores.size:
+            return
+        heads, real = gold.reshape(len(gold), n, -1)[..., 0], real_rows()[:, 0]
+        unknown, attached = real & (heads == MISSING), real & (heads >= 1) & (heads <= n)
+        words, arcs = np.arange(heads.size), scores.reshape(heads.size, columns, -1)
+        tops = (words[::n, None] + np.where(attached, heads - 1, np.arange(n)).astype(np.intp)).ravel()
+        for _ in range(n.bit_length()):
+            tops = tops.take(tops)
+        below = np.flatnonzero(unknown.take(tops) & attached.ravel())
+        arcs[tops[below], below % n + columns - n] = -np.inf
+        if self.single_root:
+            rootless = np.flatnonzero(unknown & (real & (heads == 0)).any(1, keepdims=True))
+            arcs[rootless, rootless % n if columns == n else 0] = -np.inf
 
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         words, heads, n_labels = range(len(codes)), {}, codes.shape[1] // len(codes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, cast, library
 from sparsemap._engine.description import Description, JoinOrder, OracleInputs
-from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.forms import MISSING, CompactForm
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.matchings.matchings import RankingOracle
 from sparsemap.factors.vector import VectorFactor
@@ -37,10 +37,16 @@ class Ranking(VectorFactor):
             Ranks(self._item, valued=True),
             join_order=JoinOrder.REAL_VALUED,
             close_gaps=_close_gaps,
+            pin=self._pinned_inputs,
         )
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         return OracleInputs(RankingOracle(), col_mask=settings.real(self._item[0]))
+
+    def _pinned_inputs(self, ranks: Numbers, settings: SettingValues) -> OracleInputs:
+        real_first = np.take_along_axis(ranks, np.argsort(np.isnan(ranks), axis=-1, kind="stable"), -1)
+        pins = np.where(real_first == MISSING, 0.0, real_first)
+        return self._oracle_inputs(settings)._replace(settings=np.ascontiguousarray(pins))
 
 
 def _close_gaps(scores: Numbers, real: Numbers, widest: float) -> Numbers:

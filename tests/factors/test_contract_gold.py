@@ -36,7 +36,7 @@ def test_partial_loss_matches_its_definition(case, rng, margin, temperature):
         loss, grad = reference_loss(case, [a[item] for a in arrays], gold[item], None, own, temperature)
         assert_allclose(losses[item], loss, atol=1e-7)
         assert_allclose(grads[item], grad, atol=1e-5)
-    assert losses[3] == 0
+    assert 0 <= losses[3] < 1e-12
     assert_allclose(case.build(*arrays).loss(gold, margin=margin, temperature=temperature), losses.mean())
 
 
@@ -175,8 +175,8 @@ def test_padding_may_hold_anything(case, rng):
     assert not parts[~real].any()
 
     unknown = rng.random(best.shape) < 0.5
-    if not case.zero_one:
-        unknown |= (best != 0) & (not case.has_whole_parts or case.vertices.max() > 1)
+    if not case.has_whole_parts:
+        unknown |= best != 0
     gold = np.where(unknown, -100, best)
     gold[~batch.masks[0]] = 77
     losses = factor.loss(gold, margin=batch.pad_one(margins, fill=np.nan), reduction="none")

@@ -70,7 +70,7 @@ def test_map_matches_a_linear_program_and_enumeration(case, neighbours, rng):
 
 def test_partial_loss_matches_its_definition(case, neighbours, rng):
     problem, witness, candidates = beside(case, neighbours, rng)
-    pinnable = (witness == 0) | ((witness == 1) & (candidates.max(0) == 1))
+    pinnable = (witness == 0) | ((witness == 1) & np.isin(candidates, (0, 1)).all(0))
     known, allowed = pinnable & (rng.random(len(witness)) < 0.4), (witness != 0) | (rng.random(len(witness)) < 0.8)
     known |= ~allowed
     margin, (scores, polytopes, rows) = rng.random(len(witness)), problem.written_out()

@@ -8,9 +8,9 @@ from support.reference import solve_qp
 
 
 def hide(case, rng, structure, share=0.5):
-    """The structure with some entries unknown. Of real values, only those that a loss takes stay known."""
+    """The structure with some entries unknown. A Python oracle's real values can be known only at their bounds."""
     unknown = rng.random(np.shape(structure)) < share
-    if not case.zero_one:
+    if case.name.startswith("custom"):
         unknown |= (np.array(structure) != 0) & (structure != np.max(case.compact, axis=0))
     return np.where(unknown, -100, structure)
 

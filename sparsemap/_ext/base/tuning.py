@@ -214,8 +214,10 @@ LARGEST_CACHED_TABLE = 2**14
 SMALLEST_RECYCLED = 2**17
 LARGEST_RECYCLED = 2**24
 
-# Partial gold.
+# Partial gold: benchmarks/losses.py.
 
+# If this many items have full gold, the rest of the batch goes to the core unchecked.
+PARTIAL_PROBES = 4
 # The parts that must be on first get this many times the largest score. It is no round number, so that whole scores do
 # not tie with it. The bonus then grows by this factor, for this many solves in all, before the slow exact route.
 FIRST_BONUS = 4.3

@@ -3,11 +3,12 @@
 import numpy as np
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport floor
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, floor
+from libc.string cimport memchr, memcpy, memset
 
-from sparsemap._ext.base.arrays cimport rows_of, view_of
+from sparsemap._ext.base.arrays cimport Numbers, rows_of, view_of
 from sparsemap._ext.base.memory cimport close_arena, ints, open_arena, reset_arena, take
+from sparsemap._ext.base.vectors cimport vectorised
 from sparsemap._ext.model.program cimport CHOSEN, INVALID
 from sparsemap._ext.model.scope cimport PADDING, Grid, position_of_literal
 from sparsemap._ext.model.structure cimport as_structure
@@ -144,6 +145,32 @@ cdef class Problem:
                 for row in scope.kept_rows[:scope.shape.rows]:
                     view.data[(item * chosen.count + index) * chosen.rows + row] = True
         return marks
+
+    def items_with(self, codes, char code, Py_ssize_t count, Py_ssize_t patience):
+        """The items in which a real part of the lone factor has this code; none if the first `patience` have none."""
+        cdef View rows = rows_of(codes, count)
+        cdef Scratchpad scratch = None
+        cdef Scope scope
+        cdef const char* real
+        cdef const char* row
+        cdef Py_ssize_t item
+        cdef int literal
+        cdef list found = []
+        for item in range(count):
+            if item == patience and not found:
+                break
+            row = rows.at(item, 0)
+            if rows.length == 0 or memchr(row, code, rows.length) == NULL:
+                continue
+            scratch = Scratchpad() if scratch is None else scratch
+            reset_arena(&scratch.arena)
+            self.find_real(item, &scratch.arena, &real)
+            if self.open_scope(&scope, self.members, item, 0, real, &scratch.arena):
+                for literal in scope.literals[:scope.shape.rows * scope.shape.cols]:
+                    if literal != PADDING and row[literal] == code:
+                        found.append(item)
+                        break
+        return found
 
     def literals_of(self, Py_ssize_t item, int factor):
         """A factor's literals without padding, keyed by their row, for error messages."""

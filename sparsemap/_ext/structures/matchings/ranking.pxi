@@ -16,6 +16,7 @@ cdef struct Pooling:
     int* members  # of each pool in turn, from the highest ranks down
     int* ends
     const double* marginals  # of the last projection
+    double* ranks  # that go with the places of `members`
 
 
 cdef Ranked* sort(Ranked* items, Ranked* spare, Py_ssize_t n) noexcept nogil:
@@ -38,6 +39,48 @@ cdef Ranked* sort(Ranked* items, Ranked* spare, Py_ssize_t n) noexcept nogil:
     return items
 
 
+cdef bint list_free_ranks(const double* pinned, Py_ssize_t n, double* ranks) noexcept nogil:
+    """Write the ranks that no part is pinned to, from the highest down. Returns whether the pins are distinct ranks."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(n):
+        ranks[i] = n - i
+    for i in range(n):
+        if pinned[i] != 0:
+            if not 1 <= pinned[i] <= n or ranks[n - <int>pinned[i]] != pinned[i]:
+                return False
+            ranks[n - <int>pinned[i]] = 0
+    for i in range(n):
+        ranks[count] = ranks[i]
+        count += ranks[i] != 0
+    return True
+
+
+cdef int pool_around(Pooling* self, const double* pinned, const double* scores, int n, double weight) except -1 nogil:
+    """Pool the free parts, whose ranks have gaps. Each pinned part is then a pool of its own."""
+    cdef Arena* arena = &self.base.space.temp
+    cdef Ranked* order = <Ranked*>take(arena, 2 * <size_t>n * sizeof(Ranked))
+    cdef double* means = doubles(arena, n)
+    cdef int i, size, before, count = 0, last = -1
+    for i in range(n):
+        order[count] = Ranked(-scores[i], i)
+        count += pinned[i] == 0
+    order = sort(order, order + n, count)
+    for i in range(count):
+        last, size = last + 1, 1
+        self.members[i], means[last] = order[i].part, -order[i].score - weight * self.ranks[i]
+        while last > 0 and means[last] >= means[last - 1]:
+            before = self.ends[last - 1] - (self.ends[last - 2] if last > 1 else 0)
+            means[last - 1] += (means[last] - means[last - 1]) * size / (size + before)
+            last, size = last - 1, size + before
+        self.ends[last] = i + 1
+    for i in range(n):
+        if pinned[i] != 0:
+            self.members[count], self.ranks[count], count, last = i, pinned[i], count + 1, last + 1
+            self.ends[last] = count
+    self.n_pools = last + 1
+    return 0
+
+
 cdef void list_members(Pooling* self, const int* pools, int n) noexcept nogil:
     cdef int i
     memset(self.ends, 0, (n + 1) * sizeof(int))
@@ -57,7 +100,9 @@ cdef int project_ranks(Projector* base, const double* scores, double* marginals)
     cdef Arena* arena = &base.space.temp
     cdef Arena mark = arena[0]
     cdef int i, end, status, start = 0, n = base.scope.shape.cols
-    cdef double first, mean, weight = base.weights[0]
+    cdef double first, mean, rank, weight = base.weights[0]
+    cdef const double* pinned = base.scope.shape.settings
+    cdef int* pools
     for i in range(n):
         if scores[i] == -INFINITY:
             return INFEASIBLE
@@ -67,15 +112,21 @@ cdef int project_ranks(Projector* base, const double* scores, double* marginals)
     if self.general != NULL:
         status, base.gap = self.general.project(self.general, scores, marginals), self.general.gap
         return status
-    cdef int* pools = ints(arena, n)
-    pool_ranks(marginals, n, weight, pools, arena)
-    list_members(self, pools, n)
+    if pinned == NULL:
+        pools = ints(arena, n)
+        pool_ranks(marginals, n, weight, pools, arena)
+        list_members(self, pools, n)
+    elif list_free_ranks(pinned, n, self.ranks):
+        pool_around(self, pinned, scores, n, weight)
+    else:
+        return INFEASIBLE
     for end in self.ends[:self.n_pools]:
-        first, mean = scores[self.members[start]], 0
+        first, mean, rank = scores[self.members[start]], 0, 0
+        for i in range(start, end):
+            mean, rank = mean + (scores[self.members[i]] - first) / (end - start), rank + self.ranks[i]
+        rank /= end - start
         for i in self.members[start:end]:
-            mean += (scores[i] - first) / (end - start)
-        for i in self.members[start:end]:
-            marginals[i] = ((scores[i] - first) - mean) / weight + (n - (start + end - 1.0) / 2)
+            marginals[i] = ((scores[i] - first) - mean) / weight + rank
         start = end
     arena[0] = mark
     spend(base.space, 100.0 * n)
@@ -109,7 +160,7 @@ cdef int split_pools(Pooling* self, double tie) except -1 nogil:
             items[i] = Ranked(-self.marginals[self.members[i]], self.members[i])
         order, room = sort(items + start, items + n, end - start), 0
         for i in range(start, end):
-            self.members[i], room = order[i - start].part, room + (n - i + order[i - start].score)
+            self.members[i], room = order[i - start].part, room + (self.ranks[i] + order[i - start].score)
             if room <= tie * n or i + 1 == end:
                 self.ends[self.n_pools] = i + 1
                 self.n_pools += 1
@@ -128,6 +179,8 @@ cdef int finish_pools(Projector* base, Face* face, const int* positions, int* sl
 
 
 cdef class RankingOracle(Structure):
+    """Its settings, if any, pin some parts: they hold each real part's rank, or 0 where that is free."""
+
     def __init__(self):
         self.valued = self.compares_only = True
 
@@ -138,22 +191,32 @@ cdef class RankingOracle(Structure):
         return shape.cols
 
     cdef void measure(self, Shape* shape) noexcept nogil:
-        shape.scratch = shape.cols * (sizeof(double) + 2 * sizeof(Ranked))
+        shape.scratch = shape.cols * (2 * sizeof(double) + 2 * sizeof(Ranked))
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
         cdef double* ranks = <double*>scratch
         cdef Ranked* order = <Ranked*>(ranks + shape.cols)
+        cdef double* free = <double*>(order + 2 * shape.cols)
+        cdef const double* pinned = shape.settings
         cdef int i
+        if pinned != NULL and not list_free_ranks(pinned, shape.cols, free):
+            return 0
         for i in range(shape.cols):
             order[i] = Ranked(scores[i], i)
         order = sort(order, order + shape.cols, shape.cols)
-        for i in range(shape.cols):
-            ranks[order[i].part] = i + 1
+        for i in range(shape.cols - 1, -1, -1):
+            if pinned == NULL:
+                ranks[order[i].part] = i + 1
+            elif pinned[order[i].part] != 0:
+                ranks[order[i].part] = pinned[order[i].part]
+            else:
+                ranks[order[i].part], free = free[0], free + 1
         return order.score > -INFINITY
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        cdef int i
         cdef Arena* arena = &program.space.item
         cdef Block* block = add_solver_block(program, scope)
         cdef Pooling* pooling = <Pooling*>new_projector(
@@ -161,6 +224,9 @@ cdef class RankingOracle(Structure):
         )
         pooling.base.project, pooling.base.add_face, pooling.base.finish = project_ranks, add_pool_face, finish_pools
         pooling.members, pooling.ends = ints(arena, scope.shape.cols), ints(arena, scope.shape.cols + 1)
+        pooling.ranks = doubles(arena, scope.shape.cols)
+        for i in range(scope.shape.cols):
+            pooling.ranks[i] = scope.shape.cols - i
         pooling.marginals = program.marginals + block.start
         block.projector = scope.projector = &pooling.base
         return 1

@@ -70,18 +70,35 @@ cdef inline int best_previous(const double* scores, const double* matrix, int k,
     return found
 
 
+cdef inline int only_tag(const double* scores, Py_ssize_t k) noexcept nogil:
+    """The position's one tag that is not forbidden, as under partial gold; or else -1."""
+    cdef Py_ssize_t j, count = 0, total = 0
+    if k < 4 or min(scores[0], scores[1]) > -INFINITY:
+        return -1
+    for j in range(k):
+        count, total = count + (scores[j] > -INFINITY), total + (j if scores[j] > -INFINITY else 0)
+    return total if count == 1 else -1
+
+
 cdef vectorised decode(
     const double* scores, const double* ends, const double* transitions, Py_ssize_t step, Py_ssize_t n, Py_ssize_t k,
     int* tags, double* table,
 ) noexcept nogil:
     """Sets the last tag to -1 if every path is forbidden."""
     cdef double* line = table
+    cdef const double* leaving
     cdef Py_ssize_t t, j
     cdef double top
     for j in range(k):
         line[j] = scores[j] + (0 if ends == NULL else ends[j])
     for t in range(1, n):
-        max_plus(line, transitions + (t - 1) * step, k, scores + t * k, line + k)
+        tags[t - 1] = only_tag(scores + (t - 1) * k, k)
+        if tags[t - 1] < 0:
+            max_plus(line, transitions + (t - 1) * step, k, scores + t * k, line + k)
+        else:
+            top, leaving = line[tags[t - 1]], transitions + (t - 1) * step + tags[t - 1] * k
+            for j in range(k):
+                line[k + j] = (top + leaving[j]) + scores[t * k + j]
         line += k
         if t % 8 == 0:  # long chains would otherwise lose digits to their running total
             top = max(largest(line, k), -tolerances.HUGE)
@@ -96,7 +113,8 @@ cdef vectorised decode(
         return
     tags[n - 1] = position_of(line, k, top)
     for t in range(n - 2, -1, -1):
-        tags[t] = best_previous(table + t * k, transitions + t * step, k, tags[t + 1])
+        if tags[t] < 0:
+            tags[t] = best_previous(table + t * k, transitions + t * step, k, tags[t + 1])
 
 
 # Writes the best tags, or returns False. `ends` is the start and then the end scores, or NULL. `step` is the
