@@ -66,6 +66,18 @@ class LabelsAndStarts(RowChoices):
         spans[real & ~sound, 0] = spoiled
         return table.take(spans, 0).reshape(len(gold), gold.shape[1] // 2 * widths * k)
 
+    def closeness(self, gold: Numbers, codes: Numbers) -> Numbers:
+        """Where gold's own segments do not fit, as when one is too wide, the positions keep their labels."""
+        (n, widths, k), scores = self.parts_shape, super().closeness(gold, codes)
+        labels = gold[:, ::2].reshape(len(gold), gold.shape[1] // max(2 * n, 1), n, 1)
+        misses = np.cumsum((labels != np.arange(k)) & (labels != MISSING), -2)
+        misses = np.concatenate([np.zeros_like(misses[..., :1, :]), misses], -2)
+        ends = np.minimum(np.arange(n)[:, None] + np.arange(1, widths + 1), n)
+        wrong = (misses[..., ends, :] - misses[..., :n, None, :]).reshape(scores.shape)
+        # One wrong label outweighs any number of segments that gold lacks, and all together not one that it has.
+        closeness: Numbers = np.where(codes == 0, -(wrong + 1 / (n + 1)) / (n + 1), scores)
+        return closeness
+
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         _, widths, k = self.parts_shape
         if (spoiled := (codes == INVALID).any(1)).any():

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support.stress import best_scores
 
 import sparsemap as sm
 
@@ -85,3 +86,19 @@ def test_pruning_hides_no_bad_score(bad, others):
         scores[0, 1, label] = bad
         with pytest.raises(ValueError, match=rf"scores\[0, 1, {label}\] is {bad}"):
             sm.SpanTree(scores, labelled=True).solve()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_labels", [8, 13, 32, 35, 70])
+def test_pruning_keeps_every_label_that_a_loss_uses(n_labels, dtype, rng):
+    tree = sm.SpanTree(rng.normal(size=(4, 4, 4, n_labels)).astype(dtype), labelled=True)
+    gold = tree.topk(2)[0][:, 1]
+    for options in ({"margin": 1.5}, {"temperature": 2.5}):
+        assert_allclose(tree.loss(gold, **options), tree.loss(gold, method="active-set", **options), rtol=1e-6)
+
+
+def test_a_long_span_tree_is_optimal_despite_its_shortlist(rng):
+    scores = rng.normal(size=(64, 64, 3))
+    solution = sm.SpanTree(scores, labelled=True).solve()
+    u = solution.marginals
+    assert_allclose(best_scores.span_tree((scores - u).max(-1)) + np.sum(u * u) / 2, solution.value, 1e-12)

@@ -84,3 +84,10 @@ def test_errors_name_the_cause():
         BIO.to_segments([5])
     with pytest.raises(ValueError, match="no gaps"):
         sm.Segments(scores, mask=[1, 0, 1, 1]).solve()
+
+
+def test_nearest_cuts_a_span_that_is_too_wide():
+    gold = BIO.to_segments([0, 3, 4, 4, 4, 1])
+    segments = sm.Segments(torch.zeros(6, 2, 3))
+    assert not segments.is_valid(gold)
+    assert segments.nearest(gold).T.tolist() == [[0, 2, 2, 2, 2, 1], [1, 1, 0, 1, 0, 1]]

@@ -91,6 +91,10 @@ SPLITS_PER_WORD = 96
 # The pruned chart keeps trees within a limit of the best one, which is lowered in this range until they fit.
 WIDEST_REGRET = 1.25
 NARROWEST_REGRET = 1e-3
+# The same for the chart of a span tree, which is much faster to fill.
+PRUNED_SPAN_WORDS = 48
+SPAN_SPLITS_PER_WORD = 40
+WIDEST_SPAN_REGRET = 0.5
 # On the shortlist of highlights, a path's count may stray this far from that of the last best path.
 COUNT_REACH = 12
 # A sequence of up to this length first gets one active set, for that many steps.
@@ -107,8 +111,9 @@ WINDOW_ROUNDS = 12
 
 # Labelled trees: benchmarks/richer.py.
 
-# A part's first piece is that of this mass, and is taken to be wrong by that much.
-FIRST_MASS = 0.3
+# A part's first piece has only its best label, but if most labels are near that one, it is the piece of this mass.
+FIRST_MASS = 0.05
+# A first piece is taken to be wrong by this much.
 FIRST_PIECE_ERROR = 0.1
 # The active set stops at this share of the pieces' error, until that is under the second number.
 PIECE_GAP_SHARE = 0.1
@@ -124,13 +129,13 @@ PIECE_ROUNDS = 60
 SHORT_SEGMENTATION = 64
 SEGMENT_TRIAL = 12
 # If its gap is then under this, it gets that many more.
-SEGMENT_GAP = 1.0
+SEGMENT_GAP = 0.4
 SEGMENT_STEPS = 80
 # The first network has the arcs up to this regret, and later ones up to the second.
 FIRST_SEGMENT_REGRET = 1.0
-LATER_SEGMENT_REGRET = 0.25
+LATER_SEGMENT_REGRET = 0.2
 # But it lists at most this many segments for each position, and that many for each one that was in use.
-SEGMENTS_PER_POSITION = 6
+SEGMENTS_PER_POSITION = 3
 SEGMENTS_PER_USED = 2
 # A rough flow is enough to tell that an arc with less regret than this is missing.
 ROUGH_FLOW = 1e-4
@@ -141,8 +146,8 @@ FLOW_REFINEMENT = 1e-5
 FORGETFUL_NETWORKS = 8
 MOST_NETWORKS = 40
 # The interior-point method starts with these on each arc, and goes this share of the way to the boundary.
-FIRST_FLOW = 0.3
-FIRST_SLACK = 0.1
+FIRST_FLOW = 0.12
+FIRST_SLACK = 0.05
 BOUNDARY_SHARE = 0.995
 # It is stuck after this many steps.
 INTERIOR_STEPS = 80

@@ -9,8 +9,11 @@ cdef inline int words_of(int n_spans) noexcept nogil:
 
 
 cdef inline Py_ssize_t stride_for(Py_ssize_t n) noexcept nogil:
-    """With room for the lanes past the last span, whose values are never used."""
-    return (n + 7) // 4 * 4
+    """With room for the lanes past the last span, whose values are never used.
+
+    It is an odd number of cache lines, since a power of two would crowd a column into a few of the cache's sets.
+    """
+    return ((n + 11) // 8 | 1) * 8
 
 
 cdef inline int part_of(Py_ssize_t first, Py_ssize_t last) noexcept nogil:
@@ -19,8 +22,12 @@ cdef inline int part_of(Py_ssize_t first, Py_ssize_t last) noexcept nogil:
 
 cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* chart) noexcept nogil:
     """The chart is [width, first word], as Eisner's is, so that four spans go at a time."""
-    cdef Py_ssize_t width, first, split, stride = stride_for(n)
-    cdef Lanes best
+    cdef Py_ssize_t width, first, _split, stride = stride_for(n)
+    cdef Lanes best, other
+    cdef const double* left
+    cdef const double* right
+    cdef const double* last_left
+    cdef const double* last_right
     cdef double* row
     for width in range(n):
         row = chart + width * stride
@@ -30,12 +37,16 @@ cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* char
     for width in range(1, n):
         row = chart + width * stride
         for first in range(0, n - width, 4):
-            best = splat(-INFINITY)
-            for split in range(width):
-                best = larger(best, plus(
-                    load(chart + split * stride + first), load(row - (split + 1) * (stride - 1) + first)
-                ))
-            store(row + first, plus(best, load(row + first)))
+            # Two maxima, from both ends inwards, so that neither waits for the other.
+            left, right = chart + first, row - (stride - 1) + first
+            last_left, last_right = row - stride + first, chart + first + width
+            best = other = splat(-INFINITY)
+            for _split in range((width + 1) // 2):
+                best = larger(best, plus(load(left), load(right)))
+                other = larger(other, plus(load(last_left), load(last_right)))
+                left, right = left + stride, right - (stride - 1)
+                last_left, last_right = last_left - stride, last_right + (stride - 1)
+            store(row + first, plus(larger(best, other), load(row + first)))
 
 
 cdef inline double split_score(const double* chart, Py_ssize_t stride, int first, int width, int split) noexcept nogil:
@@ -55,6 +66,22 @@ cdef int* read_spans(const double* chart, Py_ssize_t stride, int first, int widt
             found, best = split if score > best else found, max(best, score)
         vertex = read_spans(chart, stride, first, found, vertex)
         first, width = first + found + 1, width - found - 1
+
+
+cdef vectorised prune_spans(Forest* forest, const Table* chart, bint* fits) noexcept nogil:
+    """As `prune` for Eisner's chart. Every tree has the single words, so the forest leaves them out."""
+    cdef int width, first, last
+    cdef Rule halves
+    memset(forest.numbers, 0, forest.n * (forest.n + 1) * sizeof(int))
+    forest.sizes[0], fits[0] = Sizes(1, 0, 1), False
+    reach(forest, RIGHT, 0, forest.n - 1, 0)
+    for width in range(forest.n - 1, 0, -1):
+        for first in range(forest.n - width):
+            last = first + width
+            halves = Rule(RIGHT, RIGHT, first, last - 1, 1)
+            if not expand(forest, chart, RIGHT, first, last, halves, part_of(first, last)):
+                return
+    fits[0] = forest.sizes.splits <= tuning.SPAN_SPLITS_PER_WORD * forest.n
 
 
 cdef void find_span_regrets(const double* chart, Py_ssize_t n, double* regrets) noexcept nogil:
@@ -141,6 +168,29 @@ cdef class SpanOracle(Structure):
         shape.width, shape.scratch = 2 * n - 1 + (self.null_label >= 0), n * stride_for(n) * sizeof(double)
         if self.n_labels > 1:
             shape.scratch += shape.rows * sizeof(double)
+        elif n >= tuning.PRUNED_SPAN_WORDS:
+            shape.scratch += shortlist_memory(n)
+
+    cdef bint shortlist(self, const Shape* shape, const double* scores, const int* best, void* scratch) noexcept nogil:
+        cdef int n = self.words_in(shape)
+        if self.n_labels > 1 or self.null_label >= 0 or n < tuning.PRUNED_SPAN_WORDS:
+            return False
+        cdef Table chart = Table(<double*>scratch, 1 - stride_for(n), stride_for(n))
+        cdef Forest forest = forest_in(chart.data + n * stride_for(n), n)
+        cdef bint fits = False
+        forest.limit = tuning.WIDEST_SPAN_REGRET
+        while not fits and forest.limit > tuning.NARROWEST_REGRET:
+            prune_spans(&forest, &chart, &fits)
+            forest.limit *= 0.6
+        return fits
+
+    cdef int best_shortlisted(
+        self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
+    ) except -1 nogil:
+        cdef int word, n = self.words_in(shape)
+        for word in range(n):
+            vertex[word] = part_of(word, word)
+        return best_on_shortlist(scores, n, vertex + n, <double*>scratch + n * stride_for(n))
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch

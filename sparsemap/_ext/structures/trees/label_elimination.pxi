@@ -111,7 +111,7 @@ cdef int solve_by_pieces(Eliminator* self) except -1 nogil:
         self.base.gap = solver.gap + max(error, 0.0)
         if solver.tolerance == self.base.tolerance and error <= self.base.tolerance:
             return SOLVED
-        if error > self.base.tolerance or turn == 0:
+        if error > self.base.tolerance:
             if turn >= tuning.FULL_PIECE_STEPS:
                 length = step_length(self)
             for plain in range(self.labels.count):
@@ -131,7 +131,9 @@ cdef int open_pieces(Eliminator* self, const double* scores) except -1 nogil:
     self.piece_scores, self.piece_weights = self.tops + 3 * count, self.tops + 4 * count
     for plain in range(count):
         self.tops[plain] = largest(scores + starts[plain], starts[plain + 1] - starts[plain])
-        move_piece(self, plain, tuning.FIRST_MASS)
+        self.masses[plain], self.piece_scores[plain], self.piece_weights[plain] = 0, self.tops[plain], 1
+        if 2 * (starts[plain + 1] - starts[plain]) > self.labels.n_labels:
+            move_piece(self, plain, tuning.FIRST_MASS)
     scope[0] = self.labels.plain
     scope.extra_marginals = self.base.scope.extra_marginals
     self.solver = new_active_set(scope, space, self.piece_weights)

@@ -1,4 +1,4 @@
-"""Prunes Eisner's chart to a forest.
+"""Prunes Eisner's chart to a forest. A span tree's chart is pruned as one with a single kind of span.
 
 A span's regret is the score lost by the best tree that has it. Regrets pass from the whole sentence down, and only the
 splits under a limit are listed, so most of the chart is never looked at.

@@ -1,17 +1,24 @@
 """Dependency trees and constituency trees. Their oracles are in dependency.pxi and constituency.pxi."""
 
+from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport ActiveSet, new_active_set, reweigh
+from sparsemap._ext.base.arrays cimport read
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
+    Doubles,
+    Floats,
     Lanes,
+    Vector,
     best_other,
     bits_above,
     fill,
+    lane_bits,
+    lane_max,
     larger,
     largest,
     list_above,
@@ -20,6 +27,7 @@ from sparsemap._ext.base.vectors cimport (
     plus,
     position_of,
     splat,
+    splat_as,
     store,
     vectorised,
 )
@@ -33,7 +41,6 @@ from sparsemap._ext.model.program cimport (
     add_count,
     add_row,
     add_solver_block,
-    input_score,
     literal_value,
 )
 from sparsemap._ext.model.scope cimport SOLVED, STOPPED, Projector, Scope, new_projector, position_of_literal
