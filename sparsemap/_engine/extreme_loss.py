@@ -10,7 +10,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.agreement import Agreement
 from sparsemap._engine.batch import Batch
-from sparsemap._engine.extreme.solve import exact_product, find_optimum, solve_extreme
+from sparsemap._engine.extreme.solve import exact_product, find_optimum, solve_extreme, split_costs
 from sparsemap._engine.item import Item, Unsolved
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.options import Options
@@ -22,7 +22,7 @@ def solve_full_loss(
     batch: Batch, index: int, inputs: Halves, options: Options, costs: Numbers, gold: Numbers, results: Results
 ) -> None:
     with _opened(batch, index, inputs, results) as item:
-        answer = solve_extreme(item, options, gold, batch.model.close_gaps, _bias(item, costs))
+        answer = solve_extreme(item, options, gold, batch.model.close_gaps, costs)
         store_answer(item, answer, results, False)
 
 
@@ -32,10 +32,10 @@ def solve_partial_loss(
     """Writes both solutions. The first gets the whole loss as its value, and the second zero."""
     batch = agreement.batch
     with _opened(batch, index, agreement.inputs, best) as item:
-        scores, bias = item.scores, _bias(item, costs)
+        bias, scores = split_costs(item, costs, options), item.scores
         first = find_optimum(item, options, bias, batch.model.close_gaps)
     with _opened(agreement.within, index, agreement.inputs, best) as item:
-        bonus = np.zeros(len(scores))
+        item.scores, bonus = scores.copy(), np.zeros(len(scores))
         item.scores[: item.size][(agreement.codes[index] == 0) & item.real[: item.size]] = -np.inf
         _, positions, _, shares = agreement.required.of([index])
         bonus[positions] = shares
@@ -45,10 +45,6 @@ def solve_partial_loss(
         loss -= options.temperature / 2 * (one - other)[: item.size] @ (one + other)[: item.size]
         store_answer(item, first.answer._replace(value=loss), best, False)
         store_answer(item, second.answer._replace(value=0.0), agreeing, False)
-
-
-def _bias(item: Item, costs: Numbers) -> Numbers:
-    return np.where(item.real, np.pad(costs, (0, len(item.real) - item.size)), 0.0)
 
 
 @contextmanager

@@ -148,11 +148,11 @@ def test_masked_arrays_are_refused(call, wrap):
 @pytest.mark.parametrize(
     ("length", "heads", "labels", "message"),
     [
-        (3, [0, 1, 1], [0, 2, 0], "the label of word 2 must be from 0 to [01]$"),
+        (3, [0, 1, 1], [0, 2, 0], r"the label of word 2 must be from 0 to [01]\."),
         (3, [0, 1, 1], [0, 0, -1], "the label of word 3"),
         (1, [0, 9, 9], [0.5, 9, 9], "the label of word 1"),
         (1, [7, 9, 9], [0, 9, 9], "the head of word 1"),
-        (3, [0, 2, 1], [0, 0, 0], "the head of word 2 must be 0 or another word of the sentence$"),
+        (3, [0, 2, 1], [0, 0, 0], r"the head of word 2 must be 0 or another word of the sentence\."),
         (2, [0, 3, 1], [0, 0, 0], "the head of word 2"),
     ],
 )

@@ -40,6 +40,15 @@ def test_the_bonus_grows_until_gold_holds(weight):
     assert loss == sm.Pair([0.0, 0.0], [5.0, 0.0], [-weight, 0.0]).loss([[1, 1], [-100, -100]]) == weight + 0.5
 
 
+@pytest.mark.parametrize("gold", [[2, -100, -100], [2, 0, 1]])
+@pytest.mark.parametrize("shape", [None, (3, 3)])
+def test_margins_far_above_the_temperature(rng, gold, shape):
+    scores, margin = rng.normal(size=(3, 3)) - [0, 0, 5], rng.random(shape)
+    limit = sm.Matching(scores, partial=True).loss(gold, margin=margin, temperature=0)
+    assert_allclose(sm.Matching(scores, partial=True).loss(gold, margin=margin, temperature=1e-12), limit)
+    assert_allclose(sm.Matching(1e12 * scores, partial=True).loss(gold, margin=1e12 * margin), 1e12 * limit)
+
+
 @pytest.mark.parametrize("limit", [{"tol": 1e-3}, {"max_iter": 1}])
 @pytest.mark.filterwarnings("ignore::sparsemap.ConvergenceWarning")
 def test_approximate_losses(rng, limit):

@@ -71,7 +71,7 @@ def solve_extreme(
     penalised = item.real & (np.arange(len(bias)) < item.size)
     if gold is not None:
         target = _gold_point(item, gold)
-        bias = options.margin * (1 - target) * penalised if costs is None else costs
+        bias = split_costs(item, options.margin * (1 - target[: item.size]) if costs is None else costs, options)
     answer, anchor, rest = find_optimum(
         item, options._replace(margin=0.0), bias, close_gaps, near=None if gold is None else target
     )
@@ -79,6 +79,14 @@ def solve_extreme(
     value = exact_product(item.scores, anchor - target) + rest + float(bias @ (point - target))
     value -= options.temperature / 2 * float(((point - target) * penalised) @ (point + target))
     return answer._replace(point=point - target, value=value if gold is None else max(value, 0.0))
+
+
+def split_costs(item: Item, costs: Numbers, options: Options) -> Numbers:
+    """Add the extreme costs to the item's scores, and return the moderate ones as a bias."""
+    costs = np.where(item.real, np.pad(costs, (0, len(item.real) - item.size)), 0.0)
+    extreme = np.abs(costs) > MODERATE * (options.temperature or 1)
+    item.scores += np.where(extreme, costs, 0.0)
+    return np.where(extreme, 0.0, costs)
 
 
 def find_optimum(
