@@ -1,123 +1,232 @@
-"""Train a BiLSTM biaffine dependency parser with a structured loss, and report its UAS.
+"""Train a labelled dependency parser with a structured loss, and report its UAS and LAS; or parse with a saved one.
 
-Give three CoNLL-U files, or none to use a generated treebank. UAS counts every word that has a gold head,
-punctuation included. To train in several processes: torchrun --standalone --nproc-per-node 2 examples/parse.py
+Give CoNLL-U files, or none to use a generated treebank. A head or a relation that is _ counts as unknown.
+To train in several processes: torchrun --standalone --nproc-per-node 2 examples/parse.py
 """
 
 import argparse
-from collections import Counter
+import itertools
+import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
-from common.files import InputError, run
-from common.layers import ArcScorer, BiLSTM, SharedDropout, pad
+from common.biaffine import Batch, Parser, load_parser, settings_for
+from common.encoder import FrozenEncoder
+from common.files import InputError, check_outputs, run
 from common.matrix_tree import crf_loss
-from common.training import (
-    SPLITS,
-    command_line,
-    fit,
-    in_groups,
-    parse_with_files,
-    process_group,
-    rank,
-    seed_everything,
-    shuffled_groups,
+from common.training import command_line, fit, positive, process_group, rank, seed_everything, shuffled_groups
+from common.treebank import (
+    BLANK,
+    UNKNOWN,
+    Sentence,
+    attachment_scores,
+    format_sentence,
+    generate_treebank,
+    read_text,
+    read_treebank,
 )
-from common.treebank import UNKNOWN_HEAD, Sentence, Word, format_prediction, generate_treebank, read_treebank
-from torch import Tensor, nn
+from torch import Tensor
 
-from sparsemap import DepTree
+from sparsemap import AtMostOne, ConvergenceError, DepTree, FactorGraph, InfeasibleError
 
+MAX_WORDS = 1024  # A sentence has a score for every two words and every relation.
+ARCS_IN_A_BATCH = 2**15  # in parsing
+SEARCH_SECONDS = 10.0  # for one sentence's constrained tree
 
-class Batch(NamedTuple):
-    features: Tensor  # (sentence, word, feature), as vocabulary indices
-    lengths: Tensor
-    heads: Tensor
-
-
-LOSSES: dict[str, Callable[[Tensor, Batch], Tensor]] = {
-    "sparsemap": lambda scores, batch: DepTree(scores, batch.lengths).loss(batch.heads),
-    "margin": lambda scores, batch: DepTree(scores, batch.lengths).loss(batch.heads, margin=1.0),
-    "svm": lambda scores, batch: DepTree(scores, batch.lengths).loss(batch.heads, margin=1.0, temperature=0.0),
-    "crf": lambda scores, batch: crf_loss(scores, batch.lengths, batch.heads),
-}
+# The margin and the temperature of each structured loss.
+STRUCTURED_LOSSES = {"sparsemap": (0.0, 1.0), "margin": (1.0, 1.0), "svm": (1.0, 0.0)}
+LOSSES = [*STRUCTURED_LOSSES, "crf"]
 
 
-def features_of(word: Word) -> tuple[str, str, str]:
-    return f"form={word.form.lower()}", f"upos={word.upos}", f"xpos={word.xpos}"
+def loss_function(name: str, projective: bool = False) -> Callable[[Tensor, Batch], Tensor]:
+    if name == "crf":
+        return lambda scores, batch: crf_loss(scores, batch.lengths, batch.heads, batch.labels)
+    margin, temperature = STRUCTURED_LOSSES[name]
+
+    def loss(scores: Tensor, batch: Batch) -> Tensor:
+        tree = DepTree(scores, batch.lengths, labelled=True, projective=projective)
+        return tree.loss((batch.heads, batch.labels), margin=margin, temperature=temperature)
+
+    return loss
 
 
-class Parser(nn.Module):
-    def __init__(self, train: Sequence[Sentence], width: int = 256, depth: int = 2, dropout: float = 0.33) -> None:
-        super().__init__()
-        counts = Counter(feature for sentence in train for word in sentence.words for feature in features_of(word))
-        self.vocabulary = {feature: index for index, feature in enumerate(counts, 1)}  # 0 stands for unknown
-        # Rare words are hidden most often, which teaches the parser to cope with unknown ones.
-        self.hiding_rate = 0.1 + 0.9 / (1 + torch.tensor([0, *counts.values()]))
-        self.embed = nn.Embedding(len(counts) + 1, 48)
-        nn.init.normal_(self.embed.weight, std=0.3)
-        self.layers = nn.ModuleList(BiLSTM(width if layer else 3 * 48, width) for layer in range(depth))
-        self.dropout = SharedDropout(dropout)
-        self.score_arcs = ArcScorer(width, 128, dropout)
-
-    def encode(self, sentences: Sequence[Sentence]) -> Batch:
-        features = [[[self.vocabulary.get(f, 0) for f in features_of(word)] for word in s.words] for s in sentences]
-        return Batch(pad(features), torch.tensor([len(s.words) for s in sentences]), pad([s.heads for s in sentences]))
-
-    def forward(self, batch: Batch) -> Tensor:
-        features = batch.features
-        if self.training:
-            features = features * (torch.rand(features.shape) > self.hiding_rate[features])
-        states = self.embed(features).flatten(2)
-        for layer in self.layers:
-            states = layer(self.dropout(states), batch.lengths)
-        scores: Tensor = self.score_arcs(self.dropout(states))
-        return scores
-
-    def predict(self, sentences: Sequence[Sentence]) -> list[list[int]]:
-        predictions = {}
-        for group in in_groups(sorted(range(len(sentences)), key=lambda index: len(sentences[index].words)), 64):
-            batch = self.encode([sentences[index] for index in group])
-            trees = DepTree(self(batch), batch.lengths).argmax()
-            for index, heads, length in zip(group, trees, batch.lengths, strict=True):
-                predictions[index] = heads[:length].tolist()
-        return [predictions[index] for index in range(len(sentences))]
+def hide(sentence: Sentence, share: float) -> Sentence:
+    """Forgets each head and each relation with this probability, one independently of the other."""
+    heads = [UNKNOWN if random.random() < share else word.head for word in sentence.words]
+    return sentence.annotated(heads, [BLANK if random.random() < share else word.relation for word in sentence.words])
 
 
-def is_annotated(sentences: Sequence[Sentence]) -> bool:
-    return any(head != UNKNOWN_HEAD for sentence in sentences for head in sentence.heads)
+def projectivise(sentence: Sentence) -> Sentence:
+    """Takes the projective tree that keeps most of the known heads. The unknown ones stay unknown."""
+    n = len(sentence.words)
+    nearest = DepTree(torch.zeros(n, n), projective=True).nearest(torch.tensor(sentence.heads)).tolist()
+    heads = [UNKNOWN if old == UNKNOWN else new for old, new in zip(sentence.heads, nearest, strict=True)]
+    return sentence.annotated(heads, [word.relation for word in sentence.words])
 
 
-def attachment_score(sentences: Sequence[Sentence], predictions: Sequence[Sequence[int]]) -> float:
-    gold = torch.tensor([head for sentence in sentences for head in sentence.heads])
-    predicted = torch.tensor([head for heads in predictions for head in heads])
-    return 100 * float((predicted == gold)[gold != UNKNOWN_HEAD].double().mean())
+def constrained_tree(scores: Tensor, groups: Sequence[list[int]], projective: bool) -> Tensor:
+    """One sentence's best tree in which no word has two dependents with labels of the same group."""
+    graph = FactorGraph()
+    # The root moves from the diagonal to a column of its own, so that each other column is one word's dependents.
+    arcs = graph.variable_from(torch.cat([scores.diagonal().T[:, None], scores], 1))
+    tree = graph.add(DepTree(arcs, labelled=True, projective=projective))
+    for labels in groups:
+        graph.add(AtMostOne([arcs[:, 1:, label] for label in labels], dim=0))
+    graph.solve_map(exact=True, time_limit=SEARCH_SECONDS)
+    return tree.to_compact(arcs.value)
 
 
-def load(args: argparse.Namespace) -> tuple[list[Sentence], list[Sentence], list[Sentence]]:
+def breaks_constraint(tree: Tensor, groups: Sequence[list[int]]) -> bool:
+    heads = [[head for head, label in tree.tolist() if label in labels] for labels in groups]
+    return any(len(set(each)) < len(each) for each in heads)
+
+
+def label_groups(parser: Parser, groups: Sequence[str]) -> list[list[int]]:
+    """The labels of each argument of --at-most-one."""
+    names = [sorted(set(group.split(","))) for group in groups]
+    for name in itertools.chain(*names):
+        if name not in parser.relations:
+            raise SystemExit(f"error: --at-most-one: {name!r} is not one of the relations {' '.join(parser.relations)}")
+    return [[parser.relations.index(name) for name in group] for group in names]
+
+
+def batches_by_length(sentences: Sequence[Sentence]) -> list[list[int]]:
+    """Indices of sentences. Long ones get small batches, since memory grows with the square of the length."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(sentences)), key=lambda index: len(sentences[index].words)):
+        if not batches or (len(batches[-1]) + 1) * len(sentences[index].words) ** 2 > ARCS_IN_A_BATCH:
+            batches.append([])
+        batches[-1].append(index)
+    return batches
+
+
+@torch.no_grad()
+def predict(parser: Parser, sentences: Sequence[Sentence], groups: Sequence[list[int]] = ()) -> list[Sentence]:
+    parsed, projective = list(sentences), parser.settings.projective
+    for indices in batches_by_length(sentences):
+        batch = parser.encode([sentences[index] for index in indices])
+        scores = parser.well_formed(parser(batch))
+        trees = DepTree(scores, batch.lengths, labelled=True, projective=projective).argmax()
+        for item, (index, n) in enumerate(zip(indices, batch.lengths.tolist(), strict=True)):
+            tree = trees[item, :n]
+            # Most trees meet the constraints as they are, and need no search.
+            if breaks_constraint(tree, groups):
+                try:
+                    tree = constrained_tree(scores[item, :n, :n], groups, projective)
+                except (InfeasibleError, ConvergenceError):
+                    raise SystemExit(f"error: sentence {index + 1}: found no tree that --at-most-one allows") from None
+            heads, labels = tree.T.tolist()
+            parsed[index] = sentences[index].annotated(heads, [parser.relations[label] for label in labels])
+    return parsed
+
+
+def read(path: Path, reader: Callable[[Path], list[Sentence]] = read_treebank) -> list[Sentence]:
+    sentences = reader(path)
+    for number, sentence in enumerate(sentences, 1):
+        if len(sentence.words) > MAX_WORDS:
+            raise InputError(path, f"sentence {number} has {len(sentence.words)} words; the limit is {MAX_WORDS}")
+    return sentences
+
+
+def has_heads(sentence: Sentence) -> bool:
+    return any(head != UNKNOWN for head in sentence.heads)
+
+
+def has_tags(sentences: Sequence[Sentence]) -> bool:
+    return any((word.upos, word.xpos) != (BLANK, BLANK) for sentence in sentences for word in sentence.words)
+
+
+def training_data(args: argparse.Namespace) -> tuple[list[Sentence], list[Sentence]]:
     if not args.train:
-        return generate_treebank(320), generate_treebank(64), generate_treebank(64)
-    train, dev, test = map(read_treebank, (args.train, args.dev, args.test))
-    trees = [sentence for sentence in train if sentence.is_tree]
-    if not trees:
-        raise InputError(args.train, "no sentence has a full tree with one root, so there is nothing to train on")
-    if not is_annotated(dev):
-        raise InputError(args.dev, "no word has a head, so there is nothing to choose a model by")
-    if len(trees) < len(train):
-        print(f"skipping {len(train) - len(trees)} of {len(train)} training sentences: several roots or missing heads")
-    return trees, dev, test
+        return generate_treebank(320), generate_treebank(64)
+    known = read(args.train)
+    if args.hold_out and args.hold_out >= len(known):
+        raise InputError(args.train, f"it has {len(known)} sentences, too few to hold out {args.hold_out}")
+    known, dev = (known, read(args.dev)) if args.dev else (known[: -args.hold_out], known[-args.hold_out :])
+    train = [
+        s for s in known if s.heads.count(0) <= 1 and any((w.head, w.relation) != (UNKNOWN, BLANK) for w in s.words)
+    ]
+    if not any(map(has_heads, train)):
+        raise InputError(args.train, "no sentence has heads and at most one root, so there is nothing to train on")
+    if not any(map(has_heads, dev)):
+        raise InputError(args.dev or args.train, "no dev word has a head, so there is nothing to choose a model by")
+    if len(train) < len(known):
+        print(f"skipping {len(known) - len(train)} of {len(known)} training sentences: several roots or no annotation")
+    return train, dev
+
+
+def train_parser(args: argparse.Namespace, train: list[Sentence], dev: list[Sentence]) -> Parser:
+    if args.hide:
+        train = [hide(sentence, args.hide) for sentence in train]
+    if args.projective:
+        crossing, train = train, [projectivise(sentence) for sentence in train]
+        print(f"{sum(old != new for old, new in zip(crossing, train, strict=True))} training trees made projective")
+    encoder = FrozenEncoder(args.encoder) if args.encoder else None
+    tags = not encoder and has_tags(train) if args.tags is None else args.tags
+    untrained = Parser(settings_for(train, tags, args.projective), encoder)
+    label_groups(untrained, args.at_most_one)  # A mistyped relation should fail before training, not after.
+    if encoder:
+        encoder.remember([sentence.forms for sentence in train + dev])
+    metric = "LAS" if "LAS" in attachment_scores(train, train) and "LAS" in attachment_scores(dev, dev) else "UAS"
+    return fit(
+        untrained,
+        lambda: [untrained.encode(group) for group in shuffled_groups(train, 16, lambda s: len(s.words))],
+        loss_function(args.loss, args.projective),
+        lambda model: attachment_scores(dev, predict(model, dev))[metric],
+        metric=metric,
+        epochs=args.epochs,
+        learning_rate=3e-3,
+    )
+
+
+def parse_and_report(name: str, parser: Parser, sentences: list[Sentence], at_most_one: list[str]) -> list[Sentence]:
+    if parser.settings.tags and not has_tags(sentences):
+        print(f"warning: the parser reads UPOS and XPOS, but the {name} file has none; train one with --no-tags")
+    parsed = predict(parser, sentences, label_groups(parser, at_most_one))
+    scores = [f"{name} {metric} {score:.2f}" for metric, score in attachment_scores(sentences, parsed).items()]
+    print(", ".join(scores) or f"the {name} file has no heads")
+    return parsed
+
+
+def share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 0 and below 1, not {text}")
+    return float(text)
 
 
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
-    options = command_line(__doc__, epochs=40)
-    options.add_argument("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s")
-    options.add_argument("--output", type=Path, metavar="FILE", help="where to write the parsed test set")
-    args = parse_with_files(options, argv, SPLITS)
-    inputs = [path.resolve() for path in (args.train, args.dev, args.test) if path]
-    if args.output and args.output.resolve() in inputs:
-        options.error("--output would overwrite an input file")
+    options = command_line(__doc__, epochs=25)
+    dev, test = options.add_mutually_exclusive_group(), options.add_mutually_exclusive_group()
+    add, file = options.add_argument, {"type": Path, "metavar": "FILE"}
+    add("--train", **file)
+    dev.add_argument("--dev", **file, help="to choose the epoch")
+    dev.add_argument("--hold-out", type=positive, metavar="N", help="take the last N training sentences as dev")
+    test.add_argument("--test", **file, help="CoNLL-U to parse, and to score if it has heads")
+    test.add_argument("--text", **file, help="text to parse: a sentence on each line, with blanks between its words")
+    add("--output", **file, help="where to write the parsed sentences")
+    add("--save", **file, help="where to write the trained parser")
+    add("--load", **file, help="parse with this saved parser, and train nothing")
+    add("--encoder", metavar="NAME", help="a Hugging Face model or its folder; it stays frozen")
+    add("--tags", action=argparse.BooleanOptionalAction, help="read UPOS and XPOS; default: only without --encoder")
+    add("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s")
+    add("--projective", action="store_true", help="train and parse without crossing arcs")
+    add("--hide", type=share, metavar="SHARE", help="forget this share of the training heads and relations")
+    add("--at-most-one", nargs="+", default=[], metavar="RELATIONS", help="for each head, as in: nsubj,csubj obj")
+    args = options.parse_args(argv)
+    if args.load:
+        for name in ("train", "dev", "hold_out", "save", "tags", "projective", "hide", "loss", "epochs"):
+            if getattr(args, name) != options.get_default(name):
+                options.error(f"--{name.replace('_', '-')} is for training, so it does not go with --load")
+        if not (args.test or args.text):
+            options.error("--load needs --test or --text")
+    elif any([args.train, args.dev, args.hold_out, args.test, args.text]):
+        if not (args.train and (args.dev or args.hold_out)):
+            options.error("give --train with --dev or --hold-out, or give --load")
+        if args.output and not (args.test or args.text):
+            options.error("--output needs --test or --text")
+    if args.projective and args.loss == "crf":
+        options.error("the CRF baseline has no projective form")
     return args
 
 
@@ -125,24 +234,20 @@ def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> None:
     args = read_options(argv)
     seed_everything(args.seed)
-    train, dev, test = load(args)
-    if args.output:
-        args.output.open("a").close()  # a bad path should fail before training, not after
-    untrained = Parser(train)
-    parser = fit(
-        untrained,
-        lambda: [untrained.encode(group) for group in shuffled_groups(train, 16, lambda s: len(s.words))],
-        LOSSES[args.loss],
-        lambda model: attachment_score(dev, model.predict(dev)),
-        metric="UAS",
-        epochs=args.epochs,
-        learning_rate=3e-3,
-    )
-    predictions = parser.predict(test)
-    print(f"dev UAS {attachment_score(dev, parser.predict(dev)):.1f}")
-    print(f"test UAS {attachment_score(test, predictions):.1f}" if is_annotated(test) else "the test file has no heads")
-    if args.output and rank() == 0:
-        args.output.write_text("".join(map(format_prediction, test, predictions)), encoding="utf-8")
+    test = read(args.test) if args.test else read(args.text, read_text) if args.text else []
+    train, dev = ([], []) if args.load else training_data(args)
+    if not (args.train or args.load):
+        test = generate_treebank(64)
+    check_outputs([args.output, args.save], [args.train, args.dev, args.test, args.text, args.load])
+    parser = load_parser(args.load, args.encoder) if args.load else train_parser(args, train, dev)
+    if args.save and rank() == 0:
+        parser.save(args.save)
+    if dev:
+        parse_and_report("dev", parser, dev, args.at_most_one)
+    if test:
+        parsed = parse_and_report("test", parser, test, args.at_most_one)
+        if args.output and rank() == 0:
+            args.output.write_text("".join(map(format_sentence, parsed)), encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":

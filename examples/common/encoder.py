@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from common.files import InputError
@@ -81,6 +81,7 @@ class FrozenEncoder:
     """Gives each word the states of all the encoder's layers. They never change, so a sentence is encoded once."""
 
     def __init__(self, name: str) -> None:
+        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name  # It loads from any folder.
         self.tokenizer, self.model = load_encoder(name)
         self.layers, self.width = self.model.config.num_hidden_layers + 1, self.model.config.hidden_size
         self.known: dict[tuple[str, ...], Tensor] = {}
@@ -99,10 +100,22 @@ class FrozenEncoder:
             output = self.model(pieces.input_ids, attention_mask=pieces.attention_mask, output_hidden_states=True)
             states = to_words(torch.cat(output.hidden_states, -1), pieces.word_index, pieces.lengths)
             # Layers differ in scale. Normalised states can be mixed, and fit in half precision.
-            states = torch.nn.functional.layer_norm(states.unflatten(-1, (self.layers, self.width)), [self.width])
+            states = nn.functional.layer_norm(states.unflatten(-1, (self.layers, self.width)), [self.width])
             self.known.update((words, own[: len(words)].half()) for words, own in zip(group, states, strict=True))
 
     def __call__(self, sentences: Sequence[Sequence[str]]) -> Tensor:
         """(sentence, word, layer, feature)"""
         self.remember(sentences)
         return pad([self.known[tuple(words)] for words in sentences]).float()
+
+
+class LayerMix(nn.Module):
+    """A learned mean of a frozen encoder's layers (Peters et al. 2018), as (sentence, word, feature)."""
+
+    def __init__(self, encoder: FrozenEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.weights = nn.Parameter(torch.zeros(encoder.layers))
+
+    def forward(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+        return self.weights.softmax(0) @ self.encoder(sentences)

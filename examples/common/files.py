@@ -1,7 +1,8 @@
 """Reading the examples' input files, and reporting what is wrong with them."""
 
+import csv
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 
@@ -16,6 +17,24 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     except UnicodeDecodeError as error:
         line = len(error.object[: error.start + 1].splitlines())
         raise InputError(path, "this is not UTF-8 text; save the file as UTF-8", line) from None
+
+
+def tab_separated(path: Path, number: int, line: str) -> list[str]:
+    """One line's cells, which may be quoted as spreadsheets and pandas write them, with single blanks inside."""
+    try:
+        return [" ".join(cell.split()) for cell in next(csv.reader([line], csv.excel_tab, strict=True))]
+    except csv.Error:
+        raise InputError(path, f'a field that starts with " must be quoted whole, in {line!r}', number) from None
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """A bad path should fail before training, not after. None stands for an option that was not given."""
+    taken = [path for path in inputs if path]
+    for path in filter(None, outputs):
+        path.open("a").close()
+        if any(map(path.samefile, taken)):
+            raise InputError(path, "writing here would overwrite another file of this command")
+        taken.append(path)
 
 
 def run(main: Callable[[], object]) -> None:

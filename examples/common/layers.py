@@ -53,3 +53,25 @@ class ArcScorer(nn.Module):
         columns = offsets.clamp(-self.reach, self.reach) + self.reach
         scores: Tensor = arcs + self.by_offset(dependents).gather(-1, columns.expand(batch, n, n))
         return scores
+
+
+class RelationScorer(nn.Module):
+    """Biaffine scores for each label of each arc: [dependent, head, label], with the root arc on the diagonal."""
+
+    def __init__(self, inputs: int, width: int, labels: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.roles = nn.Sequential(nn.Linear(inputs, 2 * width), nn.LeakyReLU(0.1), SharedDropout(dropout))
+        self.bilinear = nn.Linear(width, (width + 3) * labels)
+        nn.init.zeros_(self.bilinear.weight)
+
+    def forward(self, states: Tensor) -> Tensor:
+        batch, n, _ = states.shape
+        dependents, heads = self.roles(states).chunk(2, -1)
+        # A head is described by its state and by its side: to the left, the root, or to the right.
+        sides = (torch.arange(n) - torch.arange(n)[:, None]).sign()
+        heads = torch.cat(
+            [heads[:, None] * (sides != 0)[..., None], torch.eye(3, dtype=heads.dtype)[sides].expand(batch, n, n, 3)],
+            -1,
+        )
+        scores: Tensor = heads @ self.bilinear(dependents).view(batch, n, heads.shape[-1], -1)
+        return scores

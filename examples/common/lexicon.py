@@ -3,14 +3,13 @@
 A field may be quoted, as spreadsheets and pandas write it.
 """
 
-import csv
 import random
 import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from common.files import InputError, numbered_lines
+from common.files import InputError, numbered_lines, tab_separated
 
 # The spelling of the generated language, applied in order.
 RULES = {"ch": "ʃ", "c(?=[ei])": "s", "c": "k", "x": "ks", "ou": "u", "(?<=[aiou])s(?=[aeiou])": "z", "e$": ""}
@@ -25,11 +24,7 @@ def read_lexicon(path: Path) -> list[Entry]:
     entries = []
     for number, line in numbered_lines(path):
         # Some editors save an accented letter as two characters.
-        text = unicodedata.normalize("NFC", line).rstrip()
-        try:
-            columns = [" ".join(column.split()) for column in next(csv.reader([text], csv.excel_tab, strict=True))]
-        except csv.Error:
-            raise InputError(path, f'a field that starts with " must be quoted whole, in {line!r}', number) from None
+        columns = tab_separated(path, number, unicodedata.normalize("NFC", line).rstrip())
         if not any(columns):
             continue
         if len(columns) != 2 or not all(columns):

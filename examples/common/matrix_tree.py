@@ -31,8 +31,19 @@ def log_partition(scores: Tensor, lengths: Tensor) -> Tensor:
     return (total + roots[:, 0]).to(scores.dtype)
 
 
-def crf_loss(scores: Tensor, lengths: Tensor, heads: Tensor) -> Tensor:
-    """The mean negative log-likelihood of CoNLL-U heads."""
-    words = torch.arange(scores.shape[-1])
-    gold = scores.gather(-1, torch.where(heads > 0, heads - 1, words)[..., None])[..., 0]
-    return (log_partition(scores, lengths) - gold.where(words < lengths[:, None], 0.0).sum(-1)).mean()
+def crf_loss(scores: Tensor, lengths: Tensor, heads: Tensor, labels: Tensor) -> Tensor:
+    """The mean negative log-probability of the trees that agree with CoNLL-U heads and labels, negative if unknown.
+
+    Here the scores have a last axis of labels.
+    """
+    words, arcs = torch.arange(scores.shape[1]), scores.logsumexp(-1)
+    real, columns = words < lengths[:, None], torch.where(heads > 0, heads - 1, words)
+    labelled = scores.gather(-1, labels.clamp(min=0)[..., None, None].expand(*arcs.shape, 1))[..., 0]
+    agreeing = labelled.where(labels[..., None] >= 0, arcs)
+    if (heads[real] >= 0).all():
+        gold = agreeing.gather(-1, columns[..., None])[..., 0].where(real, 0.0).sum(-1)
+    else:
+        gold = log_partition(
+            agreeing.where((heads[..., None] < 0) | (columns[..., None] == words), IMPOSSIBLE), lengths
+        )
+    return (log_partition(arcs, lengths) - gold).mean()

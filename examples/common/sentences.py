@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from common.files import InputError, numbered_lines
+from common.files import InputError, numbered_lines, tab_separated
 from common.layers import pad
 from common.training import SPLITS, fit, in_groups, parse_with_files, seed_everything, shuffled_groups
 
@@ -62,7 +62,7 @@ def read_pairs(path: Path) -> list[Item]:
     lines = text_lines(path)
     if len(lines) < 2:
         raise InputError(path, "expected a header, and rows after it")
-    (header_line, header), *rows = [(number, [cell.strip(' "') for cell in line.split("\t")]) for number, line in lines]
+    (header_line, header), *rows = [(number, tab_separated(path, number, line)) for number, line in lines]
     if missing := [name for name in PAIR_COLUMNS if name not in header]:
         raise InputError(path, f"expected a tab-separated header with the column {missing[0]}", header_line)
     columns, items = [header.index(name) for name in PAIR_COLUMNS], []
@@ -99,6 +99,10 @@ class Classifier(nn.Module):
         counts = Counter(word for item in train for sentence in item.sentences for word in sentence)
         self.vocabulary = {word: index for index, word in enumerate((w for w in counts if counts[w] > 1), 1)}
 
+    def own_rates(self) -> dict[nn.Module, float]:
+        """The parts that have a learning rate of their own."""
+        return {}
+
     def embedding(self, width: int, scale: float) -> nn.Embedding:
         return nn.Embedding.from_pretrained(scale * torch.randn(len(self.vocabulary) + 1, width), freeze=False)
 
@@ -107,7 +111,7 @@ class Classifier(nn.Module):
         return words * (torch.rand(words.shape) > self.hiding_rate) if self.training else words
 
     def encode(self, items: Sequence[Item]) -> Batch:
-        sentences = [sentence for side in zip(*(item.sentences for item in items), strict=True) for sentence in side]
+        sentences = sentences_of(items)
         words = pad([[self.vocabulary.get(word, 0) for word in sentence] for sentence in sentences])
         lengths = torch.tensor([len(sentence) for sentence in sentences])
         return Batch(words, lengths, torch.tensor([item.label for item in items]), items)
@@ -120,6 +124,11 @@ class Classifier(nn.Module):
 
     def describe_accuracy(self, dev: Sequence[Item], test: Sequence[Item]) -> str:
         return f"dev accuracy {self.accuracy(dev):.1f}, test accuracy {self.accuracy(test):.1f}"
+
+
+def sentences_of(items: Sequence[Item]) -> list[list[str]]:
+    """In the order of a batch."""
+    return [sentence for side in zip(*(item.sentences for item in items), strict=True) for sentence in side]
 
 
 def longest(item: Item) -> int:
@@ -139,4 +148,5 @@ def fit_classifier(model: Model, train: Sequence[Item], dev: Sequence[Item], epo
         metric="accuracy",
         epochs=epochs,
         learning_rate=3e-3,
+        own_rates=model.own_rates(),
     )

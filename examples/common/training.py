@@ -131,6 +131,14 @@ def update_average(average: nn.Module, model: nn.Module, step: int) -> None:
         mean.lerp_(weights, 10 / (step + 9))
 
 
+def parameter_groups(model: nn.Module, rate: float, own_rates: Mapping[nn.Module, float]) -> list[dict[str, object]]:
+    rates = {weights: own for part, own in own_rates.items() for weights in part.parameters()}
+    return [
+        {"params": [weights for weights in model.parameters() if rates.get(weights, rate) == each], "lr": each}
+        for each in dict.fromkeys([rate, *own_rates.values()])
+    ]
+
+
 def fit(
     model: Model,
     batches: Callable[[], Sequence[Batch]],
@@ -140,14 +148,16 @@ def fit(
     metric: str,
     epochs: int,
     learning_rate: float,
+    own_rates: Mapping[nn.Module, float] | None = None,
 ) -> Model:
     """Minimise ``loss(model(batch), batch)`` with Adam, calling `batches` for each epoch.
 
     Returns a copy of the model, in evaluation mode, with the averaged weights that `evaluate` scored highest.
+    `own_rates` gives parts of the model another learning rate, as pretrained ones need.
     Inside `process_group`, `batches` must return the same in every process, and each step averages one batch of each.
     """
     replica = DistributedDataParallel(model) if world_size() > 1 else model
-    optimizer = torch.optim.Adam(model.parameters(), learning_rate, betas=(0.9, 0.98), fused=True)
+    optimizer = torch.optim.Adam(parameter_groups(model, learning_rate, own_rates or {}), betas=(0.9, 0.98), fused=True)
     average = copy.deepcopy(model).eval().requires_grad_(False)
     best, best_score, step = average, -float("inf"), 0
     for epoch in range(1, epochs + 1):

@@ -1,4 +1,4 @@
-"""CoNLL-U and CoNLL-U Plus treebanks: reading, writing predictions, and generating a toy one."""
+"""CoNLL-U and CoNLL-U Plus treebanks: reading, writing, scoring, and generating a toy one."""
 
 import itertools
 import random
@@ -11,7 +11,8 @@ from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_id_value, pa
 
 from common.files import InputError, numbered_lines
 
-UNKNOWN_HEAD = -1
+UNKNOWN = -100  # This is how sparsemap's losses mark a head or a label that is not annotated.
+BLANK = "_"
 
 
 class Word(NamedTuple):
@@ -19,6 +20,7 @@ class Word(NamedTuple):
     upos: str
     xpos: str
     head: int
+    relation: str
     row: int  # its place in the sentence's lines
 
 
@@ -32,9 +34,29 @@ class Sentence(NamedTuple):
         return [word.head for word in self.words]
 
     @property
-    def is_tree(self) -> bool:
-        """Whether it is fully annotated and has one root. The reader has already ruled out cycles."""
-        return UNKNOWN_HEAD not in self.heads and self.heads.count(0) == 1
+    def forms(self) -> list[str]:
+        return [word.form for word in self.words]
+
+    def annotated(self, heads: Sequence[int], relations: Sequence[str]) -> "Sentence":
+        rows = zip(self.words, heads, relations, strict=True)
+        return self._replace(words=[word._replace(head=head, relation=relation) for word, head, relation in rows])
+
+
+def unannotated(forms: Sequence[str]) -> Sentence:
+    words = [Word(form, BLANK, BLANK, UNKNOWN, BLANK, row) for row, form in enumerate(forms)]
+    return Sentence(words, [f"{row}\t{form}" + "\t_" * 8 for row, form in enumerate(forms, 1)])
+
+
+def read_text(path: Path) -> list[Sentence]:
+    """A sentence on each line, with blanks between its words."""
+    lines = numbered_lines(path)
+    for number, line in lines:
+        if line.startswith("1\t") and line.count("\t") >= len(DEFAULT_FIELDS) - 1:
+            raise InputError(path, "this is CoNLL-U, but a sentence on each line was expected", number)
+    sentences = [unannotated(line.split()) for _, line in lines if line.strip()]
+    if not sentences:
+        raise InputError(path, "there are no sentences")
+    return sentences
 
 
 def read_treebank(path: Path) -> list[Sentence]:
@@ -96,8 +118,8 @@ def parse_word(line: str, fields: Sequence[str], expected_id: int, row: int) -> 
     head = parse_int_value(columns["head"])
     if head is not None and head < 0:
         raise ParseException(f"head {head} is negative; write _ for an unknown head")
-    upos, xpos = (columns.get(name) or "_" for name in ("upos", "xpos"))
-    return Word(columns["form"], upos, xpos, UNKNOWN_HEAD if head is None else head, row)
+    upos, xpos, relation = (columns.get(name) or BLANK for name in ("upos", "xpos", "deprel"))
+    return Word(columns["form"], upos, xpos, UNKNOWN if head is None else head, relation, row)
 
 
 def check_heads(words: list[Word], path: Path, numbers: list[int]) -> None:
@@ -114,13 +136,30 @@ def check_heads(words: list[Word], path: Path, numbers: list[int]) -> None:
             raise InputError(path, f"the word {ancestor.form!r} is on a cycle of heads", numbers[ancestor.row])
 
 
-def format_prediction(sentence: Sentence, heads: Sequence[int]) -> str:
-    """The sentence as it was read, but for HEAD and DEPREL. No relations are predicted, so they are root or dep."""
+def format_sentence(sentence: Sentence) -> str:
+    """The lines as they were read, with the heads and relations that the words have now."""
     lines = list(sentence.lines)
-    for word, head in zip(sentence.words, heads, strict=True):
-        predicted = {"head": str(head), "deprel": "dep" if head else "root"}
-        lines[word.row] = "\t".join(map(predicted.get, sentence.fields, lines[word.row].split("\t")))
+    for word in sentence.words:
+        current = {"head": BLANK if word.head == UNKNOWN else str(word.head), "deprel": word.relation}
+        lines[word.row] = "\t".join(map(current.get, sentence.fields, lines[word.row].split("\t")))
     return "\n".join(lines) + "\n\n"
+
+
+def attachment_scores(gold: Sequence[Sentence], parsed: Sequence[Sentence]) -> dict[str, float]:
+    """UAS and LAS as in the CoNLL 2018 shared task: punctuation counts, and subtypes such as :pass are ignored.
+
+    UAS is over the words that have a gold head, and LAS over those that also have a relation. One with no words is
+    left out.
+    """
+    correct: dict[str, list[bool]] = {"UAS": [], "LAS": []}
+    for sentence, guesses in zip(gold, parsed, strict=True):
+        for word, guess in zip(sentence.words, guesses.words, strict=True):
+            if word.head != UNKNOWN:
+                correct["UAS"].append(guess.head == word.head)
+            if word.head != UNKNOWN and word.relation != BLANK:
+                same_relation = guess.relation.split(":")[0] == word.relation.split(":")[0]
+                correct["LAS"].append(guess.head == word.head and same_relation)
+    return {name: 100 * sum(each) / len(each) for name, each in correct.items() if each}
 
 
 def generate_treebank(size: int) -> list[Sentence]:
@@ -131,24 +170,24 @@ def generate_treebank(size: int) -> list[Sentence]:
 def generate_sentence() -> Sentence:
     words: list[Word] = []
 
-    def add(forms: str, tag: str, head: int) -> int:
-        words.append(Word(random.choice(forms.split()), tag, "_", head, len(words)))
+    def add(forms: str, tag: str, head: int, relation: str) -> int:
+        words.append(Word(random.choice(forms.split()), tag, BLANK, head, relation, len(words)))
         return len(words)
 
-    def add_noun_phrase(adjectives: int, head: int) -> int:
+    def add_noun_phrase(adjectives: int, head: int, relation: str) -> int:
         noun = len(words) + adjectives + 2
-        add("a the", "DET", noun)
+        add("a the", "DET", noun, "det")
         for _ in range(adjectives):
-            add("old red small", "ADJ", noun)
-        return add("bird cat child garden house key", "NOUN", head)
+            add("old red small", "ADJ", noun, "amod")
+        return add("bird cat child garden house key", "NOUN", head, relation)
 
     adjectives = random.randrange(3)
-    add_noun_phrase(adjectives, head=adjectives + 3)
-    verb = add("finds paints sees", "VERB", 0)
-    noun = add_noun_phrase(random.randrange(3), verb)
+    add_noun_phrase(adjectives, adjectives + 3, "nsubj")
+    verb = add("finds paints sees", "VERB", 0, "root")
+    noun = add_noun_phrase(random.randrange(3), verb, "obj")
     for _ in range(random.randrange(4)):
         adjectives, (prepositions, head) = random.randrange(3), random.choice([("of from", noun), ("in with", verb)])
-        add(prepositions, "ADP", len(words) + adjectives + 3)
-        noun = add_noun_phrase(adjectives, head)
-    add(".", "PUNCT", verb)
-    return Sentence(words, [f"{w.row + 1}\t{w.form}\t_\t{w.upos}\t_\t_\t{w.head}\t_\t_\t_" for w in words])
+        add(prepositions, "ADP", len(words) + adjectives + 3, "case")
+        noun = add_noun_phrase(adjectives, head, "obl" if head == verb else "nmod")
+    add(".", "PUNCT", verb, "punct")
+    return Sentence(words, [f"{w.row + 1}\t{w.form}\t_\t{w.upos}\t_\t_\t_\t_\t_\t_" for w in words])

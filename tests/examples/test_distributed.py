@@ -10,6 +10,7 @@ import parse
 import pytest
 import torch
 from common import training
+from common.biaffine import Parser, settings_for
 from common.treebank import generate_treebank, read_treebank
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -19,10 +20,10 @@ def one_step(batch_size):
     """The gradients of one step on 8 sentences, in float64 and without dropout."""
     training.seed_everything(0)
     sentences = generate_treebank(8)
-    parser = parse.Parser(sentences, width=16).double().eval()
+    parser = Parser(settings_for(sentences)._replace(width=16)).double().eval()
     batches = [parser.encode(group) for group in training.in_groups(sentences, batch_size)]
     training.fit(
-        parser, lambda: batches, parse.LOSSES["margin"], lambda _: 0.0, metric="UAS", epochs=1, learning_rate=0.1
+        parser, lambda: batches, parse.loss_function("margin"), lambda _: 0.0, metric="UAS", epochs=1, learning_rate=0.1
     )
     return {name: weights.grad for name, weights in parser.named_parameters()}
 

@@ -4,7 +4,7 @@ import pytest
 from common.arff_data import read_arff
 from common.files import InputError
 from common.lexicon import Entry, read_lexicon
-from common.treebank import format_prediction, read_treebank
+from common.treebank import format_sentence, read_treebank
 from support.example_files import ARFF_HEADER, SAVED_AS, as_windows_saves_it
 
 TREEBANK = """\
@@ -35,8 +35,8 @@ ARFF = HEADER + "{0 2.5, 3 1}\n0, -1e3, '1', 0 % a comment\n{}\n"
 def test_treebanks(save, way):
     sentences = read_treebank(save(SAVED_AS[way](TREEBANK)))
     assert [[word[:4] for word in sentence.words] for sentence in sentences] == WORDS
-    written = "".join(format_prediction(sentence, sentence.heads) for sentence in sentences)
-    assert written == TREEBANK.replace("nsubj", "dep").replace("case", "dep")
+    written = "".join(map(format_sentence, sentences))
+    assert written == TREEBANK
 
 
 @pytest.mark.parametrize("way", SAVED_AS)
@@ -98,7 +98,7 @@ def test_conllu_plus(save, way, gap, columns, row):
     sentences = read_treebank(save(SAVED_AS[way](text)))
     expected = [[("a", "X", "_", 2), ("b", "X", "_", 0)], [("c", "X", "_", 0)]]
     assert [[word[:4] for word in sentence.words] for sentence in sentences] == expected
-    written = "".join(map(format_prediction, sentences, [[0, 1], [0]]))
+    written = format_sentence(sentences[0].annotated([0, 1], ["root", "dep"])) + format_sentence(sentences[1])
     assert written == header + rows((1, "a", 0, "root"), (2, "b", 1, "dep")) + second
 
 

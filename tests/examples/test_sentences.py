@@ -7,7 +7,8 @@ from support.example_files import SAVED_AS
 
 HEADER = "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tentailment_judgment\n"
 PAIRS = (
-    HEADER + '1\tA cafe\u0301 isn\'t open\t"Yes, it is"\t3.5\tCONTRADICTION\n2\tDogs run\tDogs move.\t4\tENTAILMENT\n'
+    HEADER
+    + '1\tA cafe\u0301 isn\'t open\t"Yes,\t""it"" is"\t3.5\tCONTRADICTION\n2\tDogs run\tDogs move.\t4\tENTAILMENT\n'
 )
 SENTIMENTS = "1 Crème brûlée !\n0\t1 dull film\n"
 
@@ -31,6 +32,7 @@ def test_sentences_are_read_however_they_were_saved(form, save):
         (read_pairs, PAIRS.replace("\t", ";"), ", line 1: expected a tab-separated header"),
         (read_pairs, PAIRS + "3\ta\tb\tNEUTRAL", ", line 4: expected 5 tab-separated columns, found 4"),
         (read_pairs, PAIRS + "3\ta\tb\t1\tMAYBE", ", line 4: the label .* not 'maybe'"),
+        (read_pairs, PAIRS + '3\t"a\tb\t1\tNEUTRAL', ", line 4: .*quoted whole"),
         (read_pairs, PAIRS + "3\ta\t\t1\tNEUTRAL", ", line 4: a sentence has no words"),
         (read_sentiments, "\n", ": expected lines"),
         (read_sentiments, SENTIMENTS + "4 superb", ", line 3: the label must be one of 0, 1, not '4'"),
