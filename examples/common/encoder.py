@@ -32,6 +32,8 @@ def load_encoder(name: str) -> tuple[Any, Any]:
     try:
         # Byte-level tokenizers, such as RoBERTa's, know the start of a word by the space before it.
         tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # It would read every word as unknown.
+            raise ValueError("its tokenizer has no vocabulary; save the tokenizer beside the model")
         return tokenizer, AutoModel.from_pretrained(name, dtype=torch.float32)
     except (OSError, ValueError) as error:
         raise InputError(Path(name), f"this encoder cannot be loaded: {error}") from None

@@ -37,3 +37,9 @@ def test_frozen_states_do_not_depend_on_the_batch(name):
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(InputError, match=f"{tmp_path.name}: this encoder cannot be loaded"):
         load_encoder(str(tmp_path))
+
+
+def test_a_folder_without_a_tokenizer_is_refused(name, tmp_path):
+    load_encoder(name)[1].save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="its tokenizer has no vocabulary"):
+        load_encoder(str(tmp_path))
