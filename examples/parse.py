@@ -15,7 +15,7 @@ from common.biaffine import Batch, Parser, load_parser, settings_for
 from common.encoder import FrozenEncoder
 from common.files import InputError, check_outputs, run
 from common.matrix_tree import crf_loss
-from common.training import command_line, fit, positive, process_group, rank, seed_everything, shuffled_groups
+from common.training import command_line, fit, positive, process_group, rank, seed_everything, share, shuffled_groups
 from common.treebank import (
     BLANK,
     UNKNOWN,
@@ -51,10 +51,10 @@ def loss_function(name: str, projective: bool = False) -> Callable[[Tensor, Batc
     return loss
 
 
-def hide(sentence: Sentence, share: float) -> Sentence:
+def hide(sentence: Sentence, chance: float) -> Sentence:
     """Forgets each head and each relation with this probability, one independently of the other."""
-    heads = [UNKNOWN if random.random() < share else word.head for word in sentence.words]
-    return sentence.annotated(heads, [BLANK if random.random() < share else word.relation for word in sentence.words])
+    heads = [UNKNOWN if random.random() < chance else word.head for word in sentence.words]
+    return sentence.annotated(heads, [BLANK if random.random() < chance else word.relation for word in sentence.words])
 
 
 def projectivise(sentence: Sentence) -> Sentence:
@@ -187,12 +187,6 @@ def parse_and_report(name: str, parser: Parser, sentences: list[Sentence], at_mo
     scores = [f"{name} {metric} {score:.2f}" for metric, score in attachment_scores(sentences, parsed).items()]
     print(", ".join(scores) or f"the {name} file has no heads")
     return parsed
-
-
-def share(text: str) -> float:
-    if not 0 <= float(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 0 and below 1, not {text}")
-    return float(text)
 
 
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
