@@ -128,9 +128,9 @@ PIECE_ROUNDS = 60
 # A segmentation of up to this length first gets the active set, for that many steps.
 SHORT_SEGMENTATION = 64
 SEGMENT_TRIAL = 12
-# If its gap is then under this, it gets that many more.
-SEGMENT_GAP = 0.4
-SEGMENT_STEPS = 80
+# If its gap is then under this for each position, it gets that many more.
+SEGMENT_GAP = 0.03
+SEGMENT_STEPS = 60
 # The first network has the arcs up to this regret, and later ones up to the second.
 FIRST_SEGMENT_REGRET = 1.0
 LATER_SEGMENT_REGRET = 0.2

@@ -129,7 +129,7 @@ cdef int project_segments(Projector* base, const double* scores, double* margina
         return run_active_set(self, scores, marginals, base.limit)
     if self.past.n <= tuning.SHORT_SEGMENTATION:
         status = run_active_set(self, scores, marginals, tuning.SEGMENT_TRIAL)
-        if status == STOPPED and base.gap < tuning.SEGMENT_GAP:
+        if status == STOPPED and base.gap < tuning.SEGMENT_GAP * self.past.n:
             status = run_active_set(self, scores, marginals, tuning.SEGMENT_STEPS)
         if status != STOPPED:
             return status

@@ -29,9 +29,10 @@ cdef struct Piece:
 
 
 cdef inline Piece piece_at(const Eliminator* self, int plain, double mass) noexcept nogil:
-    """The algorithm of Michelot (1986), from a threshold that is too low."""
+    """The algorithm of Michelot (1986), from a threshold that is too low. Any piece gives one, so it takes the last."""
     cdef const int* starts = self.labels.starts
-    cdef double score, total, count, last = 0, threshold = -mass, top = self.tops[plain]
+    cdef double score, total, count, top = self.tops[plain], weight = self.piece_weights[plain]
+    cdef double threshold = min(self.piece_scores[plain] - top - mass * weight, 0.0)
     cdef Piece piece = Piece(0, 1)
     if starts[plain + 1] - starts[plain] == 1 or top == -INFINITY:
         return piece
@@ -41,9 +42,9 @@ cdef inline Piece piece_at(const Eliminator* self, int plain, double mass) noexc
             total += max(score - top, threshold) * (score - top >= threshold)
             count += score - top >= threshold
         piece = Piece(total / count, 1 / count)
-        if count == last or count == 1:
+        if piece.weight == weight or count == 1:
             return piece
-        last, threshold = count, min(max(threshold, piece.mean - mass * piece.weight), 0.0)
+        weight, threshold = piece.weight, min(max(threshold, piece.mean - mass * piece.weight), 0.0)
 
 
 cdef inline double threshold_at(const Eliminator* self, int plain, double mass) noexcept nogil:
