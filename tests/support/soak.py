@@ -11,13 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from support.stress.factors import LABELLED, try_factor
+from support.stress.factors import RICHER, try_factor
 from support.stress.graphs import try_graph
 
 
 def try_seed(seed, log):
     if seed % 20 == 6:
-        return try_factor(np.random.default_rng(seed), log, LABELLED)
+        return try_factor(np.random.default_rng(seed), log, RICHER)
     return (try_graph if seed % 2 else try_factor)(np.random.default_rng(seed), log)
 
 

@@ -63,6 +63,26 @@ def projective_tree(scores, single_root):
     return right[n - 1, 0]
 
 
+def sibling_tree(scores, siblings, single_root):
+    """McDonald and Pereira's algorithm. The charts are [head, other end], and `between` joins two siblings."""
+    n = len(scores) + 1
+    complete, incomplete, between = np.full((3, n, n), -np.inf, scores.dtype)
+    np.fill_diagonal(complete, 0)
+    for width in range(1, n):
+        for i, j in zip(range(n), range(width, n), strict=False):
+            between[i, j] = between[j, i] = (complete[i, i:j] + complete[j, i + 1 : j + 1]).max()
+            inner = np.arange(i + 1, j)
+            for head, word, beside in [(i, j, i + 1), (j, i, j - 1)][: 2 if i else 1]:
+                column = (head or word) - 1
+                later = incomplete[head, inner] + between[inner, word] + siblings[word - 1, column, inner - 1]
+                first = complete[word, beside]
+                best = first if single_root and not head else later.max(initial=first)
+                incomplete[head, word] = best + scores[word - 1, column]
+                last = np.append(inner, word)
+                complete[head, word] = (incomplete[head, last] + complete[last, word]).max()
+    return complete[0, -1]
+
+
 def span_tree(scores):
     n = len(scores)
     chart = np.zeros((n, n + 1), scores.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sparsemap as sm
-from support.reference import best_path_score
+from support.reference import best_path_score, siblings_of
 from support.stress import best_scores
 from support.stress.checks import TOLERANCE, check_gradient, check_value, join, split
 from support.stress.scores import KINDS, ordinary, pick, spoil
@@ -63,6 +63,21 @@ def tree(rng, n, projective=False):
     best = partial(best_scores.projective_tree if projective else best_scores.tree, **options)
     options["projective"] = projective
     return Family(partial(sm.DepTree, **options), best, [(n, n)], np.arange(n)[:, None], partial(are_trees, **options))
+
+
+def sibling_tree(rng, n):
+    # Each structure is stored with its triples, so the sentences are shorter than in the other families.
+    n, single_root = min(n // 2, 30), bool(rng.random() < 0.6)
+
+    def build(scores, siblings):
+        return sm.DepTree(scores, projective=True, single_root=single_root, siblings=siblings)
+
+    def triples(arcs):
+        return np.array([siblings_of(np.where(own == np.arange(n), 0, own + 1)) for own in arcs.argmax(2)])
+
+    best = partial(best_scores.sibling_tree, single_root=single_root)
+    valid = partial(are_trees, projective=True, single_root=single_root)
+    return Family(build, best, [(n, n), (n, n, n)], np.arange(n)[:, None], valid, triples)
 
 
 def matching(rng, n):
@@ -160,7 +175,11 @@ FAMILIES = {
     "budget": (budget, 2, False),
     "ranking": (ranking, 1, False),
 }
-LABELLED = {"labelled span tree": (labelled_span_tree, 1, True), "segments": (segments, 2, True)}
+RICHER = {
+    "labelled span tree": (labelled_span_tree, 1, True),
+    "segments": (segments, 2, True),
+    "siblings": (sibling_tree, 1, True),
+}
 
 
 def try_factor(rng, log, families=FAMILIES):
