@@ -1,3 +1,4 @@
+import signal
 import zlib
 
 import numpy as np
@@ -12,3 +13,11 @@ def rng(request):
 @pytest.fixture(params=["auto", "active-set"])
 def method(request):
     return request.param
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

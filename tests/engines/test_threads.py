@@ -2,7 +2,6 @@
 
 import _thread
 import multiprocessing
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -68,11 +67,9 @@ def test_an_error_on_any_thread_reaches_the_caller():
     assert_array_equal(both_passes(2), both_passes(1))
 
 
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("threads", [1, 2])
-def test_an_interrupt_stops_a_solve_that_would_take_hours(rng, threads, request):
-    # A shell's background job starts with the signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_an_interrupt_stops_a_solve_that_would_take_hours(rng, threads):
     sm.set_num_threads(threads)
     scores = np.broadcast_to(0.01 * rng.normal(size=(100, 100)), (300, 100, 100))
     threading.Timer(0.3, _thread.interrupt_main).start()

@@ -113,8 +113,9 @@ def test_bad_time_limits(options):
 
 @routes
 @pytest.mark.skipif(os.name != "posix", reason="it sends a POSIX signal")
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_search(rng, more):
-    graph, before = hard_graph(rng, *more)[0], signal.signal(signal.SIGINT, signal.default_int_handler)
+    graph = hard_graph(rng, *more)[0]
     timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -122,7 +123,6 @@ def test_ctrl_c_stops_the_search(rng, more):
             graph.solve_map(exact=True, time_limit=120)
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, before)
 
 
 @routes

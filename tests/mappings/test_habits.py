@@ -246,7 +246,7 @@ def test_a_forked_child_can_map():
         assert_array_equal(child.apply_async(map_batch, (2,)).get(timeout=60), expected)
 
 
-@pytest.mark.usefixtures("default_threads")
+@pytest.mark.usefixtures("default_threads", "interruptible")
 @pytest.mark.parametrize("threads", [1, 2])
 def test_an_interrupt_stops_a_long_call(rng, threads):
     sm.set_num_threads(threads)
