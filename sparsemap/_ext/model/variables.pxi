@@ -60,7 +60,7 @@ cdef vectorised claim_run(Program* program, const int* literals, Py_ssize_t n, i
     if literals[n - 1] != first + n - 1:
         return
     for i in range(n):
-        irregular |= (literals[i] - <int>(first + i)) | (homes[i] + 1)
+        irregular |= (literals[i] ^ <int>(first + i)) | (homes[i] + 1)
     if irregular:
         return
     for i in range(n):
