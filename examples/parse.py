@@ -203,7 +203,7 @@ def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--load", **file, help="parse with this saved parser, and train nothing")
     add("--encoder", metavar="NAME", help="a Hugging Face model or its folder; it stays frozen")
     add("--tags", action=argparse.BooleanOptionalAction, help="read UPOS and XPOS; default: only without --encoder")
-    add("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s")
+    add("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s; for partial trees, use margin")
     add("--projective", action="store_true", help="train and parse without crossing arcs")
     add("--hide", type=share, metavar="SHARE", help="forget this share of the training heads and relations")
     add("--at-most-one", nargs="+", default=[], metavar="RELATIONS", help="for each head, as in: nsubj,csubj obj")
