@@ -51,6 +51,11 @@ def loss_function(name: str, projective: bool = False) -> Callable[[Tensor, Batc
     return loss
 
 
+def default_loss(train: Sequence[Sentence]) -> str:
+    """On partial trees, a loss without a margin learns slowly."""
+    return "margin" if any(UNKNOWN in sentence.heads for sentence in train) else "sparsemap"
+
+
 def hide(sentence: Sentence, chance: float) -> Sentence:
     """Forgets each head and each relation with this probability, one independently of the other."""
     heads = [UNKNOWN if random.random() < chance else word.head for word in sentence.words]
@@ -172,7 +177,7 @@ def train_parser(args: argparse.Namespace, train: list[Sentence], dev: list[Sent
     return fit(
         untrained,
         lambda: [untrained.encode(group) for group in shuffled_groups(train, 16, lambda s: len(s.words))],
-        loss_function(args.loss, args.projective),
+        loss_function(args.loss or default_loss(train), args.projective),
         lambda model: attachment_scores(dev, predict(model, dev))[metric],
         metric=metric,
         epochs=args.epochs,
@@ -203,7 +208,7 @@ def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--load", **file, help="parse with this saved parser, and train nothing")
     add("--encoder", metavar="NAME", help="a Hugging Face model or its folder; it stays frozen")
     add("--tags", action=argparse.BooleanOptionalAction, help="read UPOS and XPOS; default: only without --encoder")
-    add("--loss", choices=LOSSES, default="sparsemap", help="default: %(default)s; for partial trees, use margin")
+    add("--loss", choices=LOSSES, help="default: sparsemap, or margin if some training heads are unknown")
     add("--projective", action="store_true", help="train and parse without crossing arcs")
     add("--hide", type=share, metavar="SHARE", help="forget this share of the training heads and relations")
     add("--at-most-one", nargs="+", default=[], metavar="RELATIONS", help="for each head, as in: nsubj,csubj obj")

@@ -54,6 +54,13 @@ def test_parser_learns(options, capsys):
     assert uas >= las > 85
 
 
+@pytest.mark.parametrize(("hidden", "expected"), [([], "sparsemap"), (["--hide", "0.5"], "margin")])
+def test_partial_trees_train_with_a_margin_by_default(hidden, expected, monkeypatch):
+    monkeypatch.setattr(parse, "loss_function", lambda name, _: sys.exit(name))
+    with pytest.raises(SystemExit, match=expected):
+        parse.main(hidden)
+
+
 def test_scores_ignore_subtypes_and_what_is_not_annotated(save):
     (words,) = read_treebank(save(sentence(0, 1, 1, 1, 1, 1)))
     gold = words.annotated([2, 0, 2, 2, UNKNOWN, 2], ["nsubj:pass", "root", "obj", "_", "obl", "punct"])
