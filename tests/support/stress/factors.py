@@ -1,4 +1,4 @@
-"""Lone factors of 30 to 200 words.
+"""Lone factors of 30 to 200 words, or of 15 to 30 with siblings.
 
 The certificate is a mixture of valid structures that gives the marginals, and whose structures are all the best under
 the objective's gradient there. It is computed in extended precision, with stand-ins for the huge scores.
