@@ -43,8 +43,8 @@ def check_floating(tensor: Tensor, name: str) -> None:
 
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
-    divided: Tensor = widened(scores) / temperature
-    return divided
+    wide: Tensor = widened(scores)
+    return wide if temperature == 1 else wide / temperature  # Dividing takes a sixth of a tagger's decoding.
 
 
 def pair(value: Any, name: str) -> Any:
