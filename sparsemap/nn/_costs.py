@@ -30,6 +30,10 @@ def read_margin(margin: Any, classes: int) -> Any:
     return costs
 
 
+def margin_repr(margin: Any) -> str:
+    return f"margin={'...' if np.ndim(margin) else margin}"
+
+
 def margins_for(margin: Any, classes: int, gold: Tensor | None, allowed: Tensor | None) -> Any:
     """The cost of each class at each position. Where gold may be several classes, the least of their costs counts."""
     if np.ndim(margin) == 0 or (gold is None and allowed is None):

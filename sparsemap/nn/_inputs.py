@@ -47,6 +47,13 @@ def tempered(scores: Tensor, temperature: float) -> Tensor:
     return wide if temperature == 1 else wide / temperature  # Dividing takes a sixth of a tagger's decoding.
 
 
+def allowed_parts(allowed: Any, scores: Tensor) -> Tensor:
+    """A loss's `allowed`, with the shape of the scores."""
+    tensor = as_tensor(allowed, "allowed")
+    check_shape(tensor, tuple(scores.shape), "allowed")
+    return tensor.expand(scores.shape)
+
+
 def pair(value: Any, name: str) -> Any:
     if value is None:
         return None, None

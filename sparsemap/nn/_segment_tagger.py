@@ -9,12 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from sparsemap._backends import dispatch
-from sparsemap._base.arrays import check_shape
 from sparsemap._engine.forms import MISSING, stacked_pair
 from sparsemap.factors.segments import Segments
-from sparsemap.nn._costs import margins_for, read_margin
+from sparsemap.nn._costs import margin_repr, margins_for, read_margin
 from sparsemap.nn._initial import surviving
-from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered, tolerance
+from sparsemap.nn._inputs import (
+    allowed_parts,
+    as_tensor,
+    check_floating,
+    positive,
+    real_positions,
+    tempered,
+    tol_repr,
+    tolerance,
+)
 from sparsemap.nn._tagger import REDUCTIONS, initialise
 
 
@@ -96,9 +104,7 @@ class SegmentTagger(nn.Module):
                 raise ValueError(f"gold must have shape {(*scores.shape[:2], 2)}, not {tuple(gold.shape)}")
             gold = _reordered(gold, order)
         if allowed is not None:
-            allowed = as_tensor(allowed, "allowed")
-            check_shape(allowed, tuple(scores.shape), "allowed")
-            allowed = _reordered(allowed.expand(scores.shape), order)
+            allowed = _reordered(allowed_parts(allowed, scores), order)
         if np.ndim(margin):
             labels = torch.full(scores.shape[:2], MISSING, device="cpu") if gold is None else gold[..., 0]
             possible = torch.ones(1, self.num_labels, device="cpu") if allowed is None else allowed.any(-2)
@@ -132,8 +138,8 @@ class SegmentTagger(nn.Module):
 
     def extra_repr(self) -> str:
         learned = self.transitions is not None
-        margin = "..." if np.ndim(self.margin) else self.margin
-        return f"{self.num_labels}, transitions={learned}, temperature={self.temperature}, margin={margin}"
+        margin = margin_repr(self.margin) + tol_repr(self.tol)
+        return f"{self.num_labels}, transitions={learned}, temperature={self.temperature}, {margin}"
 
     def _prepare(self, scores: Tensor, mask: Any, lengths: Any) -> tuple[Segments, Tensor | None, Tensor | None]:
         """The factor, the order of positions that closes the gaps of a mask, and the number of real positions."""

@@ -7,17 +7,25 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparsemap._backends import dispatch
 from sparsemap._backends.torch_values import through_numpy
-from sparsemap._base.arrays import Numbers, check_shape
+from sparsemap._base.arrays import Numbers
 from sparsemap.factors.sequence import Sequence
-from sparsemap.nn._costs import margins_for, read_margin
+from sparsemap.nn._costs import margin_repr, margins_for, read_margin
 from sparsemap.nn._initial import surviving
-from sparsemap.nn._inputs import as_tensor, check_floating, positive, real_positions, tempered, tol_repr, tolerance
+from sparsemap.nn._inputs import (
+    allowed_parts,
+    as_tensor,
+    check_floating,
+    positive,
+    real_positions,
+    tempered,
+    tol_repr,
+    tolerance,
+)
 from sparsemap.nn._tag_rules import TagRules, check_tags, read_rules
 
 REDUCTIONS = (*dispatch.REDUCTIONS, "token_mean")
@@ -105,9 +113,7 @@ class SequenceTagger(nn.Module):
         sequence, real = self._prepare(emissions, mask, lengths)
         gold = None if tags is None else self._per_position(tags, emissions, "tags")
         if allowed is not None:
-            allowed = as_tensor(allowed, "allowed")
-            check_shape(allowed, tuple(emissions.shape), "allowed")
-            allowed = self._swap_if_time_first(allowed.expand(emissions.shape))
+            allowed = self._swap_if_time_first(allowed_parts(allowed, emissions))
         margin = margins_for(self.margin, self.num_tags, gold, allowed) / self.temperature
         over_items = "sum" if reduction == "token_mean" else reduction
         try:
@@ -137,7 +143,7 @@ class SequenceTagger(nn.Module):
         return self._prepare(emissions, mask, lengths)[0]
 
     def extra_repr(self) -> str:
-        margin = f"margin={'...' if np.ndim(self.margin) else self.margin}{tol_repr(self.tol)}"
+        margin = margin_repr(self.margin) + tol_repr(self.tol)
         return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, {margin}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
