@@ -43,9 +43,12 @@ def declare_constants(table: Path) -> None:
     numbers = {name: value for name, value in runpy.run_path(str(table)).items() if name.isupper()}
     lines = [f'    {"int" if isinstance(x, int) else "double"} {name} "({x!r})"\n' for name, x in numbers.items()]
     text, target = "".join(["cdef extern from *:\n", *lines]), GENERATED / table.with_suffix(".pxd")
-    if not target.exists() or target.read_text() != text:  # a new date would rebuild everything
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text)
+    if target.exists() and not set(target.read_text().splitlines()) <= set(text.splitlines()):
+        # A number has changed, and Cython does not count this file among a module's dependencies.
+        for generated in GENERATED.rglob("*.c"):
+            generated.unlink()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(text)
 
 
 declare_constants(CORE / "base" / "tolerances.py")
