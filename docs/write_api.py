@@ -22,6 +22,7 @@ def markdown(docstring: str) -> str:
     """Sections such as Args become lists."""
     text = re.sub(r"^(Args|Attributes):\n", "", inspect.cleandoc(docstring), flags=re.MULTILINE)
     text = re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", text, flags=re.MULTILINE)
+    text = re.sub(r"^>>> .*(\n.+)*", r"~~~pycon\n\g<0>\n~~~", text, flags=re.MULTILINE)
     return re.sub(r"^ {8}", "  ", text, flags=re.MULTILINE).replace("``", "`")
 
 

@@ -27,24 +27,31 @@ MAPPINGS = {
     "sparsegen_lin, lam=-2": lambda x: sm.sparsegen_lin(x, -2),
     "sparsehourglass, q=0.1": lambda x: sm.sparsehourglass(x, 0.1),
 }
+RANKS = {
+    "soft_rank, temperature=0.2": lambda x: sm.soft_rank(x, 0.2),
+    "soft_sort, temperature=5": lambda x: sm.soft_sort(x, 5),
+    "soft_topk, k=4, temperature=0.5": lambda x: sm.soft_topk(x, 4, 0.5),
+}
 
 
 def draw() -> Figure:
-    figure = Figure(figsize=(10, 8), layout="constrained")
-    first, *panels = figure.subplots(5, 3, sharex=True).flat
+    figure = Figure(figsize=(10, 9.5), layout="constrained")
+    first, *panels = figure.subplots(6, 3, sharex=True).flat
     positions = np.arange(len(SCORES))
     first.bar(positions, SCORES, color="0.5")
     first.set_title("the scores", fontsize=10)
-    for panel, (title, mapping) in zip(panels, MAPPINGS.items(), strict=True):
-        probabilities = mapping(SCORES)
-        zeros = positions[probabilities == 0]
-        panel.bar(positions, probabilities)
+    for panel, (title, mapping) in zip(panels, (MAPPINGS | RANKS).items(), strict=True):
+        heights = mapping(SCORES)
+        zeros = positions[heights == 0]
+        panel.bar(positions, heights)
         panel.plot(zeros, 0 * zeros, "o", color="tab:red", mfc="white", clip_on=False, in_layout=False, zorder=3)
         panel.set_title(title, fontsize=10)
-        panel.set(ylim=(0, 0.7), xticks=[])
+        panel.set(xticks=[])
+        if title in MAPPINGS:
+            panel.set_ylim(0, 0.7)
     for panel in (first, *panels):
         panel.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Bars are probabilities, and rings are exact zeros.", fontsize=10)
+    figure.supxlabel("Bars are probabilities, except in the last row. Rings are exact zeros.", fontsize=10)
     return figure
 
 

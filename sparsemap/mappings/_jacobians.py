@@ -39,6 +39,15 @@ def centred_product(weights: Array, vector: Array) -> Array:
     return weights * (vector - per_unit_weight(weights, weights * vector))
 
 
+def group_means(members: Array, groups: Array, vector: Array) -> Array:
+    """The mean of each entry's group where `members` is 1, and 0 where that is 0. The vector must be 0 there too."""
+
+    def group_sums(x: Array) -> Array:
+        return library(x).zeros_like(x).scatter_add(-1, groups, x).gather(-1, groups)
+
+    return members * group_sums(vector) / group_sums(members).clamp(min=1)
+
+
 def sparsemax_product(p: Array, vector: Array) -> Array:
     return centred_product(support_of(p), vector)
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparsemap._backends.rows import Call, Mapping, Result, Saved
-from sparsemap._base.arrays import Array, Numbers, library
+from sparsemap._base.arrays import Array, Numbers
 from sparsemap._ext.mappings.kernels import EntmaxBackwardJob, PooledJob
-from sparsemap.mappings._jacobians import centred_product, support_of
+from sparsemap.mappings._jacobians import centred_product, group_means, support_of
 from sparsemap.mappings._numbers import finite_number
 from sparsemap.mappings._rows import Rows
 from sparsemap.mappings.tsallis import ENTMAX
@@ -46,12 +46,8 @@ FUSEDMAX, OSCARMAX = PooledSparsemax("fusedmax", neighbours=True), PooledSparsem
 
 def _product(saved: Saved, vector: Array) -> Array:
     """The product with the Jacobian, which is symmetric."""
-    support, groups = support_of(saved.output), saved.state.long()
-
-    def group_sums(x: Array) -> Array:
-        return library(x).zeros_like(x).scatter_add(-1, groups, x).gather(-1, groups)
-
-    return support * group_sums(centred_product(support, vector)) / group_sums(support).clamp(min=1)
+    support = support_of(saved.output)
+    return group_means(support, saved.state.long(), centred_product(support, vector))
 
 
 def _pooled(mapping: PooledSparsemax, rows: Rows, penalty: float) -> Array:

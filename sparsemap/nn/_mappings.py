@@ -15,6 +15,7 @@ from sparsemap._base.arrays import Array, refuse_proxy
 from sparsemap._base.precision import widened
 from sparsemap.mappings.constrained import constrained_softmax, constrained_sparsemax
 from sparsemap.mappings.pooled import fusedmax, oscarmax
+from sparsemap.mappings.ranks import soft_rank, soft_sort, soft_topk
 from sparsemap.mappings.scaled import sparsegen, sparsegen_lin, sparsehourglass
 from sparsemap.mappings.tsallis import entmax, entmax15, sparsemax
 from sparsemap.nn._function import FunctionModule
@@ -134,6 +135,27 @@ class Sparsehourglass(_Mapping):
 
     def __init__(self, q: float = 1.0, dim: int = -1) -> None:
         super().__init__(sparsehourglass, q=q, dim=dim)
+
+
+class SoftRank(_Mapping):
+    """`sparsemap.soft_rank` as a module: ``SoftRank(temperature=0.1)(scores, mask)``."""
+
+    def __init__(self, temperature: float = 1.0, dim: int = -1) -> None:
+        super().__init__(soft_rank, temperature=temperature, dim=dim)
+
+
+class SoftSort(_Mapping):
+    """`sparsemap.soft_sort` as a module: ``SoftSort(temperature=10)(scores, mask)``."""
+
+    def __init__(self, temperature: float = 1.0, dim: int = -1) -> None:
+        super().__init__(soft_sort, temperature=temperature, dim=dim)
+
+
+class SoftTopK(_Mapping):
+    """`sparsemap.soft_topk` as a module: ``SoftTopK(k=2)(scores, mask)``."""
+
+    def __init__(self, k: int, temperature: float = 1.0, dim: int = -1) -> None:
+        super().__init__(soft_topk, k=k, temperature=temperature, dim=dim)
 
 
 class _ConstrainedMapping(FunctionModule):

@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 from support.cases import each_case
 from support.layers import LAYERS, both_passes
-from support.mapping_cases import HINGES, LOSSES, MAPPINGS, each
+from support.mapping_cases import HINGES, LOSSES, MAPPINGS_AND_RANKS, each
 from support.pretend_device import Remote, Transfers
 from torch.testing import assert_close
 
@@ -120,7 +120,7 @@ def continuous(centres, density, **options):
 # Gold, labels, masks and values are on the host, and some are in float64.
 FUNCTIONS = {
     **{layer.__name__: layer for layer in (*LAYERS, labelled_loss, expectations)},
-    **{name: lambda x, f=f: f(x, mask=torch.arange(4) > 0) for name, f in MAPPINGS.items()},
+    **{name: lambda x, f=f: f(x, mask=torch.arange(4) > 0) for name, f in MAPPINGS_AND_RANKS.items()},
     **{f"{name} loss": lambda x, f=f: f(x, torch.ones(3, 4, dtype=torch.long)) for name, f in LOSSES.items()},
     **{f"{name} hinge": lambda x, f=f: f(x[0], torch.eye(4).double()) for name, f in HINGES.items()},
     "soft loss": lambda x: sm.entmax_loss(x[0], torch.eye(4).double(), torch.tensor(1.5).double()),

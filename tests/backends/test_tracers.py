@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from support.layers import LAYERS
-from support.mapping_cases import MAPPINGS, each
+from support.mapping_cases import MAPPINGS_AND_RANKS, each
 from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
@@ -46,7 +46,10 @@ TRACERS = {
     "export": exported,
 }
 TRACEABLE = {
-    **{name: Call(MAPPINGS[name]) for name in ("sparsemax", "sparsegen", "sparsehourglass", "fusedmax")},
+    **{
+        name: Call(MAPPINGS_AND_RANKS[name])
+        for name in ("sparsemax", "sparsegen", "sparsehourglass", "fusedmax", "soft_sort")
+    },
     "classes": Call(lambda x: sm.entmax15_loss(x, x.argmin(1))),
     "probabilities": Call(lambda x: sm.sparsemax_loss(x, x.softmax(1), label_smoothing=0.1)),
     "hinge": Call(lambda x: sm.sparsemax_hinge_loss(x, x > 0)),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from support.mapping_cases import HINGES, LOSSES, MAPPINGS, RUNNING_EXAMPLE, each
+from support.mapping_cases import HINGES, LOSSES, MAPPINGS_AND_RANKS, RUNNING_EXAMPLE, each
 from torch.autograd import gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 
@@ -17,7 +17,7 @@ MASK = torch.tensor([True, True, False, True, True])
 
 # Functions of scores of shape (3, 5).
 FUNCTIONS = {
-    **{name: lambda x, mapping=mapping: mapping(x, mask=MASK) for name, mapping in MAPPINGS.items()},
+    **{name: lambda x, mapping=mapping: mapping(x, mask=MASK) for name, mapping in MAPPINGS_AND_RANKS.items()},
     **{
         f"{name} loss": lambda x, loss=loss: loss(x, CLASSES, reduction="none", label_smoothing=0.1, mask=MASK)
         for name, loss in LOSSES.items()
@@ -42,7 +42,7 @@ def test_first_and_second_derivatives(rng, function):
     check_derivatives(function, leaf(0.5 * rng.normal(size=(3, 5))))
 
 
-@each("mapping", MAPPINGS)
+@each("mapping", MAPPINGS_AND_RANKS)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("n", [9, 64, 901])
 def test_the_kernels_gradient_is_the_differentiable_one(rng, mapping, dtype, n):
@@ -171,7 +171,7 @@ def test_modes(rng):
 def everything(x, alpha, upper):
     """Takes each path through the Python code only once, because compiling is slow."""
     names = ("top-2", "sparsegen", "oscarmax", "constrained_sparsemax", "entmax15 loss", "sparsehourglass hinge")
-    results = [FUNCTIONS[name](x) for name in (*names, "sparsehourglass")]
+    results = [FUNCTIONS[name](x) for name in (*names, "sparsehourglass", "soft_rank", "soft_topk")]
     results += [sm.entmax(x, alpha, 0), sm.sparsemax_loss(x, x.softmax(1)), sm.constrained_softmax(x, upper)]
     return torch.cat([result.flatten() for result in results])
 

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from support.mapping_cases import MAPPINGS, ON_DEVICE, each
+from support.mapping_cases import MAPPINGS, MAPPINGS_AND_RANKS, ON_DEVICE, each
 
 import sparsemap as sm
 
-every_mapping = each("mapping", MAPPINGS)
+every_mapping = each("mapping", MAPPINGS_AND_RANKS)
 both_routes = pytest.mark.usefixtures("route")
 
 
@@ -69,7 +69,7 @@ def test_nan_stays_in_its_row_and_a_masked_row_is_zero(rng, mapping, n, dtype):
 
 
 @both_routes
-@every_mapping
+@each("mapping", MAPPINGS)
 @pytest.mark.parametrize("shape", [(), (1,), (3, 1), (0,), (0, 5), (5, 0), (2, 0, 3)])
 def test_degenerate_shapes(mapping, shape):
     assert_array_equal(mapping(np.full(shape, -3.0)), np.ones(shape), strict=True)
@@ -227,8 +227,8 @@ def default_threads():
 def map_batch(threads):
     sm.set_num_threads(threads)
     scores = 0.2 * np.random.default_rng(0).normal(size=(700, 500))
-    mappings = ("sparsemax", "entmax, array", "fusedmax", "constrained_softmax")
-    return np.stack([MAPPINGS[name](scores)[::7, ::5] for name in mappings])
+    mappings = ("sparsemax", "entmax, array", "fusedmax", "constrained_softmax", "soft_sort")
+    return np.stack([MAPPINGS_AND_RANKS[name](scores)[::7, ::5] for name in mappings])
 
 
 @pytest.mark.usefixtures("default_threads")

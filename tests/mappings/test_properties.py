@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import mapping_reference as reference
-from support.mapping_cases import MAPPINGS, each
+from support.mapping_cases import MAPPINGS_AND_RANKS, each
 
 import sparsemap as sm
 
@@ -109,7 +109,7 @@ def test_a_loss_vanishes_at_its_mapping(z, alpha):
     assert_allclose(torch.autograd.grad(loss, z)[0], 0, atol=1e-12)
 
 
-@each("mapping", MAPPINGS)
+@each("mapping", MAPPINGS_AND_RANKS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_row_does_not_depend_on_its_batch(rng, mapping, dtype):
     for n in (8, 21, 100):

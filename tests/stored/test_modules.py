@@ -14,7 +14,8 @@ from torch.testing import assert_close
 import sparsemap as sm
 from sparsemap import decoding, nn
 
-RELEASED = [kind for kind in MODULES if kind is not nn.SegmentTagger]
+NEWER = nn.SegmentTagger, nn.SoftRank, nn.SoftSort, nn.SoftTopK
+RELEASED = [kind for kind in MODULES if kind not in NEWER]
 every_module = pytest.mark.parametrize("kind", RELEASED, ids=lambda kind: kind.__name__)
 
 

@@ -26,6 +26,13 @@ MAPPINGS = {
     "constrained_softmax": partial(sm.constrained_softmax, upper=1, lower=1 / 1024),
     "constrained_sparsemax": partial(sm.constrained_sparsemax, upper=1, lower=1 / 1024),
 }
+# These share the habits of the mappings, but give no distribution.
+RANKS = {
+    "soft_rank": partial(sm.soft_rank, temperature=0.3),
+    "soft_sort": partial(sm.soft_sort, temperature=3),
+    "soft_topk": partial(sm.soft_topk, k=2, temperature=0.7),
+}
+MAPPINGS_AND_RANKS = MAPPINGS | RANKS
 LOSSES = {
     "sparsemax": sm.sparsemax_loss,
     "entmax15": sm.entmax15_loss,

@@ -228,6 +228,10 @@ SMALLEST_MASS = 1e-30
 POOLING_MARGIN = 1e-9
 # Their penalty is capped here, which keeps sums over a row finite.
 LARGEST_PENALTY = 1e280
+# Soft sorting measures scores that span more than that in this unit, for the same reason.
+HUGE_SCORES_UNIT = 2.0**100
+# A positive temperature of soft ranks, sorting or top-k is within this factor of 1, so it and its inverse fit float32.
+RANK_TEMPERATURE_RANGE = 1e30
 # Constrained softmax measures scores from an anchor this close to its threshold, which keeps the height below exp(8).
 SOFTMAX_ANCHOR_REACH = 8.0
 # In float64, constrained sparsemax rounds its height once for each entry. This caps height times entries.

@@ -204,8 +204,10 @@ JACOBIAN_COSTLY_SHARE = 0.4
 JACOBIAN_SHORT_ROW = 256
 # Oscarmax tightens its bound on the support again only if the last round left less than this share of the scores.
 OSCARMAX_SHRINKAGE = 0.75
-# Scores that lie densely beside oscarmax's penalty go into only this many buckets, since most then pool unsorted.
-DENSE_BUCKETS = 4
+# Up to this many scores are sorted by insertion.
+LONGEST_INSERTION_SORT = 12
+# A digit of the radix sort has at most this many bits, so that its counts stay in the cache.
+RADIX_BITS = 11
 # The constrained mappings bisect once in this many steps, in case Newton's method and the secant both crawl.
 BOUNDED_BISECTION_PERIOD = 8
 # Beyond this many gold labels for each SIMD lane, sorting them beats a pass over the row for each.

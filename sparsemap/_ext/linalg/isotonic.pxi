@@ -1,32 +1,32 @@
-# Isotonic regression on the ranks of the scores, which oscarmax and the ranking factor both reduce to.
+# Isotonic regression on the ranks of the scores, which oscarmax, soft ranks and soft sorting all reduce to.
 #
-# Each score gains the penalty times its rank, counted from the best. Neighbours in rank whose order this reverses are
-# pooled, and share their mean: this is the pool-adjacent-violators algorithm. The ranks come from a bucket sort, which
-# does not sort a bucket whose scores are so close that they are sure to pool.
+# Each score loses a weight times its rank. Neighbours in rank whose order this reverses are pooled, and share their
+# mean: this is the pool-adjacent-violators algorithm. Scores so close that they are sure to pool are never sorted.
 
 
-# The pools so far, best first. Pool g holds the ranks from starts[g] up to starts[g + 1].
-cdef struct Pools:
-    const double* scores
-    double penalty
-    int count
-    int* starts
-    double* sums
+cdef inline int append_pool(Pool* pools, int count, Pool pool, double weight) noexcept nogil:
+    """Returns the new number of pools. Means are compared without a division, which would take most of the time."""
+    cdef Pool* last
+    cdef double excess, lead
+    while count:
+        last = pools + count - 1
+        excess = pool.excess + pool.size * (pool.origin - last.origin)
+        lead = excess * last.size - last.excess * pool.size
+        if not lead >= weight * (pool.ranks * last.size - last.ranks * pool.size):
+            break
+        pool = Pool(last.origin, last.excess + excess, last.ranks + pool.ranks, last.size + pool.size)
+        count -= 1
+    pools[count] = pool
+    return count + 1
 
 
-cdef inline double pool_value(const Pools* pools, int pool) noexcept nogil:
-    cdef double start = pools.starts[pool], end = pools.starts[pool + 1]
-    return pools.sums[pool] / (end - start) + pools.penalty * (start + end - 1) / 2
-
-
-cdef inline void append_pool(Pools* pools, int size, double total) noexcept nogil:
-    cdef int last = pools.count
-    pools.starts[last + 1], pools.sums[last] = pools.starts[last] + size, total
-    while last > 0 and pool_value(pools, last) >= pool_value(pools, last - 1):
-        last -= 1
-        pools.starts[last + 1] = pools.starts[last + 2]
-        pools.sums[last] += pools.sums[last + 1]
-    pools.count = last + 1
+cdef int pool_in_order(
+    const double* scores, const int* members, const double* ranks, int n, double weight, Pool* pools
+) noexcept nogil:
+    cdef int i, count = 0
+    for i in range(n):
+        count = append_pool(pools, count, Pool(scores[members[i]], 0, ranks[i] if ranks else n - i, 1), weight)
+    return count
 
 
 cdef inline double widest_split(double rise, double fall, double variance) noexcept nogil:
@@ -35,54 +35,51 @@ cdef inline double widest_split(double rise, double fall, double variance) noexc
     return bound if 0 < bound < rise + fall and variance > 0 else rise + fall
 
 
-cdef int append_in_order(Pools* pools, int* indices, int n, Arena* arena) except -1 nogil:
-    """Append the n scores at these indices, best first."""
-    cdef Arena mark = arena[0]
-    cdef double score, mean, split, squares = 0, total = 0, origin = pools.scores[indices[0]]
-    cdef double lowest = origin, highest = origin
-    cdef int i, start, n_buckets
+cdef int append_unsorted(
+    const double* scores, int* members, int n, double rank, double weight, Pool* pools, int count, double* scratch
+) noexcept nogil:
+    """Append n > 0 scores, whose ranks go down from `rank`. Returns the new number of pools."""
+    cdef double score, squares = 0, total = 0, origin = scores[members[0]], lowest = origin, highest = origin
+    cdef int i, n_high = 0, n_low = 0
+    cdef int* low = <int*>scratch
     for i in range(n):
-        score = pools.scores[indices[i]]
+        score = scores[members[i]]
         lowest, highest = min(lowest, score), max(highest, score)
         total, squares = total + (score - origin), squares + (score - origin) * (score - origin)
-    mean = total / n
-    split = widest_split(highest - origin - mean, origin - lowest + mean, squares / n - mean * mean) if n > 1 else 0
-    if not split > pools.penalty * n / 2:
-        append_pool(pools, n, total + n * origin)
-        return 0
-    n_buckets = n if highest - lowest > 2 * pools.penalty * n else tuning.DENSE_BUCKETS
-    cdef int* ends = ints(arena, n_buckets + 1)
-    cdef int* buckets = ints(arena, n)
-    cdef int* unsorted = <int*>memcpy(ints(arena, n), indices, n * sizeof(int))
-    memset(ends, 0, (n_buckets + 1) * sizeof(int))
-    for i in range(n):
-        buckets[i] = min(<int>((highest - pools.scores[indices[i]]) / (highest - lowest) * n_buckets), n_buckets - 1)
-        ends[buckets[i] + 1] += 1
-    for i in range(n_buckets):
-        ends[i + 1] += ends[i]
-    for i in range(n):
-        indices[ends[buckets[i]]] = unsorted[i]
-        ends[buckets[i]] += 1
-    start = 0
-    for i in range(n_buckets):
-        if ends[i] > start:
-            append_in_order(pools, indices + start, ends[i] - start, arena)
-        start = ends[i]
-    arena[0] = mark
-    return 0
+    cdef double mean = total / n, variance = squares / n - mean * mean, middle = lowest / 2 + highest / 2
+    cdef bint dense = highest - lowest <= weight * n
+    if dense and not widest_split(highest - origin - mean, origin - lowest + mean, variance) > weight * n / 2:
+        return append_pool(pools, count, Pool(origin, total, n * (rank - (n - 1) / 2.0), n), weight)
+    if not (dense and lowest <= middle < highest):
+        sort_by_score(scores, members, n, True, scratch)
+        for i in range(n):
+            count = append_pool(pools, count, Pool(scores[members[i]], 0, rank - i, 1), weight)
+        return count
+    for i in members[:n]:  # Each half may pool unsorted. A branch here would be mispredicted.
+        members[n_high] = low[n_low] = i
+        n_high, n_low = n_high + (scores[i] > middle), n_low + (scores[i] <= middle)
+    memcpy(members + n_high, low, n_low * sizeof(int))
+    count = append_unsorted(scores, members, n_high, rank, weight, pools, count, scratch)
+    return append_unsorted(scores, members + n_high, n_low, rank - n_high, weight, pools, count, scratch)
 
 
-cdef int pool_ranks(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil:
-    cdef Pools pools = Pools(scores, penalty, 0, ints(arena, n + 1), doubles(arena, n))
-    cdef int* indices = ints(arena, n)
-    cdef int i, pool
-    cdef double value
-    for i in range(n):
-        indices[i] = i
-    pools.starts[0] = 0
-    append_in_order(&pools, indices, n, arena)
-    for pool in range(pools.count):
-        value = pool_value(&pools, pool)
-        for i in range(pools.starts[pool], pools.starts[pool + 1]):
-            scores[indices[i]], groups[indices[i]] = value, pool
-    return 0
+cdef int pool_ranks(
+    const double* scores, int* members, int n, double weight, Pool* pools, double* scratch
+) noexcept nogil:
+    return append_unsorted(scores, members, n, n, weight, pools, 0, scratch) if n else 0
+
+
+cdef void write_soft_ranks(
+    const double* scores, const int* members, const Pool* pools, int count, double weight, double* out
+) noexcept nogil:
+    cdef int i
+    cdef double mean, rank
+    cdef Pool pool
+    for pool in pools[:count]:
+        if pool.size == 1:
+            out[members[0]] = pool.ranks
+        else:
+            mean, rank = pool.excess / pool.size, pool.ranks / pool.size
+            for i in members[:pool.size]:
+                out[i] = ((scores[i] - pool.origin) - mean) / weight + rank if weight else rank
+        members += pool.size

@@ -4,7 +4,6 @@ from libc.math cimport INFINITY, nextafter
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.base.memory cimport doubles, ints
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
@@ -27,4 +26,5 @@ from sparsemap._ext.base.vectors cimport (
 )
 
 include "counting.pxi"
+include "sorting.pxi"
 include "isotonic.pxi"

@@ -101,6 +101,22 @@ class BoundedGradientJob(RowJob):
         softmax: bool,
     ) -> None: ...
 
+class RankedJob(RowJob):
+    def __init__(
+        self, scores: _Array, mask: _Array | None, out: _Array, states: _Array, temperature: float
+    ) -> None: ...
+
+class SoftRankJob(RankedJob): ...
+class SoftSortJob(RankedJob): ...
+
+class SoftTopKJob(RankedJob):
+    def __init__(
+        self, scores: _Array, mask: _Array | None, out: _Array, states: _Array, temperature: float, k: int
+    ) -> None: ...
+
+class RankedGradientJob(RowJob):
+    def __init__(self, results: _Array, out: _Array, grad: _Array, record: _Array, slope: float | None) -> None: ...
+
 class HingeJob(RowJob):
     def __init__(
         self,

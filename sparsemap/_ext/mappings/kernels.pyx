@@ -24,7 +24,9 @@ from sparsemap._ext.base.vectors cimport (
     lane_sum, larger, largest, list_above, lowest_bit, noise, smaller, splat_as, square_root, swap_lanes, unless_above,
     vectorised, where_above,
 )
-from sparsemap._ext.linalg.projections cimport pool_ranks, project_count, ranked
+from sparsemap._ext.linalg.projections cimport (
+    Pool, pool_in_order, pool_ranks, project_count, ranked, sort_by_score, write_soft_ranks,
+)
 
 # What all kernels share.
 include "rows/padding.pxi"
@@ -49,4 +51,5 @@ include "total_variation.pxi"
 include "pooled.pxi"
 include "bounded.pxi"
 include "bounded_backward.pxi"
+include "ranks.pxi"
 include "hinge.pxi"

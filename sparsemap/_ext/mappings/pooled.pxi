@@ -81,6 +81,23 @@ cdef vectorised select_for_oscarmax(PooledRow row, double penalty, int* count) n
     count[0] = select_values(row, floor)
 
 
+cdef int pool_similar(double* scores, int n, double penalty, int* groups, Arena* arena) except -1 nogil:
+    """The proximal step of oscarmax. It replaces the scores by the values of their pools, and numbers those from 0."""
+    cdef Pool* pools = <Pool*>take(arena, n * sizeof(Pool))
+    cdef int* members = ints(arena, n)
+    cdef int i, group, size
+    cdef double value
+    for i in range(n):
+        members[i] = i
+    for group in range(pool_ranks(scores, members, n, penalty, pools, doubles(arena, 3 * <size_t>n))):
+        size = pools[group].size
+        value = pools[group].origin + pools[group].excess / size + penalty * (n - pools[group].ranks / size)
+        for i in members[:size]:
+            scores[i], groups[i] = value, group
+        members += size
+    return 0
+
+
 cdef class PooledJob(RowJob):
     cdef View groups
     cdef double penalty
@@ -127,7 +144,7 @@ cdef class PooledJob(RowJob):
         if self.neighbours:
             pool_neighbours(row.values, count, penalty, row.groups, arena)
         else:
-            pool_ranks(row.values, count, penalty, row.groups, arena)
+            pool_similar(row.values, count, penalty, row.groups, arena)
         project_on_simplex(row.values, count, row.p, row.scratch)
         return count
 
