@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from peers import needs
-from timing import HEADER, Timed, both_passes, print_row
+from timing import HEADER, Timed, both_passes, print_row, use_device
 
 import sparsemap as sm
 
@@ -58,6 +57,5 @@ def ranks() -> None:
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    both_passes(torch.sin, np.zeros(1), budget=0)  # Autograd imports modules on its first call.
+    use_device("cpu")
     ranks()

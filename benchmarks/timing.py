@@ -1,7 +1,8 @@
-"""Timers, and the rows of the comparison tables."""
+"""Timers, the device that they wait for, and the rows of the comparison tables."""
 
 from __future__ import annotations
 
+import argparse
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -13,6 +14,40 @@ from workloads import Batch
 
 HEADER = "| Work | Scores | Ours, ms | Peer | Peer, ms | Ratio | Our error | Peer's error |\n" + "|---" * 8 + "|"
 
+_device = torch.device("cpu")
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="where the tensors lie, such as cuda (default: %(default)s)")
+
+
+def use_device(name: str) -> None:
+    """The CPU is timed on one thread. Beside another device the host keeps all its cores, as it would in training."""
+    global _device
+    try:
+        _device = torch.device(name)
+        leaf = torch.zeros(1, device=_device, requires_grad=True)
+        torch.autograd.grad(leaf.sin(), leaf, leaf)[0].item()  # Autograd imports modules on its first call.
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise SystemExit(f"cannot use the device {name!r}: {error}") from None
+    if on_cpu():
+        torch.set_num_threads(1)
+
+
+def device() -> torch.device:
+    return _device
+
+
+def on_cpu() -> bool:
+    return _device.type == "cpu"
+
+
+def synchronised_clock() -> float:
+    """A device works on after a call returns, so the clock first waits for it."""
+    if not on_cpu():
+        torch.get_device_module(_device).synchronize(_device)
+    return time.perf_counter()
+
 
 class Timed(NamedTuple):
     seconds: float
@@ -20,26 +55,32 @@ class Timed(NamedTuple):
 
 
 def fastest(call: Callable[[], Any], budget: float = 1.0) -> Timed:
-    """The best time of as many calls as fit the budget in seconds, and at least one."""
+    """The best time of as many calls as fit the budget in seconds, and at least one.
+
+    On a device, a first call is not timed, since it loads or compiles kernels. Copies to and from the host are timed.
+    """
+    if not on_cpu():
+        call()
     best, deadline = math.inf, time.perf_counter() + budget
     while best == math.inf or time.perf_counter() < deadline:
-        start = time.perf_counter()
+        start = synchronised_clock()
         result = call()
-        best = min(best, time.perf_counter() - start)
+        best = min(best, synchronised_clock() - start)
     return Timed(best, result)
 
 
 def both_passes(layer: Callable[..., torch.Tensor], *arrays: np.ndarray, budget: float = 1.0) -> Timed:
-    """Forward and backward through a function of tensors. The result is its output."""
-    inputs = [torch.tensor(array, requires_grad=True) for array in arrays]
+    """Forward and backward through a function of tensors on the device. The result is its output."""
+    inputs = [torch.tensor(array, device=_device, requires_grad=True) for array in arrays]
     grad = torch.randn_like(inputs[0])
 
-    def step() -> np.ndarray:
+    def step() -> torch.Tensor:
         output = layer(*inputs)
         torch.autograd.grad(output, inputs, grad)
-        return output.detach().numpy()
+        return output
 
-    return fastest(step, budget)
+    timed = fastest(step, budget)
+    return timed._replace(result=timed.result.numpy(force=True))
 
 
 def over_items(timed: Sequence[Timed]) -> Timed:
