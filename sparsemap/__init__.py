@@ -12,7 +12,8 @@ from sparsemap.factors.alignment import Alignment
 from sparsemap.factors.base import Factor
 from sparsemap.factors.custom import Custom
 from sparsemap.factors.highlights import Highlights
-from sparsemap.factors.linear import Knapsack, Linear
+from sparsemap.factors.knapsack import Knapsack
+from sparsemap.factors.linear import Linear
 from sparsemap.factors.logic import AndOut, AtMostOne, BitVector, Budget, Imply, Or, OrOut, Xor, XorOut
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.pair import Pair

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsemap import _format1
-from sparsemap._backends.dispatch import backend_of, run, to_numpy
+from sparsemap._backends.dispatch import as_constant, backend_of, run, to_numpy
 from sparsemap._base.arrays import (
     Array,
     Numbers,
@@ -23,8 +23,10 @@ from sparsemap._base.arrays import (
     is_tensor,
     library,
     like,
+    sum_to,
 )
 from sparsemap._base.eager import eager
+from sparsemap._engine.constraint_gradients import constraint_gradients
 from sparsemap._engine.description import Description
 from sparsemap._engine.mixtures import Mixtures, Saved
 from sparsemap._engine.options import LINEAR
@@ -116,6 +118,8 @@ class Solution:
             raise ValueError(f"seed must not be negative, but is {seed}")
         task, factor, marginals = self._task, self._only_factor(), self._marginals[: self._layout.n_scores]
         first, settings = marginals[0], [setting.array for setting in task.settings]
+        for each in task.model.candidates:  # They move the structures themselves.
+            settings[each.setting] = as_constant(settings[each.setting], f"{each.parameter.name} in a distribution")
 
         def find(arrays: Sequence[Any], threads: int) -> Mixtures:
             value, report, faces, *inputs = arrays[len(marginals) :]
@@ -152,6 +156,37 @@ class Solution:
     def extra_vjp(self, grad: Any, extra_grad: Any = None) -> Any:
         """As `vjp`, but the gradient for the transitions, pair weights or table, in the shape that they were given."""
         return self._present_extras(self._multiply(grad, extra_grad))
+
+    @eager
+    def constraint_vjp(self, grad: Any = None, extra_grad: Any = None, value_grad: Any = None) -> Any:
+        """As `vjp`, but the gradients for the numbers of the constraints, such as the matrix and sides of `Linear`.
+
+        `value_grad` is a gradient for `value`. The result is a dict from each argument's name to a gradient in the
+        shape that it was given, and a graph gives such a dict for each factor. This solves the problem once more.
+
+        Example:
+            >>> solution = sparsemap.Knapsack([3.0, 2.0], [1.0, 2.0], 2.0).solve()
+            >>> float(solution.constraint_vjp(value_grad=1.0)["budget"])
+            0.75
+        """
+        if grad is None and self._layout.n_scores > 1:
+            grad = [None] * self._layout.n_scores
+        task, vectors = self._task, self._vectors(grad, extra_grad)
+        if value_grad is not None:
+            value_grad = to_numpy(as_scores(value_grad, "value_grad"))
+            check_shape(value_grad, task.batch, "value_grad")
+        arrays = [None if array is None else to_numpy(array) for array in self._inputs]
+        settings = [to_numpy(setting.array) for setting in task.settings]
+        threads = backend_of(self._value).threads()
+        found: dict[object, dict[str, Any]] = {}
+        for each, gradient in constraint_gradients(task, arrays, settings, vectors, value_grad, threads):
+            setting, gradient = task.settings[each.setting], like(self._value, gradient)
+            if each.parameter.as_given is not None:
+                gradient = each.parameter.as_given(gradient)
+            elif setting.given is not None:
+                gradient = gradient.reshape(setting.given)
+            found.setdefault(self.descriptions[each.factor].owner, {})[each.parameter.name] = gradient
+        return found if self._lone is None else found.get(self._lone.owner, {})
 
     @eager
     def to_networkx(self, words: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
@@ -228,7 +263,7 @@ class Solution:
         extras = {factor: arrays[index] for factor, index in self._extra_indices().items()}
         return extras if self._lone is None else extras.get(self._lone.owner)
 
-    def _multiply(self, grad: Any, extra_grad: Any) -> list[Array]:
+    def _vectors(self, grad: Any, extra_grad: Any) -> list[Numbers | None]:
         n_scores, indices = self._layout.n_scores, self._extra_indices()
         given = dict(enumerate([grad] if n_scores == 1 else grad))
         if len(given) != n_scores:
@@ -249,23 +284,17 @@ class Solution:
                     vector = self._lone.from_caller(np.broadcast_to(vector, self.marginals.shape))
                 check_shape(vector, shape, "grad")
                 vectors[index] = expand(vector, shape)
+        return vectors
+
+    def _multiply(self, grad: Any, extra_grad: Any) -> list[Array]:
         products = backward(
             self._layout,
             np.ascontiguousarray(to_numpy(self._report)),
             to_numpy(self._faces),
-            vectors,
+            self._vectors(grad, extra_grad),
             backend_of(self._value).threads(),
         )
         return [
-            like(marginals, _sum_to(product, given))
+            like(marginals, product if given is None else sum_to(product, tuple(given.shape)))
             for product, given, marginals in zip(products, self._inputs, self._marginals, strict=True)
         ]
-
-
-def _sum_to(array: Numbers, given: Array | None) -> Numbers:
-    if given is None or given.shape == array.shape:
-        return array
-    shape = tuple(given.shape)
-    padded = (1,) * (array.ndim - len(shape)) + shape
-    summed: Numbers = array.sum(tuple(axis for axis, size in enumerate(padded) if size == 1)).reshape(shape)
-    return summed

@@ -33,6 +33,9 @@ class Backend(Protocol):
     def check_constant(self, array: Array, name: str) -> None:
         """Raise if a derivative with respect to the array is being asked for."""
 
+    def is_followed(self, array: Array) -> bool:
+        """Whether a derivative with respect to the array may be asked for."""
+
     def map_rows(self, name: str, settings: Sequence[float], *arrays: Array) -> Sequence[Array]:
         """The results of the mapping with this name. The other arguments are the fields of a `rows.Call`."""
 
@@ -63,7 +66,11 @@ def backend_of(*arrays: Any) -> Backend:
 
 
 def run(task: Task, arrays: Sequence[Array | None]) -> Outputs:
-    return backend_of(*arrays).solve(task, arrays)
+    backend = backend_of(*arrays)
+    if backend is numpy_backend and task.model.candidates:
+        parameters = [task.model.settings[each.setting].array for each in task.model.candidates]
+        backend = backend_of(*(array for array in parameters if backend_of(array).is_followed(array)))
+    return backend.solve(task, arrays)
 
 
 def decode(task: Task, arrays: Sequence[Array | None]) -> Sequence[Array]:
@@ -98,6 +105,11 @@ def as_constant(value: Any, name: str) -> Array:
     """An input on which the result depends smoothly, but for which no derivative is computed."""
     _check_constant(value, name)
     return as_setting(value, name)
+
+
+def as_parameter(value: Any, name: str) -> Array:
+    """An input that gets a derivative if it is a tensor. Tensors within a list would lose theirs."""
+    return value if is_tensor(value) else as_constant(value, name)
 
 
 def _check_constant(value: Any, name: str) -> None:

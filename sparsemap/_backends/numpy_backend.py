@@ -36,6 +36,10 @@ def check_constant(array: Array, name: str) -> None:
     """Nothing differentiates NumPy."""
 
 
+def is_followed(array: Array) -> bool:
+    return False
+
+
 def map_rows(name: str, settings: Sequence[float], *arrays: Array) -> Sequence[Array]:
     scores, mask, first, second = arrays
     return rows.forward(name, settings, scores, mask, first, second, threads())

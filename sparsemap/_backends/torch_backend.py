@@ -12,13 +12,14 @@ from sparsemap._backends.torch_mixtures import decompose
 from sparsemap._backends.torch_modes import refuse_tracers
 from sparsemap._backends.torch_rows import MapRows, can_read, total
 from sparsemap._backends.torch_solve import decode, solve
-from sparsemap._backends.torch_values import check_constant
+from sparsemap._backends.torch_values import check_constant, is_followed
 
 __all__ = [
     "can_read",
     "check_constant",
     "decode",
     "decompose",
+    "is_followed",
     "map_rows",
     "refuse_tracers",
     "solve",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sparsemap._backends.torch_arrays import to_numpy
-from sparsemap._backends.torch_modes import Function, is_unwrapped, refuse_tracers
+from sparsemap._backends.torch_modes import Function, is_transformed, is_unwrapped, refuse_tracers
 from sparsemap._base.arrays import Numbers
 
 
@@ -53,6 +53,11 @@ class _Unwrapped(Function):
     @staticmethod
     def vmap(info: Any, in_dims: Any, function: Any, values: Tensor, items_axis: int | None) -> Any:
         return _call(function, values.movedim(in_dims[1], 0), items_axis), items_axis
+
+
+def is_followed(array: Tensor) -> bool:
+    """Nested transforms can hide that a gradient is required, so any tensor that they have wrapped counts."""
+    return array.is_floating_point() and ((array.requires_grad and torch.is_grad_enabled()) or is_transformed(array))
 
 
 def check_constant(array: Tensor, name: str) -> None:

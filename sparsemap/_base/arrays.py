@@ -114,6 +114,13 @@ def expand(array: Array, shape: Shape) -> Array:
     return array if array.shape == shape else library(array).broadcast_to(array, shape)
 
 
+def sum_to(array: Array, shape: Shape) -> Array:
+    """The inverse of `expand` for a gradient."""
+    padded = (1,) * (array.ndim - len(shape)) + tuple(shape)
+    axes = tuple(axis for axis, size in enumerate(padded) if size == 1 != array.shape[axis])
+    return (array.sum(axes) if axes else array).reshape(shape)
+
+
 def cast(array: Array, dtype: Any) -> Array:
     if array.dtype == dtype:
         return array

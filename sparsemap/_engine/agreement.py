@@ -16,7 +16,7 @@ from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._base.memory import empty
 from sparsemap._engine.batch import Batch
 from sparsemap._engine.failures import GOLD_HINT, factor_name, score_name
-from sparsemap._engine.forms import CHOSEN, INVALID
+from sparsemap._engine.forms import CHOSEN, INVALID, MISSING
 from sparsemap._engine.gold import Annotation, chooses_padding
 from sparsemap._engine.layout import Halves
 from sparsemap._engine.options import LINEAR
@@ -64,7 +64,7 @@ class Agreement:
         self.within, implied = self.batch, annotation.implied()
         for factor in self.batch.model.factors:
             if factor.pin is not None:
-                implied[factor.variables.ravel()] = True
+                implied[positions_of(factor.variables.ravel())] = True
         if any(factor.pin for factor in self.batch.model.factors):
             self.within = self._pinned()
         places = np.empty(0, np.intp)
@@ -145,7 +145,7 @@ class Agreement:
         values = np.where(batch.real, np.nan_to_num(self.codes), np.nan)
         for factor in model.factors:
             shape = (batch.count, len(factor.literals), math.prod(factor.form.parts_shape))
-            pinned = factor.pin and partial(factor.pin, values[:, factor.variables.ravel()].reshape(shape))
+            pinned = factor.pin and partial(factor.pin, _values_of(factor.variables.ravel(), values).reshape(shape))
             factors.append(factor._replace(oracle_inputs=pinned or factor.oracle_inputs))
         return batch.with_model(model.with_factors(factors))
 
@@ -167,6 +167,11 @@ class Agreement:
                 "and the largest values that the structures can have together, such as 1 for 0/1 vertices; "
                 "give these values in full, or mark them as unknown"
             )
+
+
+def _values_of(literals: Numbers, values: Numbers) -> Numbers:
+    own = values[:, positions_of(literals)]
+    return np.where((literals < 0) & (own != MISSING), 1 - own, own)
 
 
 def bans_of(inputs: Halves) -> Halves:

@@ -33,7 +33,9 @@ class Batch:
         self._real: Numbers | None = None
 
     def with_model(self, model: Model) -> Batch:
-        return Batch(model, self.shape, self.settings, self._method, self.threads)
+        batch = Batch(model, self.shape, self.settings, self._method, self.threads)
+        batch.problem.gold_rounding = self.problem.gold_rounding
+        return batch
 
     @property
     def real(self) -> Numbers:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sparsemap._base.arrays import Array, Numbers, Shape, move_axis
 from sparsemap._engine.forms import CompactForm
+from sparsemap._engine.parameters import Parameter
 from sparsemap._engine.settings import Setting, SettingValues
 from sparsemap._ext.oracle import Oracle
 
@@ -53,7 +54,8 @@ class JoinOrder(IntEnum):
     UPPER_COUNT = 4
     LOWER_COUNT = 5
     ROWS = 6
-    LAST = 7
+    OWN_BOUNDS = 7  # Variables that no earlier factor has put in [0, 1] get its bounds.
+    LAST = 8
 
 
 class Description(NamedTuple):
@@ -87,6 +89,9 @@ class Description(NamedTuple):
     # Partial gold cannot be enforced through the scores of real values. Given those that are known, as (items, slices,
     # parts) with -100 for the others and NaN for padding, this is `oracle_inputs` for the structures that have them.
     pin: Callable[[Numbers, SettingValues], OracleInputs] | None = None
+
+    # The settings that can get gradients, in the order in which the oracle numbers its arrays of parameters.
+    parameters: tuple[Parameter, ...] = ()
 
     @property
     def name(self) -> str:

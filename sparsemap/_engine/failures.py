@@ -36,6 +36,11 @@ def explain(
         return ValueError(f"{where}{score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
         return InfeasibleError(where + _conflict(model, blamed))
+    if status == Status.unbounded:
+        return ValueError(
+            f"{where}the problem is unbounded: at temperature 0 the score can grow without limit, along variables "
+            "that have an infinite bound; add bounds or constraints, or use a positive temperature"
+        )
     if status == Status.ill_conditioned:
         return ConvergenceError(
             f"{where}the constraints that bind are so nearly dependent, or their coefficients differ so much in size, "
@@ -55,6 +60,8 @@ def explain(
             f"{where}gold uses a part that is forbidden: {score_name(model, blamed[0])} is -inf{GOLD_HINT}"
         )
     blamed = _with_bad_choice(model, problem, item, gold[item]) or blamed
+    if not blamed and gold.dtype.kind == "f":
+        return ValueError(f"{where}gold must lie in [0, 1], or be -100, where no factor has other bounds{GOLD_HINT}")
     if not blamed:
         return ValueError(f"{where}gold must hold only 0, 1 and -100{GOLD_HINT}")
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])

@@ -78,7 +78,7 @@ class Annotation:
     margins: Numbers | None = None
 
     def __init__(self, batch: Batch, pieces: Sequence[Piece]) -> None:
-        self.batch, self.valued = batch, batch.problem.valued
+        self.batch, self.valued = batch, any(factor.form.valued for factor in batch.model.factors)
         self.unknown = MISSING if self.valued else UNKNOWN
         self.gold: list[Piece] = []
         others: list[Piece] = []

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, check_shape, flatten_batch, positions_of
 from sparsemap._engine.description import Description, JoinOrder
-from sparsemap._engine.layout import layout_of
+from sparsemap._engine.layout import Layout, layout_of
+from sparsemap._engine.parameters import Candidate, ParameterLayout
 from sparsemap._engine.settings import Setting, SettingValues, as_mask
 from sparsemap._ext.model.problem import Group, Problem
 
@@ -20,13 +22,18 @@ class Model:
     A graph passes `masks`, with a mask or None for each array. A factor that is built on scores passes none.
     """
 
+    candidates: Sequence[Candidate] = ()  # The settings that can get gradients.
+    parameters: ParameterLayout | None = None  # Those that a solve tracks; see `tracking`.
+
     def __init__(
         self, factors: Sequence[Description], shapes: tuple[Shape, ...], masks: Sequence[Setting | None] | None = None
     ) -> None:
         self.factors, self.masks, self.in_graph = factors, masks or (), masks is not None
         self.settings: list[Setting] = []
         extras: list[Shape] = []
-        for factor in factors:
+        for index, factor in enumerate(factors):
+            if factor.parameters:
+                self.candidates = [*self.candidates, *_candidates(index, factor, len(self.settings))]
             self.settings += factor.settings.values()
             for extra in factor.extras:
                 extras.append(extra.shape)
@@ -40,17 +47,32 @@ class Model:
         """That of a lone factor's description."""
         return self.factors[0].close_gaps if self.alone else None
 
+    @property
+    def full_layout(self) -> Layout | ParameterLayout:
+        return self.parameters or self.layout
+
+    def tracking(self, settings: Collection[int], solves: int) -> Model:
+        """The same model, whose solves also give what the derivatives for these settings need."""
+        model = copy.copy(self)
+        model.parameters = ParameterLayout(self.layout, self.candidates, settings, solves)
+        return model
+
     def with_factor(self, factor: Description) -> Model:
         """The same graph with one more factor, which has neither settings nor extra scores."""
         return Model([*self.factors, factor], self.layout.shapes[: self.layout.n_scores], self.masks)
 
     def with_factors(self, factors: Sequence[Description]) -> Model:
         """The same model with other descriptions, which have the same settings and extra scores."""
-        return Model(factors, self.layout.shapes[: self.layout.n_scores], self.masks if self.in_graph else None)
+        model = copy.copy(self)
+        model.factors = factors
+        return model
 
     def problem(self, batch: Shape, settings: Iterator[Numbers], oracle_only: bool) -> Problem:
         """Describe a batch to the core. `settings` yields the values of `self.settings`."""
-        groups = [_group(factor, batch, settings) for factor in self.factors]
+        groups = []
+        for index, factor in enumerate(self.factors):
+            sizes = () if self.parameters is None else self.parameters.sizes_of(index, factor.parameters)
+            groups.append(_group(factor, batch, settings, sizes))
         mask = self._mask(batch, settings) if self.in_graph else None
         if self.alone:
             return Problem(groups, [0], [oracle_only], self.layout.size, mask, True)
@@ -92,7 +114,16 @@ def _covers(factor: Description, size: int) -> bool:
     return bool((np.sort(factor.variables, axis=None) == np.arange(size, dtype=np.int32)).all())
 
 
-def _group(factor: Description, batch: Shape, settings: Iterator[Numbers]) -> Group:
+def _candidates(index: int, factor: Description, first_setting: int) -> list[Candidate]:
+    places = {name: place for place, name in enumerate(factor.settings, first_setting)}
+    return [
+        Candidate(index, places[parameter.name], factor.settings[parameter.name].rank, factor.slices, parameter)
+        for parameter in factor.parameters
+        if parameter.name in places
+    ]
+
+
+def _group(factor: Description, batch: Shape, settings: Iterator[Numbers], parameter_sizes: Sequence[int]) -> Group:
     values, extra_sizes = {}, []
     for name in factor.settings:
         values[name] = next(settings)
@@ -107,4 +138,5 @@ def _group(factor: Description, batch: Shape, settings: Iterator[Numbers]) -> Gr
         part_mask=inputs.part_mask,
         settings=inputs.settings,
         extra_sizes=extra_sizes,
+        parameter_sizes=parameter_sizes,
     )

@@ -1,4 +1,4 @@
-"""Settings: the inputs that have no gradient, such as lengths, masks, budgets and gold."""
+"""Settings: the inputs that are not scores, such as lengths, masks, budgets and gold."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ class Setting(NamedTuple):
 
     array: Array
     rank: int  # How many axes follow the batch axes, once it is broadcast.
+    given: Shape | None = None  # The caller's shape, if axes have been added or moved.
 
 
 class SettingValues:
@@ -27,7 +28,7 @@ class SettingValues:
     """
 
     def __init__(self, batch: Shape, slices: Shape, arrays: Mapping[str, Numbers]) -> None:
-        self._batch, self._slices, self._arrays = batch, slices, arrays
+        self.batch, self._slices, self._arrays = batch, slices, arrays
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
@@ -35,6 +36,9 @@ class SettingValues:
     def numbers(self, name: str, shape: Shape = ()) -> Numbers:
         """`shape` is that of the setting for one slice of one item."""
         return self._spread(self._arrays[name], shape, np.float64)
+
+    def indices(self, name: str, shape: Shape) -> Numbers:
+        return self._spread(self._arrays[name], shape, np.int32)
 
     def counts(self, name: str, most: float = math.inf) -> Numbers:
         """One whole number for each slice, as float64."""
@@ -45,7 +49,7 @@ class SettingValues:
         invalid = first_invalid_count(values, most)
         if invalid >= 0:
             allowed = f"from 0 to {most}" if most < math.inf else "from 0 up"
-            where = item_name(invalid // values.shape[1], self._batch) if array.ndim else ""
+            where = item_name(invalid // values.shape[1], self.batch) if array.ndim else ""
             raise ValueError(f"{where}{noun} must be whole numbers {allowed}, not {values.flat[invalid]:g}")
         return values
 
@@ -66,7 +70,7 @@ class SettingValues:
         return real
 
     def _spread(self, array: Numbers, shape: Shape, dtype: Any) -> Numbers:
-        whole, counts = self._batch + self._slices + shape, (math.prod(self._batch), math.prod(self._slices))
+        whole, counts = self.batch + self._slices + shape, (math.prod(self.batch), math.prod(self._slices))
         if array.shape != whole:
             check_shape(array, whole, "a setting such as lengths, mask or budget")
             if array.ndim <= len(shape):

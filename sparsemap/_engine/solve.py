@@ -13,14 +13,16 @@ import numpy as np
 
 from sparsemap._base.arrays import Array, Numbers, Shape, item_name
 from sparsemap._base.memory import check_room
+from sparsemap._base.precision import rounding_of
 from sparsemap._engine.batch import N_COLUMNS, Batch, Clamp
-from sparsemap._engine.gold import Annotation, Piece
+from sparsemap._engine.gold import Annotation, Piece, Role
 from sparsemap._engine.layout import Halves, Layout
 from sparsemap._engine.loss import find_losses
 from sparsemap._engine.model import Model
 from sparsemap._engine.options import Options
+from sparsemap._engine.parameters import ParameterLayout
 from sparsemap._engine.settings import Setting
-from sparsemap._ext.driver.driver import BackwardJob, Column, Status
+from sparsemap._ext.driver.driver import BackwardJob, Column, SlopesJob, Status
 from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, ConvergenceWarning
 
@@ -49,14 +51,15 @@ class Task:
 
     @property
     def settings(self) -> list[Setting]:
-        """The inputs without a gradient, in the order in which `forward` and `decode` take their values."""
+        """The inputs that are not scores, in the order in which `forward` and `decode` take their values."""
         return self.model.settings + [piece.setting for piece in self.gold]
 
 
 class Outputs(NamedTuple):
     """What a solve returns. A backend hands on the same record, with the arrays in the caller's library."""
 
-    marginals: Sequence[Array]  # One array for each array of scores or extra scores. With gold, gold is subtracted.
+    # One array for each array of scores or extra scores, and then any slopes. With gold, gold is subtracted.
+    marginals: Sequence[Array]
     value: Array  # The objective value of each item, or with gold its loss.
     report: Array  # One row for each item, with the columns that `Column` names.
     faces: Array  # The faces of all items' optima, packed into one float64 vector. `backward` needs them.
@@ -79,6 +82,9 @@ def _prepare(task: Task, arrays: Sequence[Any], threads: int) -> tuple[Batch, Ha
     layout = task.model.layout
     check_room(math.prod(task.batch), layout.total)
     batch = Batch(task.model, task.batch, arrays[len(layout.shapes) :], task.options.method, threads)
+    for piece in task.gold:
+        if piece.form.valued and piece.role is Role.GOLD:
+            batch.problem.gold_rounding = max(batch.problem.gold_rounding, rounding_of(piece.array))
     return batch, layout.join(arrays, task.batch)
 
 
@@ -106,27 +112,70 @@ def forward(task: Task, arrays: Sequence[Any], threads: int) -> Outputs:
         _warn_of_stop(batch.rows(report), task.batch, options)
     if task.n_summed:
         values = np.asarray(task.weight * np.add.reduce(values, tuple(range(-task.n_summed, 0))))
-    return Outputs(task.model.layout.split(marginals, task.batch), values, report, np.frombuffer(faces))
+    outputs, packed = task.model.layout.split(marginals, task.batch), np.frombuffer(faces)
+    if task.model.parameters is not None:
+        outputs += _slopes(task.model.parameters, report, packed, threads)
+    return Outputs(outputs, values, report, packed)
+
+
+def _reports(report: Numbers) -> list[Numbers]:
+    """One for each solve, whose first column says where each face starts. `find_losses` can subtract a second."""
+    return [report, report[..., N_COLUMNS:].copy()] if report.shape[-1] > N_COLUMNS else [report]
+
+
+def _slopes(layout: ParameterLayout, report: Numbers, faces: Numbers, threads: int) -> list[Numbers]:
+    slopes, count = np.zeros((layout.solves, *report.shape[:-1], layout.size)), math.prod(report.shape[:-1])
+    for own, starts in zip(slopes, _reports(report), strict=False):
+        SlopesJob(count, faces, starts, own).run(count, threads)
+    slopes[1:] *= -1
+    return [array.copy() for own in slopes for array in layout.split(own)]
 
 
 def backward(
-    layout: Layout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
+    layout: Layout | ParameterLayout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
 ) -> list[Numbers]:
-    """The product of the (symmetric) Jacobian of the marginals with one vector for each array."""
-    inputs = layout.join(vectors, report.shape[:-1])
-    outputs = _multiply(layout, report, faces, inputs, threads)
-    if report.shape[-1] > N_COLUMNS:  # The marginals are the difference of two solutions; see `find_losses`.
-        others = _multiply(layout, report[..., N_COLUMNS:].copy(), faces, inputs, threads)
-        for output, other in zip(outputs, others, strict=True):
+    """The product of the (symmetric) Jacobian of the marginals and any slopes with one vector for each array."""
+    if isinstance(layout, ParameterLayout):
+        return _backward_with_slopes(layout, report, faces, vectors, threads)
+    inputs, batch = layout.join(vectors, report.shape[:-1]), report.shape[:-1]
+    products = [_multiply(layout, starts, faces, inputs, threads) for starts in _reports(report)]
+    return layout.split(_difference(products), batch)
+
+
+def _backward_with_slopes(
+    layout: ParameterLayout, report: Numbers, faces: Numbers, vectors: Sequence[Numbers | None], threads: int
+) -> list[Numbers]:
+    base, batch = layout.base, report.shape[:-1]
+    scores, extra = base.join(vectors, batch)
+    if scores is None:  # The products take their precision from this.
+        scores = np.zeros(batch + base.joined_shape)
+    slopes, products = np.zeros((layout.solves, *batch, layout.size)), []
+    for solve, starts in enumerate(_reports(report)):
+        changes = layout.join(vectors, solve, batch)
+        products.append(_multiply(base, starts, faces, (scores, extra), threads, changes, slopes[solve]))
+    slopes[1:] *= -1
+    return base.split(_difference(products), batch) + [array.copy() for own in slopes for array in layout.split(own)]
+
+
+def _difference(products: Sequence[Halves]) -> Halves:
+    for others in products[1:]:
+        for output, other in zip(products[0], others, strict=True):
             if output is not None and other is not None:
                 output -= other
-    return layout.split(outputs, report.shape[:-1])
+    return products[0]
 
 
-def _multiply(layout: Layout, report: Numbers, faces: Numbers, inputs: Halves, threads: int) -> Halves:
-    """The report's first column says where each face starts."""
+def _multiply(
+    layout: Layout,
+    report: Numbers,
+    faces: Numbers,
+    inputs: Halves,
+    threads: int,
+    changes: Numbers | None = None,
+    slopes: Numbers | None = None,
+) -> Halves:
     outputs, count = layout.empty(report.shape[:-1], inputs), report.size // report.shape[-1]
-    job = BackwardJob(count, faces, report, inputs, outputs)
+    job = BackwardJob(count, faces, report, inputs, outputs, changes, slopes)
     job.run(count, threads)
     if job.stopped:
         raise ConvergenceError("the linear system of the backward pass is too ill-conditioned to solve")

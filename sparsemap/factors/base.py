@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsemap import _format1
 from sparsemap._backends import dispatch
-from sparsemap._backends.dispatch import as_constant
+from sparsemap._backends.dispatch import as_constant, as_parameter
 from sparsemap._base import stored
 from sparsemap._base.arrays import (
     Array,
@@ -205,7 +205,7 @@ class Factor:
         - `rank`, the number of their last axes that hold one structure;
         - `axis`, the axis of the caller's scores that is now their last;
         - `extras`, with the name, array and shape of each `Extra`;
-        - `settings`, with the array and rank of each `Setting` by its name;
+        - `settings`, with the fields of each `Setting` by its name;
         - `options`, with each of the class's `_options` by its name.
         """
         fields = {
@@ -277,20 +277,26 @@ class Factor:
             check_shape(array, self._batch + self._slices + shape, name)
         self._extras += (Extra(name, array, self._slices + shape),)
 
-    def _set(self, name: str, value: Any, shape: Shape = (), *, batch_first: bool = True) -> None:
-        """Keep a setting that broadcasts to (*batch, *slices, *shape), or with `batch_first`, to (*batch, *shape)."""
+    def _set(
+        self, name: str, value: Any, shape: Shape = (), *, batch_first: bool = True, parameter: bool = False
+    ) -> None:
+        """Keep a setting that broadcasts to (*batch, *slices, *shape), or with `batch_first`, to (*batch, *shape).
+
+        A `parameter` keeps its gradient, and the description must list it.
+        """
         if value is None:
             return
-        batch, kind = self._batch, name.split()[-1]
-        array = as_setting(value, name) if kind in ("lengths", "mask") else as_constant(value, name)
-        if kind not in ("mask", "costs"):
+        batch, kind, given = self._batch, name.split()[-1], None
+        convert = as_parameter if parameter else as_setting if kind in ("lengths", "mask") else as_constant
+        array = convert(value, name)
+        if kind not in ("mask", "costs", "matrix"):
             check_not_boolean(array, name)
         # The number of axes decides this, and never their sizes, which can be equal by chance.
         if batch_first and batch and self._slices and array.ndim == len(batch) + len(shape):
             check_shape(array, batch + shape, f"{name}, which is per item unless it has the slices' axes too,")
-            array = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))]
+            array, given = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))], tuple(array.shape)
         check_shape(array, batch + self._slices + shape, name)
-        self._settings[name] = Setting(array, len(self._slices) + len(shape))
+        self._settings[name] = Setting(array, len(self._slices) + len(shape), given)
 
     def _set_padding(self, lengths: Any, mask: Any, n: int) -> None:
         """Keep the settings that `SettingValues.real` reads."""

@@ -25,19 +25,21 @@ def graph_loss(gold):
     return graph.loss({u: gold})
 
 
-BUDGETS = {
+COUNTS = {
     "Budget": lambda budget: sm.Budget(X, budget),
     "Budget in a graph": lambda budget: in_graph(lambda u: sm.Budget(u, budget, dim=0))[0],
     "Highlights": lambda budget: sm.Highlights(X, 0.5, budget),
     "Matching": lambda budget: sm.Matching(X, budget=budget),
+}
+BUDGETS = {
+    **COUNTS,
     "Knapsack": lambda budget: sm.Knapsack(X, ONES, budget),
     "lower": lambda bound: sm.Linear(X, [ONES], bound),
     "upper": lambda bound: sm.Linear(X, [ONES], upper=bound),
 }
 CONSTANTS = {
-    **{name: lambda one, build=build: build(one).solve().marginals for name, build in BUDGETS.items()},
-    "costs": lambda one: sm.Knapsack(X, one.expand(3), 1).solve().marginals,
-    "matrix": lambda one: sm.Linear(X, one.expand(1, 3), upper=1).solve().marginals,
+    **{name: lambda one, build=build: build(one).solve().marginals for name, build in COUNTS.items()},
+    "a point": lambda one: sm.Knapsack(X, ONES, 2).loss(one * torch.full((3,), 0.5)),
     "ranks": lambda one: sm.Ranking(X).loss(one * torch.tensor([1.0, 2, 3])),
     "ranks in a graph": lambda one: graph_loss(one * torch.tensor([[1.0, 2, 3]] * 3)),
 }

@@ -110,7 +110,9 @@ class _IntegerProgram:
         allowed = scores > -np.inf
         gains = np.concatenate([np.where(allowed, scores, 0), *(hull.gains for hull in hulls), -rows.highest[soft]])
         self.costs = -TYPICAL_COST * gains
-        self.bounds = [np.zeros(len(gains)), np.append(allowed, np.ones(len(gains) - self.n))]
+        self.bounds, (least, most) = [np.zeros(len(gains)), np.ones(len(gains))], export.bounds()
+        self.bounds[0][: self.n], self.bounds[1][: self.n] = least > 0, np.where(most < 0, -1, allowed & (most >= 1))
+        self.bounds[0][: self.n] += least > 1
         self.integral = np.arange(len(gains)) < self.n
 
     def solve(self, deadline: float) -> tuple[Numbers | None, float | None]:

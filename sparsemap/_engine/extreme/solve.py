@@ -11,6 +11,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from sparsemap._ext.base.tolerances import (
     PROGRAM_RESOLUTION,
     SAME_POINT,
 )
-from sparsemap._ext.driver.driver import Column
+from sparsemap._ext.driver.driver import Column, RefitJob, SlopesJob
 
 CloseGaps = Callable[[Numbers, Numbers, float], Numbers]  # See `Description`.
 
@@ -122,11 +123,31 @@ def find_optimum(
     except TooClose:
         reduction = begin(0)  # The scores may not be too large after all.
         answer = _solve_on_face(item, reduction, bias, options)
+    if item.problem.n_parameters:
+        _refit_multipliers(item, answer, bias, temperature)
     if reduction.anchor is None:
         return Optimum(answer, answer.point, 0.0)
     # What was taken out is the same all over the face, so an exact point of the face gives its score.
     anchor = near if near is not None and reduction.holds(near) else reduction.anchor
     return Optimum(answer, anchor, reduction.remainder @ (answer.point - anchor))
+
+
+def _refit_multipliers(item: Item, answer: Answer, bias: Numbers, temperature: float) -> None:
+    """The core's multipliers balance the reduced scores. The derivatives need those that balance the caller's."""
+    if (start := int(answer.report[Column.FACE])) >= 0:
+        gradient = np.where(item.scores > -np.inf, item.scores + bias, 0)
+        gradient[: item.size] -= temperature * answer.point[: item.size]
+        rough = _linear_slopes(item, gradient, answer.point)
+        RefitJob(np.frombuffer(answer.faces)[start:], item.halves(gradient), temperature, rough).run(1, 1)
+
+
+def _linear_slopes(item: Item, gradient: Numbers, point: Numbers) -> Numbers:
+    """The solution maximises its own gradient, and that linear program has the same multipliers."""
+    size, slopes = np.abs(gradient[point != 0]).max(initial=0) or 1.0, np.zeros(item.problem.n_parameters)
+    with suppress(Unsolved):
+        answer = item.solve(np.where(item.scores > -np.inf, gradient.clip(-MODERATE * size) / size, -np.inf), LINEAR)
+        SlopesJob(1, np.frombuffer(answer.faces), answer.report, slopes).run(1, 1)
+    return np.asarray(size * slopes)
 
 
 def best_vertex(reduction: Reduction) -> Numbers:
@@ -243,6 +264,6 @@ def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Opti
         if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME_POINT * polytope.spread:
             return None
     answer = item.solve(reduction.weighed(slopes), options._replace(temperature=0.0, tol=None, max_iter=None))
-    if not options.list_structures:
+    if not options.list_structures and not item.problem.n_parameters:
         answer.report[Column.FACE] = -1
     return answer

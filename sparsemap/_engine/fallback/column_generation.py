@@ -93,7 +93,7 @@ class _Master:
     def _solve(self, price: float) -> Point | None:
         """The variables are the marginals, the vertices' probabilities, and the slacks of the rows and the counts."""
         rows, counts, kept = self.rows, self.counts, self.allowed.copy()
-        lower, upper = np.zeros(self.size), np.ones(self.size)
+        lower, upper = self.export.bounds()
         for hull in self.hulls:
             kept[hull.span] &= hull.complete or abs(hull.vertices).sum(0) > 0
             lower[hull.span], upper[hull.span] = -np.inf, np.inf

@@ -59,16 +59,17 @@ def solve_densely(export: Export, tilts: list[float]) -> int:
     except _NoProgress:
         return Status.ill_conditioned
     tilts.append(projection.tilt)
-    marginals[allowed] = np.where(moving, np.clip(projection.x, 0, 1), np.round(projection.x))
+    x, (lower, upper) = projection.x, projection.box
+    marginals[allowed] = np.where(moving, np.clip(x, lower, upper), np.where(x - lower < upper - x, lower, upper))
     export.complete(marginals, allowed[moving], normals)
     return Status.solved
 
 
 def _all_rows(export: Export, size: int, allowed: Numbers) -> tuple[Rows, int]:
-    """The program's own rows, whose number is returned, then the counts, and last the bounds 0 and 1."""
+    """The program's own rows, whose number is returned, then the counts, and last the variables' bounds."""
     own, counts, n = read_rows(export, size), read_counts(export, size), len(allowed)
     pieces = [own._replace(matrix=own.matrix[:, allowed])]
-    box = diagonal(np.ones(n)), np.zeros(n), np.ones(n)
+    box = diagonal(np.ones(n)), *(bound[allowed] for bound in export.bounds())
     for matrix, lower, upper in (counts._replace(matrix=counts.matrix[:, allowed]), box):
         zeros = np.zeros(len(lower))
         pieces += [Rows(matrix, lower, zeros - np.inf, zeros, zeros), Rows(matrix, upper, zeros, zeros + np.inf, zeros)]
@@ -95,9 +96,10 @@ class _Projection:
 
     def __init__(self, rows: Rows, target: Numbers) -> None:
         n, count = len(target), len(rows.bound)
-        self.rows, self.sizes, self.x, self.y = rows, abs(rows.matrix), np.clip(target, 0, 1), np.zeros(count)
+        self.box = rows.bound[count - 2 * n : count - n], rows.bound[count - n :]
+        self.rows, self.sizes, self.x, self.y = rows, abs(rows.matrix), np.clip(target, *self.box), np.zeros(count)
         outside = np.flatnonzero(self.x != target)
-        self.tight = list(count - n * np.where(target[outside] < 0, 2, 1) + outside)
+        self.tight = list(count - n * np.where((target < self.x)[outside], 2, 1) + outside)
         self.y[self.tight] = (target - self.x)[outside]
         self.q, self.r = np.asfortranarray(np.eye(n)[:, outside]), np.eye(len(outside))
         implied = np.zeros(count, bool)
@@ -136,7 +138,8 @@ class _Projection:
         return moving, np.ascontiguousarray(basis[:, values > 0.5].T)
 
     def _rounding(self) -> Numbers:
-        rounding: Numbers = ROW_ROUNDING * (self.sizes @ np.abs(self.x) + np.abs(self.rows.bound))
+        bound = self.rows.bound
+        rounding: Numbers = ROW_ROUNDING * (self.sizes @ np.abs(self.x) + np.where(np.isinf(bound), 0, np.abs(bound)))
         return rounding
 
     def _split(self, row: int) -> tuple[Numbers, Numbers, Numbers]:
@@ -198,4 +201,4 @@ class _Projection:
             excess = (self.rows.matrix @ self.x - self.rows.bound)[self.tight]
             self.x -= self.q @ linalg.solve_triangular(self.r, excess, trans="T")
         n, fixed = len(self.x), np.array(self.tight, int) - (len(self.y) - 2 * len(self.x))
-        self.x[fixed[fixed >= 0] % n] = fixed[fixed >= 0] // n
+        self.x[fixed[fixed >= 0] % n] = np.concatenate(self.box)[fixed[fixed >= 0]]

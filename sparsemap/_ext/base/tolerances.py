@@ -92,6 +92,8 @@ STUCK_WEIGHTED_RESIDUAL = 1e-11
 LARGEST_TERM = 1e9
 # A proof that factors conflict needs this margin, relative to its size, to be more than rounding error.
 CONFLICT = 1e-10
+# In that proof, rows count as cancelling on an unbounded variable if they leave under this share of their size.
+CANCELLED_GAIN = 1e-13
 # The engines cannot tell bounds apart that are closer than this.
 RESOLVED_BOUND = 1e-12
 

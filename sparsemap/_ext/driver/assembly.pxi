@@ -39,14 +39,14 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
     cdef Arena* arena = &program.space.item
     cdef const Member* member
     cdef Scope* scope
-    cdef int index, position, first_row, rejecting = -1
+    cdef int index, position, first_variable, first_row, rejecting = -1
     cdef const char* real
     memset(&item.extremes, 0, sizeof(Extremes))
     problem.find_real(item.index, arena, &real)
     open_program(program, problem.n_parts + (0 if problem.alone else problem.size), problem.n_factors)
     for member in problem.members[:problem.n_members]:
         for index in range((<Group>member.group).count):
-            scope, first_row = program.scopes + program.n_scopes, program.matrix.count
+            scope, first_variable, first_row = program.scopes + program.n_scopes, program.size, program.matrix.count
             if not problem.open_scope(scope, member, item.index, index, real, arena):
                 continue
             scope.shape.space = program.space
@@ -57,7 +57,7 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
             if problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL:
                 (<Structure>scope.structure).prune(scope, &program.input, arena)
             add_factor(program, scope, oracles_only or member.use_oracle)
-            if program.input.gold != NULL and not accepts_gold(program, scope, first_row):
+            if program.input.gold != NULL and not accepts_gold(program, scope, first_variable, first_row):
                 rejecting = scope.factor
             # Only these are looked at again.
             if problem.alone or scope.lazy or scope.extra_size or scope.projector != NULL:
@@ -71,7 +71,7 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
         return bad_score(program, program.positions[index])
     if program.n_culprits:
         return INFEASIBLE
-    if program.input.gold != NULL and (rejecting >= 0 or not gold_is_binary(program)):
+    if program.input.gold != NULL and (rejecting >= 0 or not gold_is_in_range(program)):
         blame(program, rejecting)
         return BAD_GOLD
     if not item.request.reduced and soften_program(&item.extremes, program, problem.alone) == OUT_OF_RANGE:

@@ -22,14 +22,42 @@ cdef inline void put(const Halves* vector, int position, double value) noexcept 
         write(vector.scores, position, value)
 
 
+cdef void read_on_face(const Face* face, const Halves* source, double* x) noexcept nogil:
+    cdef int i
+    for i in range(face.size):
+        x[i] = get(source, face.positions[i])
+    for i in range(face.lifts.count):
+        if source.extra.data != NULL or face.lifts.tags[i] < source.size:
+            add_row_to(&face.lifts, i, get(source, face.lifts.tags[i]), x)
+
+
 cdef class BackwardJob(Job):
-    cdef View faces, report, scores, extra, scores_out, extra_out
+    """`parameters` is None, or a float64 row for each item, and `slopes` then gets the product's entries for those."""
+
+    cdef View faces, report, scores, extra, scores_out, extra_out, parameters, slopes
     cdef readonly bint stopped
 
-    def __init__(self, count, faces, report, inputs, outputs):
+    def __init__(self, count, faces, report, inputs, outputs, parameters=None, slopes=None):
+        self.parameters, self.slopes = rows_of(parameters, count), rows_of(slopes, count)
         self.faces, self.report = view_of(faces), rows_of(report, count)
         self.scores, self.extra = rows_of(inputs[0], count), rows_of(inputs[1], count)
         self.scores_out, self.extra_out = rows_of(outputs[0], count), rows_of(outputs[1], count)
+
+    cdef int multiply(self, const Face* face, Workspace* space, Py_ssize_t item, double* x) except -1 nogil:
+        """For a face with dependences. Returns 0 if the accuracy was not reached."""
+        cdef double* changes = doubles(&space.item, face.n_dependences)
+        cdef const double* parameters = <double*>self.parameters.at(item, 0)
+        cdef double* slopes = <double*>self.slopes.at(item, 0)
+        cdef int k, parameter
+        for k in range(face.n_dependences):
+            parameter = face.dependences[k].parameter
+            changes[k] = parameters[parameter] if parameters != NULL and parameter >= 0 else 0
+        if not multiply_with_parameters(face, space, x, changes):
+            return 0
+        for k in range(face.n_dependences):
+            if slopes != NULL and face.dependences[k].parameter >= 0:
+                slopes[face.dependences[k].parameter] += changes[k]
+        return 1
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Py_ssize_t i, start = <Py_ssize_t>(<double*>self.report.at(item, 0))[0]
@@ -40,22 +68,24 @@ cdef class BackwardJob(Job):
         cdef double* x
         self.scores_out.zero(item)
         self.extra_out.zero(item)
+        self.slopes.zero(item)
         spend(&worker.space, 2.0 * size)
         if start < 0:
             return 0
         unpack(&face, &worker.space.item, <double*>self.faces.data + start)
         spend(&worker.space, 10.0 * face.size + 100.0 * face.matrix.count + <double>largest_hull(&face) ** 2)
         x = face_vector(&face, &worker.space.item)
+        read_on_face(&face, &source, x)
+        if face.n_dependences:
+            if not self.multiply(&face, &worker.space, item, x):
+                self.stopped = True
+        else:
+            apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
+            if enforce_rows(&face, &worker.space, x) == INFINITY:
+                self.stopped = True
+            for i in range(face.size):
+                x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature
         for i in range(face.size):
-            x[i] = get(&source, face.positions[i])
-        for i in range(face.lifts.count):
-            if source.extra.data != NULL or face.lifts.tags[i] < size:
-                add_row_to(&face.lifts, i, get(&source, face.lifts.tags[i]), x)
-        apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
-        if enforce_rows(&face, &worker.space, x) == INFINITY:
-            self.stopped = True
-        for i in range(face.size):
-            x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature
             put(&target, face.positions[i], x[i])
         for i in range(face.lifts.count):
             put(&target, face.lifts.tags[i], get(&target, face.lifts.tags[i]) + row_dot(&face.lifts, i, x))

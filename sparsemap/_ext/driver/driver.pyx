@@ -22,18 +22,23 @@ from sparsemap._ext.base.vectors cimport Bits, fill, largest_size, list_above, v
 from sparsemap._ext.decomposition.decomposition cimport peel
 from sparsemap._ext.linalg.faces cimport (
     FREE,
+    Dependence,
     Face,
     add_variable,
     add_vertex,
     apply_cells,
     clear_face,
     close_cell,
+    drop_redundancies,
     enforce_rows,
     face_vector,
+    find_redundancies,
     largest_hull,
+    multiply_with_parameters,
     open_face,
     pack,
     packed_size,
+    set_packed_temperature,
     unpack,
 )
 from sparsemap._ext.linalg.sparse cimport Entry, add_row_to, append, close_row, reserve, row_dot
@@ -49,6 +54,7 @@ from sparsemap._ext.model.extremes cimport (
 )
 from sparsemap._ext.model.problem cimport Group, Member, Problem
 from sparsemap._ext.model.program cimport (
+    BOX,
     COUNT,
     INVALID,
     SOLVER,
@@ -62,9 +68,11 @@ from sparsemap._ext.model.program cimport (
     close_program,
     gold_at,
     is_broken,
+    lower_of,
     open_program,
     rescale,
     share_with_copies,
+    upper_of,
 )
 from sparsemap._ext.model.scope cimport (
     BAD_GOLD,
@@ -76,6 +84,7 @@ from sparsemap._ext.model.scope cimport (
     PADDING,
     SOLVED,
     STOPPED,
+    UNBOUNDED,
     Listing,
     Projector,
     Scope,
@@ -108,5 +117,6 @@ include "routes.pxi"
 include "results.pxi"
 include "forward.pxi"
 include "backward.pxi"
+include "slopes.pxi"
 include "argmax.pxi"
 include "kbest.pxi"

@@ -55,6 +55,13 @@ cdef class Export:
             copy_out(program.positions, program.size, np.intc),
         )
 
+    def bounds(self):
+        """The least and greatest value of each variable, but for those that only an oracle describes."""
+        cdef const Program* program = self.program
+        if program.lower == NULL:
+            return np.zeros(program.size), np.ones(program.size)
+        return copy_out(program.lower, program.size, float), copy_out(program.upper, program.size, float)
+
     def counts(self):
         """The start, end, and least and greatest sum of each block that bounds its sum."""
         cdef const Block* block

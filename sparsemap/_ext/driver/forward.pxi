@@ -10,6 +10,7 @@ class Status(enum.IntEnum):
     bad_score = BAD_SCORE
     bad_gold = BAD_GOLD
     forbidden_gold = FORBIDDEN_GOLD
+    unbounded = UNBOUNDED
 
 
 # The columns of the report, which has a row for each item.
@@ -85,6 +86,7 @@ cdef class SolveJob(Job):
         item.program.size, source.size = 0, self.problem.size
         source.scores, source.extra = self.scores.numbers(index), self.extra.numbers(index)
         source.gold, source.gold_values, source.margin = self.gold.at(index, 0), NULL, self.margin
+        source.gold_rounding = self.problem.gold_rounding
         source.coldness = 1 / self.temperature if self.temperature else 1
         source.penalised, source.lenient = self.temperature > 0, self.lenient
         if self.gold.buffer.itemsize == sizeof(double):
@@ -110,7 +112,7 @@ cdef class SolveJob(Job):
         elif status <= ILL_CONDITIONED and item.extremes.fills != NULL and not item.extremes.outweighs:
             status = OUT_OF_RANGE  # a stand-in that cannot be avoided makes a program hard
         if has_answer(&item, status) and item.program.size:
-            if self.request.listing.wanted or (item.face.size and self.temperature):
+            if self.request.listing.wanted or (item.face.size and self.temperature) or item.face.n_dependences:
                 item.face.temperature = self.temperature
                 save_face(worker, index, &item.face)
         report[<int>FACE], report[<int>STATUS] = -1, status

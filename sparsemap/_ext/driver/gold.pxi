@@ -35,23 +35,57 @@ cdef int oracle_returns_gold(Program* program, Scope* scope) except -1 nogil:
     return missing == 0
 
 
+cdef inline double gold_error(const Input* source, double size) noexcept nogil:
+    """Fractional gold has been rounded, and may come from a solver."""
+    return source.gold_rounding * size + tolerances.NEARLY_WHOLE
+
+
+cdef bint bounds_accept_gold(const Program* program, int first) noexcept nogil:
+    """For the variables from `first` on. A forbidden one is left to the check that can name it."""
+    cdef double value, error
+    cdef int i
+    for i in range(first, program.size):
+        if program.blocks[program.block_of[i]].kind == BOX:
+            value = gold_at(&program.input, program.positions[i])
+            if not isfinite(value):
+                return False
+            error = gold_error(&program.input, fabs(value))
+            if not lower_of(program, i) - error <= value <= upper_of(program, i) + error:
+                if program.scores[i] > -INFINITY:
+                    return False
+    return True
+
+
 cdef bint rows_accept_gold(const Program* program, int first_row) noexcept nogil:
     cdef const Entry* entry
     cdef double total, size, term
+    cdef bint whole
     cdef int row
     for row in range(first_row, program.matrix.count):
-        total = size = 0
+        total, size, whole = 0, 0, True
         for entry in program.matrix.entries[program.matrix.starts[row]:program.matrix.starts[row + 1]]:
             term = gold_at(&program.input, program.positions[entry.index])
-            total, size = total + entry.coefficient * term, size + fabs(entry.coefficient * term) * (term != rint(term))
-        if is_broken(program.constraints + row, total, tolerances.GOLD * size):
+            total, size = total + entry.coefficient * term, size + fabs(entry.coefficient * term)
+            whole &= term == rint(term)
+        if is_broken(program.constraints + row, total, 0 if whole else gold_error(&program.input, size)):
             return False
     return True
 
 
-cdef bint gold_is_binary(const Program* program) noexcept nogil:
+cdef bint is_fractional(const Program* program, const Scope* scope) noexcept nogil:
+    cdef int literal
+    if program.input.gold_values != NULL:
+        for literal in scope.literals[:scope.shape.rows * scope.shape.cols]:
+            if literal != PADDING and program.input.gold[position_of_literal(literal)] == INVALID:
+                return True
+    return False
+
+
+cdef bint gold_is_in_range(const Program* program) noexcept nogil:
     cdef int position, bits = 0
-    for position in program.positions[program.n_valued:program.size]:
+    if program.input.gold_values != NULL:
+        return bounds_accept_gold(program, 0)
+    for position in program.positions[:program.size]:
         bits |= program.input.gold[position] if position >= 0 else 0
     return not bits & INVALID
 
@@ -75,8 +109,12 @@ cdef ActiveSet* complete(Scope* scope, const double* gold, const ActiveSet* foun
     return <ActiveSet*>found
 
 
+cdef inline double gold_of(const Input* source, int literal) noexcept nogil:
+    return gold_at(source, literal) if literal >= 0 else 1 - gold_at(source, ~literal)
+
+
 cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
-    """For real-valued vertices, any mixture of them passes. Gold is one exactly when it is its own projection."""
+    """Where gold may be fractional, any mixture passes. Gold is one exactly when it is its own projection."""
     cdef Arena* arena = &program.space.item
     cdef int i, size = scope.shape.rows * scope.shape.cols
     cdef double* gold = doubles(arena, size)
@@ -87,7 +125,7 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     cdef ActiveSet* solver
     cdef Projector* projector = scope.projector
     for i in range(size):
-        gold[i] = -INFINITY if scope.literals[i] == PADDING else gold_at(&program.input, scope.literals[i])
+        gold[i] = -INFINITY if scope.literals[i] == PADDING else gold_of(&program.input, scope.literals[i])
         if scope.literals[i] != PADDING and not isfinite(gold[i]):
             return 0
     unscored.extra = doubles(arena, scope.extra_size)
@@ -103,7 +141,7 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     for i in range(size):
         if gold[i] > -INFINITY:
             top, error = max(top, fabs(nearest[i])), max(error, fabs(nearest[i] - gold[i]))
-    if error > tolerances.GOLD * max(top, solver.hull.scale):
+    if error > program.input.gold_rounding * max(top, solver.hull.scale):
         return 0
     if scope.extra_size:
         scale_extra(scope, tolerances.GOLD_EXTRA * solver.hull.scale * solver.hull.scale, -INFINITY, unscored.extra)
@@ -112,15 +150,19 @@ cdef int hull_holds_gold(Program* program, const Scope* scope) except -1 nogil:
     return 1
 
 
-cdef int accepts_gold(Program* program, Scope* scope, int first_row) except -1 nogil:
-    """For the factor that was added last, whose rows start at `first_row`.
+cdef inline bint has_only_rows(const Scope* scope) noexcept nogil:
+    return scope.projector == NULL and not scope.lazy and not scope.extra_size
+
+
+cdef int accepts_gold(Program* program, Scope* scope, int first_variable, int first_row) except -1 nogil:
+    """For the factor that was added last, whose new variables and rows start at these.
 
     Gold's extra parts are subtracted from the extra marginals. Where its parts leave them open, the best ones count.
     """
     if (<Structure>scope.structure).chooses_padding(scope, program.input.gold):
         return 0
-    if (<Structure>scope.structure).valued:
+    if not (<Structure>scope.structure).has_map or (<Structure>scope.structure).valued and has_only_rows(scope):
+        return bounds_accept_gold(program, first_variable) and rows_accept_gold(program, first_row)
+    if (<Structure>scope.structure).valued or is_fractional(program, scope):
         return hull_holds_gold(program, scope)
-    if (<Structure>scope.structure).has_map:
-        return oracle_returns_gold(program, scope)
-    return rows_accept_gold(program, first_row)
+    return oracle_returns_gold(program, scope)

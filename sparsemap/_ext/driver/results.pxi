@@ -19,12 +19,12 @@ cdef inline void add_term(Total* total, int position, double score, double shift
 cdef int list_in_use(const Program* program, int* used) noexcept nogil:
     """The variables that the solution or gold has on."""
     cdef const char* gold = program.input.gold
-    cdef int i, count = program.n_valued
+    cdef int i, count = program.n_valued if program.lower == NULL else program.size, first = count
     for i in range(count):
         used[i] = i
     count += list_above(program.marginals, count, program.size, 0, used + count)
     if gold != NULL:
-        for i in range(program.n_valued, program.size):
+        for i in range(first, program.size):
             if program.positions[i] >= 0 and gold[program.positions[i]] and not program.marginals[i] > 0:
                 used[count] = i
                 count += 1

@@ -28,11 +28,13 @@ cdef int make_plan(Item* item, bint oracles_only, Plan* plan) except -1 nogil:
     plan.limits.tolerance = tolerances.RESIDUAL if request.tolerance < 0 else request.tolerance
     plan.limits.iterations = tuning.NEWTON_STEPS if request.limit < 0 else request.limit
     plan.limits.may_give_up = (<Problem>request.problem).has_oracle and request.limit < 0
+    plan.limits.with_multipliers = (<Problem>request.problem).n_parameters > 0
     # A projector's face can be finished only once.
     plan.limits.with_face = plan.lazy and only_rows and not plan.linear and request.tolerance < 0
+    plan.limits.with_face &= not plan.limits.with_multipliers
     if plan.lone != NULL:
         plan.lone.limit, plan.lone.alone, plan.lone.listing = request.limit, True, request.listing
-        plan.lone.map_only = not program.input.penalised
+        plan.lone.map_only = not program.input.penalised and not plan.linear
         if request.tolerance >= 0:
             plan.lone.tolerance = request.tolerance
     return open_face(&item.face, &program.space.item, variables, cells)
@@ -71,6 +73,15 @@ cdef int is_trustworthy(Item* item) except -1 nogil:
     return is_well_conditioned(&item.program, &item.face, item.outcome.residual)
 
 
+cdef int finish_dependences(Item* item) except -1 nogil:
+    """Bring the bounds' slopes to the caller's units. Returns 0 if the face is too ill-conditioned."""
+    cdef Dependence* each
+    for each in item.face.dependences[:item.face.n_dependences]:
+        if each.is_bound:
+            each.slope /= item.program.stretch * item.program.input.coldness
+    return find_redundancies(&item.face, item.program.space)
+
+
 cdef inline bint has_answer(const Item* item, int status) noexcept nogil:
     """An engine that stopped at the caller's own limit has done what it was asked to."""
     return status == SOLVED or (status == STOPPED and item.request.limit >= 0)
@@ -89,6 +100,10 @@ cdef int solve_program(Item* item, bint oracles_only) except -1 nogil:
         find_face(item, &plan, status, exact)
         if exact and not is_trustworthy(item):
             return ILL_CONDITIONED
+    elif plan.limits.with_multipliers:
+        return ILL_CONDITIONED
+    if item.face.n_dependences and not finish_dependences(item):
+        return ILL_CONDITIONED
     if exact and plan.linear:
         round_solution(&item.program)
     return status

@@ -3,8 +3,11 @@
 # Its variables are the parts that can move. They are split into cells, each with a simple Jacobian J,
 # and tied by the rows A x = 0 of its matrix.
 # The Jacobian of the whole solution is J - J A' (A J A')^+ A J.
+#
+# A *parameter* is a number of a constraint that gets a derivative, such as a row's bound. If an item has any, its face
+# also says how each one enters. sensitivity.pxi has the derivatives that follow.
 
-from sparsemap._ext.base.memory cimport Arena, Workspace
+from sparsemap._ext.base.memory cimport Arena, Workspace, enlarged
 from sparsemap._ext.base.vectors cimport add_at
 from sparsemap._ext.linalg.sparse cimport SparseMatrix
 
@@ -60,6 +63,18 @@ cdef struct Cell:
     Hull hull  # only for HULL; indices are those of the face
 
 
+# A parameter adds `scale` times itself to a row's bound, or to a variable's score. One that does neither, because its
+# row or its variable cannot move, still has a slope. A parameter with several dependences gets their sum.
+cdef struct Dependence:
+    int parameter  # -1 if the caller does not need it
+    int opposite  # where a row's two bounds are equal, the one that would apply if the slope had the other sign; or -1
+    int row  # of the face, or -1
+    int variable  # of the face, or -1
+    bint is_bound
+    double scale
+    double slope  # the derivative of the optimal value; for a bound, `scale` times its row's multiplier
+
+
 cdef struct Face:
     double temperature  # the Jacobian in the caller's units is divided by this
     int size
@@ -70,6 +85,9 @@ cdef struct Face:
     SparseMatrix matrix
     bint spanned  # instead, all cells are FREE and the rows are directions that span the face
     SparseMatrix lifts  # terms of other parts, mostly extra ones, in the variables; the tag is the part's position
+    int n_dependences, dependence_room
+    Dependence* dependences
+    SparseMatrix redundancies  # orthonormal rows over the dependences; the bounds cannot move along these
 
 
 cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t cells) except -1 nogil
@@ -91,6 +109,7 @@ cdef int largest_hull(const Face* face) noexcept nogil
 # A flat copy, measured in doubles. An unpacked face points into it.
 cdef size_t packed_size(const Face* face) noexcept nogil
 cdef void pack(const Face* face, double* target) noexcept nogil
+cdef void set_packed_temperature(double* packed, double temperature) noexcept nogil
 cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
 
 
@@ -103,7 +122,25 @@ cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, doubl
 
 cdef inline void clear_face(Face* face) noexcept nogil:
     face.size = face.n_cells = face.matrix.count = face.matrix.size = face.lifts.count = face.lifts.size = 0
+    face.n_dependences = face.redundancies.count = face.redundancies.size = 0
     face.spanned = False
+
+
+cdef inline int add_dependence(Face* face, Dependence dependence) except -1 nogil:
+    cdef size_t used = face.n_dependences * sizeof(Dependence)
+    if face.n_dependences == face.dependence_room:
+        face.dependence_room = max(16, 2 * face.dependence_room)
+        face.dependences = <Dependence*>enlarged(
+            face.matrix.arena, face.dependences, used, face.dependence_room * sizeof(Dependence)
+        )
+    face.dependences[face.n_dependences] = dependence
+    face.n_dependences += 1
+    return 0
+
+
+cdef inline int depend_on_bound(Face* face, int parameter, int row, double scale, double multiplier) except -1 nogil:
+    """The bound of the face's `row` is `scale` times the parameter. Its multiplier is in the units of the scores."""
+    return add_dependence(face, Dependence(parameter, -1, row, -1, True, scale, scale * multiplier))
 
 
 cdef inline int add_variable(Face* face, double weight, int position) noexcept nogil:
@@ -141,6 +178,23 @@ cdef void multiply_normal(
 # x -= J A' (A J A')^+ A x: the nearest point that satisfies the rows. Returns the largest size in
 # (A J A')^+ A x, or infinity if the accuracy was not reached.
 cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil
+
+# The same for the rows A x = bounds, where NULL stands for zeros. Unless `multipliers` is NULL, it gains the
+# (A J A')^+ (A x - bounds) that was used.
+cdef double meet_rows(
+    const Face* face, Workspace* space, double* x, const double* bounds, double* multipliers
+) except -1 nogil
+
+# Set face.redundancies. Call once, after the last row and dependence. Returns 0 if the accuracy was not reached.
+cdef int find_redundancies(Face* face, Workspace* space) except -1 nogil
+
+# Remove the redundancies from a vector with one number for each dependence, which leaves its least equivalent.
+cdef void drop_redundancies(const Face* face, double* values) noexcept nogil
+
+# The Jacobian's product, with parameters. `x` holds changes of the scores, and gets those of the marginals. `changes`
+# holds one for each dependence's parameter, and gets those of the slopes. Returns 0 if the accuracy was not reached.
+cdef int multiply_with_parameters(const Face* face, Workspace* space, double* x, double* changes) except -1 nogil
+
 cdef void fill_with_noise(double* x, int n, unsigned int seed) noexcept nogil
 
 # A random vector along the face, in the temporary arena. `size` gets what enforce_rows returned for it.

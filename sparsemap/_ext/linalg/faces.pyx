@@ -20,11 +20,21 @@ from sparsemap._ext.base.vectors cimport (
     sum_at,
     vectorised,
 )
-from sparsemap._ext.linalg.sparse cimport Entry, add_entries, add_row_to, open_matrix, row_dot
+from sparsemap._ext.linalg.sparse cimport (
+    Entry,
+    add_entries,
+    add_row_to,
+    append,
+    close_row,
+    open_matrix,
+    reserve,
+    row_dot,
+)
 
 include "cholesky.pxi"
 include "envelope.pxi"
 include "normal_equations.pxi"
+include "sensitivity.pxi"
 include "packing.pxi"
 
 
@@ -34,6 +44,7 @@ cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t ce
     face.cells = <Cell*>take(arena, cells * sizeof(Cell))
     open_matrix(&face.matrix, arena)
     open_matrix(&face.lifts, arena)
+    face.redundancies.starts, face.dependence_room = NULL, 0
     clear_face(face)
     return 0
 

@@ -95,32 +95,47 @@ cdef int solve_normal(const System* system, Workspace* space, double* y) except 
     return 1
 
 
-cdef double subtract_normal_part(const Face* face, Workspace* space, double* x) except -1 nogil:
+cdef inline double input_size(const Face* face, const double* x, const double* bounds) noexcept nogil:
+    return sqrt(dot(x, x, face.size) + (0 if bounds == NULL else dot(bounds, bounds, face.matrix.count)))
+
+
+cdef double subtract_normal_part(
+    const Face* face, Workspace* space, double* x, const double* bounds, double* multipliers
+) except -1 nogil:
     cdef Arena mark = space.temp
     cdef double* y = doubles(&space.temp, face.matrix.count)
     cdef double* correction = face_vector(face, &space.temp)
     cdef System system = System(face, NULL, doubles(&space.temp, face.matrix.count), INFINITY, 0)
     cdef double size
     cdef int i
-    system.accuracy = tolerances.BACKWARD_SYSTEM * sqrt(dot(x, x, face.size))
+    system.accuracy = tolerances.BACKWARD_SYSTEM * input_size(face, x, bounds)
     for i in range(face.matrix.count):
-        y[i], system.damping[i] = row_dot(&face.matrix, i, x), 0
+        y[i], system.damping[i] = row_dot(&face.matrix, i, x) - (0 if bounds == NULL else bounds[i]), 0
     size = largest_size(y, face.matrix.count) if solve_normal(&system, space, y) else INFINITY
     multiply_normal(&system, y, correction, doubles(&space.temp, largest_hull(face)), NULL)
     for i in range(face.size):
         x[i] -= correction[i]
+    if multipliers != NULL:
+        for i in range(face.matrix.count):
+            multipliers[i] += y[i]
     space.temp = mark
     return size
 
 
-cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
+cdef double meet_rows(
+    const Face* face, Workspace* space, double* x, const double* bounds, double* multipliers
+) except -1 nogil:
     if face.matrix.count == 0:
         return 0
-    cdef double norm = sqrt(dot(x, x, face.size)), size = subtract_normal_part(face, space, x)
+    cdef double norm = input_size(face, x, bounds), size = subtract_normal_part(face, space, x, bounds, multipliers)
     # Normal equations square the condition number. A step of iterative refinement wins the digits back.
     if tolerances.REFINED * norm < size < INFINITY:
-        subtract_normal_part(face, space, x)
+        subtract_normal_part(face, space, x, bounds, multipliers)
     return size
+
+
+cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
+    return meet_rows(face, space, x, NULL, NULL)
 
 
 cdef vectorised draw_noise(double* x, int n, unsigned int seed) noexcept nogil:

@@ -54,11 +54,12 @@ cdef void transfer_hull(Cursor* cursor, Hull* hull, bint with_factor) noexcept n
 
 cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
     """The one description of the flat form, for measuring, writing and reading."""
-    cdef int c, kind, start = 0
+    cdef int c, kind, start = 0, flags = face.spanned + 2 * (face.n_dependences > 0)
     cdef Cell* cell
     transfer_numbers(cursor, &face.size, &face.n_cells)
     face.temperature = (<double*>transfer(cursor, &face.temperature, sizeof(double)))[0]
-    face.spanned = (<bint*>transfer(cursor, &face.spanned, sizeof(bint)))[0]
+    flags = (<int*>transfer(cursor, &flags, sizeof(int)))[0]
+    face.spanned = flags & 1
     face.softness = <double*>transfer(cursor, face.softness, face.size * sizeof(double))
     face.positions = <int*>transfer(cursor, face.positions, face.size * sizeof(int))
     for c in range(face.n_cells):
@@ -71,6 +72,10 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
             transfer_hull(cursor, &cell.hull, kind == HULL)
     transfer_rows(cursor, &face.matrix)
     transfer_rows(cursor, &face.lifts)
+    if flags & 2:
+        face.n_dependences = (<int*>transfer(cursor, &face.n_dependences, sizeof(int)))[0]
+        face.dependences = <Dependence*>transfer(cursor, face.dependences, face.n_dependences * sizeof(Dependence))
+        transfer_rows(cursor, &face.redundancies)
 
 
 cdef size_t packed_size(const Face* face) noexcept nogil:
@@ -82,6 +87,10 @@ cdef size_t packed_size(const Face* face) noexcept nogil:
 cdef void pack(const Face* face, double* target) noexcept nogil:
     cdef Cursor cursor = Cursor(WRITE, target, 0)
     transfer_face(&cursor, <Face*>face)
+
+
+cdef void set_packed_temperature(double* packed, double temperature) noexcept nogil:
+    packed[1] = temperature
 
 
 cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil:

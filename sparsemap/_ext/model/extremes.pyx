@@ -134,6 +134,10 @@ cdef int soften_program(Extremes* self, Program* program, bint alone) except -1 
     # A fill on a part that can be negative is a bonus.
     if program.n_valued and not bounded:
         return OUT_OF_RANGE
+    if program.lower != NULL:
+        for i in range(program.size):
+            if is_fill(program.scores[i]) and program.lower[i] < 0:
+                return OUT_OF_RANGE
     # One stand-in would make all structures tie, which is the active set's slowest case.
     if alone and scope.projector != NULL and are_shifted(program.scores, program.size):
         return OUT_OF_RANGE

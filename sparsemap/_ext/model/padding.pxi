@@ -107,3 +107,14 @@ cdef int select_extra(Group group, Scope* scope, int index, int start, Arena* ar
         )
         start += group.count * size
     return 0
+
+
+cdef int select_parameters(Group group, Scope* scope, int index, int start, Arena* arena) except -1 nogil:
+    cdef int* firsts = ints(arena, group.n_parameter_arrays)
+    cdef int array, size
+    for array in range(group.n_parameter_arrays):
+        size = group.parameter_sizes[array]
+        firsts[array] = start + index * size if size else -1
+        start += group.count * size
+    scope.parameters = firsts
+    return 0

@@ -18,11 +18,15 @@ cdef class Group:
     cdef int n_extra_arrays
     cdef int* extra_sizes  # each array of extra scores is (count, size), and they lie end to end
     cdef int extra_size  # the sum of those sizes
+    cdef int n_parameter_arrays
+    cdef int* parameter_sizes  # the same for its parameters, with a size of 0 for an array that gets no derivative
+    cdef int parameter_size
 
 
 cdef struct Member:
     void* group
     int extra_start  # the position of its first extra score
+    int first_parameter
     int first_factor
     bint use_oracle
 
@@ -34,9 +38,11 @@ cdef class Problem:
     cdef int size  # scores in an item
     cdef View mask  # bool (batch, size), or None
     cdef bint alone  # one factor; scores outside it are ignored, where a graph would leave them in [0, 1]
-    cdef readonly bint has_oracle  # it is one factor with a MAP oracle
+    cdef readonly bint has_oracle  # it is one factor with a MAP oracle, and needs no multipliers
     cdef readonly bint valued  # some factor's vertices hold other numbers than 0 and 1
     cdef readonly bint serial  # some oracle may be used only by the caller's thread
+    cdef readonly int n_parameters  # in an item
+    cdef public double gold_rounding  # the relative error of gold's numbers
     cdef size_t n_factors, n_parts
 
     # Which scores are real, by all the masks. Sets NULL if only a factor's own masks matter to it.

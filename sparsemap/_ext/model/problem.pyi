@@ -16,12 +16,15 @@ class Group:
         part_mask: NDArray[Any] | None = None,
         settings: NDArray[Any] | None = None,
         extra_sizes: Sequence[int] = (),
+        parameter_sizes: Sequence[int] = (),
     ) -> None: ...
 
 class Problem:
     serial: bool
     has_oracle: bool
     valued: bool
+    n_parameters: int
+    gold_rounding: float
     def __init__(
         self,
         groups: list[Group],

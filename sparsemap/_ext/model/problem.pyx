@@ -6,6 +6,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY, floor
 from libc.string cimport memchr, memcpy, memset
 
+from sparsemap._ext.base cimport tolerances
 from sparsemap._ext.base.arrays cimport Numbers, rows_of, view_of
 from sparsemap._ext.base.memory cimport close_arena, ints, open_arena, reset_arena, take
 from sparsemap._ext.base.vectors cimport vectorised
@@ -28,19 +29,25 @@ cdef void* allocate(size_t size) except NULL:
 cdef class Group:
     def __init__(
         self, Oracle oracle not None, literals, *, row_mask=None, col_mask=None, part_mask=None, settings=None,
-        extra_sizes=(),
+        extra_sizes=(), parameter_sizes=(),
     ):
         self.structure = as_structure(oracle)
         self.count, self.rows, self.cols = literals.shape
         self.literals, self.settings = rows_of(literals, self.count), view_of(settings)
         self.row_mask, self.col_mask, self.part_mask = view_of(row_mask), view_of(col_mask), view_of(part_mask)
         self.n_extra_arrays, self.extra_size = len(extra_sizes), sum(extra_sizes)
-        self.extra_sizes = <int*>allocate(self.n_extra_arrays * sizeof(int))
-        for array, size in enumerate(extra_sizes):
+        self.n_parameter_arrays, self.parameter_size = len(parameter_sizes), sum(parameter_sizes)
+        self.extra_sizes = <int*>allocate((self.n_extra_arrays + self.n_parameter_arrays) * sizeof(int))
+        self.parameter_sizes = self.extra_sizes + self.n_extra_arrays
+        for array, size in enumerate([*extra_sizes, *parameter_sizes]):
             self.extra_sizes[array] = size
 
     def __dealloc__(self):
         PyMem_Free(self.extra_sizes)
+
+
+cdef inline bint may_use_oracle(Group group) noexcept:
+    return group.structure.has_map and not group.parameter_size
 
 
 cdef class Scratchpad:
@@ -62,20 +69,21 @@ cdef class Problem:
         cdef int turn, index, extra_start = size
         cdef list turns = [0] * len(groups)
         self.groups, self.n_members, self.size, self.mask, self.alone = groups, len(groups), size, view_of(mask), alone
-        self.has_oracle = alone and (<Group>groups[0]).structure.has_map
+        self.has_oracle = alone and may_use_oracle(groups[0])
+        self.gold_rounding = tolerances.GOLD
         self.members = <Member*>allocate(self.n_members * sizeof(Member))
         for turn in range(self.n_members):
             turns[order[turn]] = turn
         for index in range(self.n_members):
             group, turn = groups[index], turns[index]
-            self.members[turn] = Member(
-                <void*>group, extra_start, self.n_factors, use_oracle[index] and group.structure.has_map
-            )
+            by_oracle = use_oracle[index] and may_use_oracle(group)
+            self.members[turn] = Member(<void*>group, extra_start, self.n_parameters, self.n_factors, by_oracle)
             extra_start += group.count * group.extra_size
+            self.n_parameters += group.count * group.parameter_size
             self.n_factors += group.count
             self.n_parts += <size_t>group.count * group.rows * group.cols
             self.serial |= group.structure.serial
-            self.valued |= group.structure.valued
+            self.valued |= group.structure.valued or group.structure.ranged
 
     def __dealloc__(self):
         PyMem_Free(self.members)
@@ -100,10 +108,12 @@ cdef class Problem:
         self, Scope* scope, const Member* member, Py_ssize_t item, int index, const char* real, Arena* arena
     ) except -1 nogil:
         memset(scope, 0, sizeof(Scope))
-        scope.factor = member.first_factor + index
+        scope.factor, scope.item, scope.slice = member.first_factor + index, item, index
         if not select_parts(<Group>member.group, scope, item, index, real, arena):
             return 0
         select_extra(<Group>member.group, scope, index, member.extra_start, arena)
+        if (<Group>member.group).parameter_size:
+            select_parameters(<Group>member.group, scope, index, member.first_parameter, arena)
         return 1
 
     cdef int length_of(self, Py_ssize_t item) noexcept nogil:

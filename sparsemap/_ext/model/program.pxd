@@ -25,8 +25,8 @@ cpdef enum Code:
 
 
 cdef enum BlockKind:
-    BOX  # 0 <= u <= 1
-    COUNT  # the same, and lower <= sum(u) <= upper; weights are 1
+    BOX  # each variable lies between its bounds, by default 0 and 1
+    COUNT  # 0 <= u <= 1, and lower <= sum(u) <= upper; weights are 1
     SOLVER  # a factor with its own projector
 
 
@@ -60,6 +60,26 @@ cdef struct Rounding:
     double bounds
 
 
+# The parameters that two bounds are, or -1. faces.pxd says what a parameter is.
+cdef struct Sides:
+    int lower
+    int upper
+
+
+# A row, or the bounds of a variable, that has parameters.
+cdef struct Tracked:
+    int row  # -1 for a variable's bounds
+    int variable
+    Sides sides  # these are swapped if the scale is negative
+    double scale  # a parameter moves its bound by this
+
+
+# A parameter that is added to the score of a literal. A matrix gets its derivatives through these.
+cdef struct TrackedPart:
+    int literal
+    int parameter
+
+
 # Where one item's scores come from: score = (scores + margin * (1 - gold)) * coldness.
 cdef struct Input:
     Numbers scores
@@ -67,6 +87,7 @@ cdef struct Input:
     int size  # of the scores; the positions of the extra scores start there
     const char* gold  # may be NULL
     const double* gold_values  # the same as numbers, if some variables are real-valued; or NULL
+    double gold_rounding  # their relative error
     double margin
     double coldness  # 1 / temperature, or 1 at temperature 0
     bint penalised  # False at temperature 0
@@ -91,9 +112,15 @@ cdef struct Program:
     double* marginals
     int* positions  # in the input; -1 for a copy
     int* block_of
+    double* lower  # this and the next are NULL while all bounds are 0 and 1
+    double* upper
+    double bound_rounding  # the largest relative error among them
+    size_t room  # for variables
+    double stretch  # what `rescale` has multiplied the scores by
 
     int n_blocks
     Block* blocks
+    bint has_solvers  # some block is a SOLVER
     int n_copies
     Copy* copies
     int n_scopes
@@ -102,7 +129,10 @@ cdef struct Program:
     Constraint* constraints
     bint has_coefficients  # some rows have the caller's coefficients
     double finest  # the smallest size of a coefficient, when the largest in its row is about 1
-    int block_room, copy_room, constraint_room  # capacities
+    int n_tracked, n_tracked_parts
+    Tracked* tracked
+    TrackedPart* tracked_parts
+    int block_room, copy_room, constraint_room, tracked_room, tracked_part_room  # capacities
 
     int factor  # the one being added
     int n_culprits  # positive once the item is known to be infeasible
@@ -116,6 +146,13 @@ cdef void blame(Program* program, int factor) noexcept nogil
 
 # Variables in [0, 1], for the literals that have none yet.
 cdef int add_free(Program* program, const int* literals, int n) except -1 nogil
+
+# lower <= literal <= upper, where either may be infinite. A new variable gets these in place of 0 and 1. A score of
+# -inf still means a value of zero. `rounding` is the bounds' relative error.
+cdef int add_bounds(
+    Program* program, int literal, double lower, double upper, double rounding, Sides sides
+) except -1 nogil
+
 cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil
 
 # lower <= sum(signs * literals) <= upper. Signs are 1 or -1, and NULL stands for ones. A finite `penalty` is the
@@ -127,10 +164,16 @@ cdef int add_row(
 # The same for a hard row with any coefficients.
 cdef int add_weighted_row(
     Program* program, const int* literals, const double* coefficients, int n, double lower, double upper,
-    Rounding rounding,
+    Rounding rounding, Sides sides,
 ) except -1 nogil
 
-# A block for the scope's parts, whose projector the caller sets. Must come before all other kinds.
+# Give the literals the parameters from `first` on, unless that is -1.
+cdef int track_parts(Program* program, const int* literals, int n, int first) except -1 nogil
+
+# For a solved program: turn each bound that has a parameter, and is met within `tie`, into a row with its multiplier.
+cdef int release_tracked_bounds(Program* program, double tie) except -1 nogil
+
+# A block for the scope's parts, whose projector the caller sets. Must come before all COUNT blocks.
 cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL nogil
 
 # Split each copied variable's score and weight between its copies. Call once, after the last factor.
@@ -138,6 +181,14 @@ cdef void share_with_copies(Program* program) noexcept nogil
 
 # Multiply everything that is measured in units of score.
 cdef void rescale(Program* program, double ratio) noexcept nogil
+
+
+cdef inline double lower_of(const Program* program, int variable) noexcept nogil:
+    return 0 if program.lower == NULL else program.lower[variable]
+
+
+cdef inline double upper_of(const Program* program, int variable) noexcept nogil:
+    return 1 if program.lower == NULL else program.upper[variable]
 
 
 cdef inline bint is_slack(const Constraint* constraint, double excess) noexcept nogil:

@@ -4,12 +4,13 @@ from libc.math cimport fabs, frexp, ldexp
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base.memory cimport Arena, doubles, enlarged, ints, take
-from sparsemap._ext.base.vectors cimport splat, store, vectorised
+from sparsemap._ext.base.vectors cimport fill, splat, store, vectorised
 from sparsemap._ext.linalg.sparse cimport Entry, append, close_row, open_matrix, reserve
 from sparsemap._ext.model.scope cimport position_of_literal
 
 include "variables.pxi"
 include "rows.pxi"
+include "bounds.pxi"
 
 
 cdef int open_program(Program* program, size_t variables, size_t scopes) except -1 nogil:
@@ -22,6 +23,9 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     program.scopes = <Scope*>take(arena, scopes * sizeof(Scope))
     program.has_coefficients, program.finest = False, 1
     program.block_room = program.copy_room = program.constraint_room = 0
+    program.n_tracked = program.n_tracked_parts = program.tracked_room = program.tracked_part_room = 0
+    program.lower = program.upper = NULL
+    program.room, program.stretch, program.has_solvers, program.bound_rounding = variables, 1, False, 0
     return open_matrix(&program.matrix, arena)
 
 
@@ -92,6 +96,7 @@ cdef Block* add_solver_block(Program* program, const Scope* scope) except NULL n
             if literal < 0 and literal != PADDING:
                 home_of(program, literal)
     open_block(program, SOLVER)
+    program.has_solvers = True
     for row in range(scope.shape.rows):
         allowed, line = -1, scope.literals + row * cols
         if line[0] >= 0:
@@ -127,6 +132,7 @@ cdef void rescale(Program* program, double ratio) noexcept nogil:
     cdef Block* block
     cdef Scope* scope
     cdef int i
+    program.stretch *= ratio
     for i in range(program.size):
         program.scores[i] *= ratio
     for block in program.blocks[:program.n_blocks]:

@@ -12,7 +12,7 @@ cdef int close_constraint(Program* program, double bound, double lowest, double 
 # The open row, in terms of variables.
 cdef struct Draft:
     double lower, upper
-    double least, most  # of its sum over 0 <= u <= 1
+    double least, most  # of its sum within the variables' bounds
     double leeway
     bint real  # it is not all padding
 
@@ -41,9 +41,13 @@ cdef inline int draft_row(
         if coefficient != 0 and scores[variable] != -INFINITY:
             entry[0] = Entry(variable, coefficient)
             entry += 1
-            least += min(coefficient, 0.0)
-            most += max(coefficient, 0.0)
-            if variable < program.n_valued:
+            if program.lower == NULL:
+                least += min(coefficient, 0.0)
+                most += max(coefficient, 0.0)
+            else:
+                least += coefficient * (program.lower if coefficient > 0 else program.upper)[variable]
+                most += coefficient * (program.upper if coefficient > 0 else program.lower)[variable]
+            if variable < program.n_valued and program.blocks[program.block_of[variable]].kind == SOLVER:
                 least, most = -INFINITY, INFINITY
     program.matrix.size = entry - program.matrix.entries
     draft[0] = Draft(draft.lower - constant, draft.upper - constant, least, most, draft.leeway, real)
@@ -56,9 +60,11 @@ cdef inline int close_draft(Program* program, const Draft* draft, double penalty
     cdef bint below, above
     if draft.real and penalty == INFINITY and max(draft.least - draft.upper, draft.lower - draft.most) > draft.leeway:
         blame(program, program.factor)
+    if draft.real and (draft.lower == INFINITY or draft.upper == -INFINITY):
+        blame(program, program.factor)
     if penalty < INFINITY:
         lower, upper = draft.lower, draft.upper
-    # A side that 0 <= u <= 1 implies is left out.
+    # A side that the variables' bounds imply is left out.
     below, above = draft.real and length and lower > draft.least, draft.real and length and upper < draft.most
     if not (below or above):
         program.matrix.size = start
@@ -89,13 +95,23 @@ cdef inline double inexact_size(double number) noexcept nogil:
     return size if size != <double><long long>size else 0
 
 
+cdef double inexact_bounds(const Program* program, int start) noexcept nogil:
+    """How much the open row's terms can add up to, in size, at those bounds of its variables that are not whole."""
+    cdef const Entry* entry
+    cdef double size, total = 0
+    for entry in program.matrix.entries[start:program.matrix.size]:
+        size = max(inexact_size(program.lower[entry.index]), inexact_size(program.upper[entry.index]))
+        total += fabs(entry.coefficient) * size
+    return total
+
+
 cdef int add_weighted_row(
     Program* program, const int* literals, const double* coefficients, int n, double lower, double upper,
-    Rounding rounding,
+    Rounding rounding, Sides sides,
 ) except -1 nogil:
     cdef double size, terms, inexact = 0, largest = 0, smallest = INFINITY
     cdef Draft draft = Draft(lower, upper, 0, 0, 0, False)
-    cdef int exponent, start = program.matrix.size, count = program.matrix.count
+    cdef int row, exponent, start = program.matrix.size, count = program.matrix.count
     cdef Entry* entry
     draft_row(program, literals, coefficients, n, &draft)
     for entry in program.matrix.entries[start:program.matrix.size]:
@@ -103,9 +119,11 @@ cdef int add_weighted_row(
         largest, smallest, inexact = max(largest, size), min(smallest, size), inexact + inexact_size(size)
     # Where the row is tight, the sizes of its terms add up to at most this. A bound out of reach is never tight.
     terms = max(upper if draft.upper <= draft.most else 0, -lower if draft.lower >= draft.least else 0, lower, -upper)
-    terms += 2 * min(draft.most, -draft.least)
+    terms = max(0.0, terms + 2 * max(0.0, min(draft.most, -draft.least)))
     size = min(max(inexact_size(lower), inexact_size(upper)), terms)
     draft.leeway = rounding.bounds * size + rounding.coefficients * min(inexact, terms)
+    if program.lower != NULL:
+        draft.leeway += program.bound_rounding * min(inexact_bounds(program, start), terms)
     # A power of two keeps sums of whole numbers exact.
     size = frexp(largest, &exponent)
     size = ldexp(1, min(1000, (size == 0.5) - exponent))
@@ -121,4 +139,6 @@ cdef int add_weighted_row(
     close_draft(program, &draft, INFINITY)
     if program.matrix.count > count:
         program.has_coefficients, program.finest = True, min(program.finest, size * smallest)
+    for row in range(count, program.matrix.count):
+        track(program, Tracked(row, -1, sides, size))
     return 0

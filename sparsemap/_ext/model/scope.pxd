@@ -25,6 +25,7 @@ cdef enum Status:
     BAD_SCORE
     BAD_GOLD
     FORBIDDEN_GOLD
+    UNBOUNDED  # there is no penalty, and the score has no maximum
 
 
 # A factor's literals as [row, column], before padding is removed.
@@ -41,6 +42,8 @@ cdef struct Scope:
     void* structure  # a Structure, kept alive by its Group
     Shape shape
     int factor  # its number, for messages
+    Py_ssize_t item  # in the batch
+    int slice  # among the factors of its group
     Grid padded
     int* kept_rows  # the shape.rows rows of that grid which are not padding
     int* kept_cols  # and its shape.cols columns
@@ -49,6 +52,7 @@ cdef struct Scope:
     double* extra  # extra scores, divided by the temperature
     double* extra_marginals  # zero until the solve ends
     int* extra_positions
+    const int* parameters  # NULL if the factor has none; see `parameter_of`
     bint described  # by `Structure.describe`, so not left to the active set
     bint lazy  # has rows that `Structure.add_violated` finds on demand
     int start  # of its parts among the program's variables, if a lazy scope's are consecutive; or -1
@@ -95,6 +99,11 @@ cdef inline void* new_projector(size_t size, Scope* scope, Workspace* space, con
     self.scope, self.space, self.weights = scope, space, weights
     self.tolerance, self.limit = tolerances.DUALITY_GAP, -1
     return self
+
+
+cdef inline int parameter_of(const Scope* scope, int array, int entry) noexcept nogil:
+    """The item's parameter for that entry of the factor's array of that number, padding included; -1 if it is none."""
+    return -1 if scope.parameters == NULL or scope.parameters[array] < 0 else scope.parameters[array] + entry
 
 
 cdef inline int position_of_literal(int literal) noexcept nogil:

@@ -11,6 +11,7 @@ from sparsemap._ext.oracle cimport Oracle, Shape
 
 cdef class Structure(Oracle):
     cdef readonly bint has_map  # False for linear constraints, whose vertices can be fractional
+    cdef bint ranged  # its variables have bounds of their own, in place of 0 and 1
     cdef bint compares_only  # `best` never adds scores up, so scores of any size lose nothing in it
 
     # Padding.
@@ -62,7 +63,7 @@ cdef class Structure(Oracle):
     ) except -1 nogil
 
     # Add the factor to the program as blocks and rows, or with its own projector. Returning 0 leaves it to the
-    # active set.
+    # active set. A scope that has parameters must be described, since the active set finds no multipliers.
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil
 
     # For a lazy scope: add rows that program.marginals violate by more than `slack`. Returns 0 if all its rows

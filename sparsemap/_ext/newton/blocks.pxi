@@ -10,6 +10,10 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
     scores += block.start
     if block.kind == SOLVER:
         return block.projector.project(block.projector, scores, marginals)
+    if block.kind == BOX and program.lower != NULL:
+        for i in range(n):
+            marginals[i] = clip(scores[i] / weights[i], program.lower[block.start + i], program.upper[block.start + i])
+        return SOLVED
     if block.kind == BOX:
         for i in range(n):
             marginals[i] = clip(scores[i] / weights[i], 0, 1)
@@ -19,6 +23,14 @@ cdef int project_block(Program* program, Block* block, const double* scores) exc
     )
     program.space.temp = mark
     return SOLVED
+
+
+cdef int list_inside(const Program* program, const Block* block, double tie, int* inside) noexcept nogil:
+    cdef int i, count = 0
+    for i in range(block.start, block.end):
+        inside[count] = i
+        count += (program.lower[i] + tie < program.marginals[i]) & (program.marginals[i] < program.upper[i] - tie)
+    return count
 
 
 # Add the block's cell, and set `slots`, which start at -1, for its variables that move.
@@ -37,11 +49,15 @@ cdef int add_block_face(Program* program, const Block* block, Face* face, int* s
         return block.projector.add_face(block.projector, face, program.positions + block.start, slots + block.start)
     if block.decided:
         return 0
-    count = list_above(marginals, block.start, block.end, tie, moving)
+    cdef bint ranged = block.kind == BOX and program.lower != NULL
+    if ranged:
+        count = list_inside(program, block, tie, moving)
+    else:
+        count = list_above(marginals, block.start, block.end, tie, moving)
     for variable in moving[:count]:
         marginal = marginals[variable]
         total += marginal
-        if marginal < 1 - tie:
+        if ranged or marginal < 1 - tie:
             softness[end] = 1 / weights[variable] if has_copies else 1
             slots[variable], face_positions[end], end = end, positions[variable], end + 1
     face.size = end
@@ -81,6 +97,7 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
     cdef Projector* projector
     cdef int row
     clear_face(face)
+    release_tracked_bounds(program, tie)
     memset(slots, -1, program.size * sizeof(int))
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
@@ -102,6 +119,7 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
         ):
             add_row_face(program, row, face, slots)
             face.matrix.count -= face.matrix.starts[face.matrix.count - 1] == face.matrix.size
+    add_dependences(program, face, slots)
     return finish_extras(program, face, slots)
 
 

@@ -9,7 +9,7 @@ small system.
 cdef int list_pairs(const Program* program, int* pairs) noexcept nogil:
     cdef const Entry* entry
     cdef int row, count = 0
-    if program.n_copies:
+    if program.n_copies or program.lower != NULL:
         return 0
     for row in range(program.matrix.count):
         entry = program.matrix.entries + program.matrix.starts[row]

@@ -5,6 +5,12 @@ of the blocks can satisfy.
 """
 
 
+cdef inline double box_maximum(const Program* program, int variable, double gain) noexcept nogil:
+    if gain == 0 or gain == -INFINITY:
+        return 0
+    return gain * (upper_of(program, variable) if gain > 0 else lower_of(program, variable))
+
+
 cdef double block_maximum(Program* program, const Block* block, const double* gains) except? -1 nogil:
     cdef Arena* arena = &program.space.temp
     cdef int i, width, n = block.end - block.start
@@ -15,7 +21,7 @@ cdef double block_maximum(Program* program, const Block* block, const double* ga
     cdef double total = 0
     if block.kind == BOX:
         for i in range(n):
-            total += max(gains[i], 0.0)
+            total += box_maximum(program, block.start + i, gains[i])
         return total
     if block.kind == COUNT:
         width = min(block.upper, n)
@@ -61,7 +67,10 @@ cdef int tries_certificate(Program* program, const double* direction, double cut
         for i in range(block.start, block.end):
             if program.scores[i] == -INFINITY:
                 gains[i] = -INFINITY
-            excess[b] += max(gains[i], 0.0)
+            # Rows cancel only up to rounding, and what is left must not count in an unbounded direction.
+            if box_maximum(program, i, gains[i]) == INFINITY and fabs(gains[i]) <= tolerances.CANCELLED_GAIN * size:
+                gains[i] = 0
+            excess[b] += box_maximum(program, i, gains[i])
         most = block_maximum(program, block, gains + block.start)
         margin -= most
         excess[b] -= most

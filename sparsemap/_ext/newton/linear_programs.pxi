@@ -8,8 +8,9 @@ shows whether the solution can move at all, and strong ones then find a corner.
 """
 
 
-cdef inline bint is_fraction(double marginal) noexcept nogil:
-    return tolerances.ACCURACY < marginal < 1 - tolerances.ACCURACY
+cdef inline bint is_fraction(const Program* program, int variable) noexcept nogil:
+    cdef double marginal = program.marginals[variable], lower = lower_of(program, variable)
+    return lower + tolerances.ACCURACY < marginal < upper_of(program, variable) - tolerances.ACCURACY
 
 
 cdef double typical_score(Program* program) except -1 nogil:
@@ -56,17 +57,18 @@ cdef void move_centre(const Program* program, double* centre, double push, int s
     cdef int i
     for i in range(program.size):
         centre[i] = program.marginals[i]
-        if is_fraction(centre[i]):
+        if is_fraction(program, i):
             centre[i] += push * noise(i, seed)
-        elif push == tuning.STRONG_PUSH:
+        elif push == tuning.STRONG_PUSH and (program.lower == NULL or program.blocks[program.block_of[i]].kind != BOX):
             centre[i] += 4 * push * (centre[i] - 0.5)  # holds what is already integral
+        elif push == tuning.STRONG_PUSH:
+            centre[i] += 2 * push * (1 if centre[i] - program.lower[i] > program.upper[i] - centre[i] else -1)
 
 
-cdef int optimise_linear(
-    Program* program, Face* face, Limits limits, double unit, const double* start, Outcome* outcome
+cdef int take_proximal_steps(
+    Program* program, Face* face, Limits limits, double unit, const double* start, double* centre, Outcome* outcome
 ) except -1 nogil:
-    cdef double* centre = doubles(&program.space.item, 2 * <size_t>program.size)
-    cdef double* last = centre + program.size
+    cdef double* last = doubles(&program.space.item, program.size)
     cdef double moved, drift, ratio, push = 0, scale = 1, slope = tolerances.LEVEL_SLOPE / max(1.0, unit / 100)
     cdef bint settled, fractional
     cdef long long iterations = 0
@@ -84,7 +86,7 @@ cdef int optimise_linear(
         for i in range(program.size):
             moved = max(moved, fabs(program.marginals[i] - centre[i]))
             drift = max(drift, fabs(program.marginals[i] - last[i]))
-            fractional |= is_fraction(program.marginals[i])
+            fractional |= is_fraction(program, i)
             last[i] = program.marginals[i]
         if start != NULL and moved <= tolerances.HARMLESS_MOVE:
             return SOLVED
@@ -104,3 +106,18 @@ cdef int optimise_linear(
         scale *= ratio
         rescale(program, ratio)
     return STOPPED
+
+
+cdef int optimise_linear(
+    Program* program, Face* face, Limits limits, double unit, const double* start, Outcome* outcome
+) except -1 nogil:
+    cdef double* centre = doubles(&program.space.item, program.size)
+    cdef int status = take_proximal_steps(program, face, limits, unit, start, centre, outcome)
+    cdef long long iterations = outcome.iterations
+    # The multipliers are those of the linear program only if the centre is the solution.
+    if status == SOLVED and limits.with_multipliers:
+        add_centre(program, centre, -1)
+        add_centre(program, program.marginals, 1)
+        status = optimise(program, face, limits, outcome)
+        outcome.iterations += iterations
+    return status

@@ -33,7 +33,7 @@ cdef double residual_rounding(const Program* program) noexcept nogil:
     if not program.has_coefficients:
         return tolerances.STUCK_RESIDUAL
     # Only an active set's marginals lose accuracy as the multipliers grow.
-    if program.blocks.kind == SOLVER:
+    if program.has_solvers:
         rounding += tolerances.MULTIPLIER_ROUNDING * largest_multiplier(program)
     return min(rounding, tolerances.STUCK_RESIDUAL)
 
@@ -69,3 +69,11 @@ cdef void measure_gap(const Program* program, Outcome* outcome) noexcept nogil:
     for block in program.blocks[:program.n_blocks]:
         if block.kind == SOLVER:
             outcome.gap += block.projector.gap
+
+
+cdef inline double distance_to_bound(const Program* program, int variable) noexcept nogil:
+    """For a variable that only an oracle bounds, whole numbers stand in."""
+    cdef double marginal = program.marginals[variable]
+    if program.lower == NULL or program.blocks[program.block_of[variable]].kind != BOX:
+        return fabs(marginal - rint(marginal))
+    return min(marginal - program.lower[variable], program.upper[variable] - marginal)

@@ -9,6 +9,7 @@ cdef struct Limits:
     long long iterations
     bint may_give_up  # stop once the active set, on this lone factor, would have been faster
     bint with_face  # leave the finished face of a solved program, so that one search for lazy rows serves both
+    bint with_multipliers  # the caller reads those too
 
 
 cdef struct Outcome:

@@ -37,22 +37,46 @@ from sparsemap._ext.base.vectors cimport (
 from sparsemap._ext.linalg.faces cimport (
     FREE,
     GROUP,
+    Dependence,
     System,
+    add_dependence,
+    add_variable,
     clear_face,
     close_cell,
+    depend_on_bound,
+    drop_redundancies,
     face_vector,
+    find_redundancies,
     largest_hull,
     multiply_normal,
+    open_face,
     random_direction,
     solve_normal,
 )
 from sparsemap._ext.linalg.projections cimport choose, project_count, ranked
 from sparsemap._ext.linalg.sparse cimport Entry, add_row_to, append, close_row, reserve, row_dot
-from sparsemap._ext.model.program cimport BOX, COUNT, SOLVER, Block, Constraint, blame, is_broken, is_slack, rescale
-from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope
+from sparsemap._ext.model.program cimport (
+    BOX,
+    COUNT,
+    SOLVER,
+    Block,
+    Constraint,
+    Tracked,
+    TrackedPart,
+    blame,
+    is_broken,
+    is_slack,
+    literal_value,
+    lower_of,
+    release_tracked_bounds,
+    rescale,
+    upper_of,
+)
+from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, position_of_literal
 from sparsemap._ext.model.structure cimport Structure
 
 include "blocks.pxi"
+include "dependences.pxi"
 include "continuation.pxi"
 include "state.pxi"
 include "measures.pxi"

@@ -30,8 +30,8 @@ cdef bint keep_rows(Program* program, const double* rounded) noexcept nogil:
             for entry in entries[:length]:
                 i = entry.index
                 if (entry.coefficient > 0) == (total > program.constraints[row].bound):
-                    x[i] = min(x[i], rounded[i] - tolerances.EXACT_ROW) if rounded[i] != 0 else x[i]
-                elif rounded[i] != 1:
+                    x[i] = min(x[i], rounded[i] - tolerances.EXACT_ROW) if rounded[i] != lower_of(program, i) else x[i]
+                elif rounded[i] != upper_of(program, i):
                     x[i] = max(x[i], rounded[i] + tolerances.EXACT_ROW)
     return kept
 
@@ -41,9 +41,14 @@ cdef int round_solution(Program* program) except -1 nogil:
     cdef double* rounded = <double*>memcpy(doubles(&program.space.temp, program.size), program.marginals, size)
     cdef double distance = tolerances.NEARLY_WHOLE if program.has_coefficients else tolerances.ACCURACY
     cdef const Scope* scope
-    if program.n_valued:
-        distance *= min(1.0, largest_size(rounded, program.n_valued))
+    cdef int i
+    if program.n_valued or program.lower != NULL:
+        distance *= min(1.0, largest_size(rounded, program.n_valued or program.size))
     round_near(rounded, program.size, distance)
+    if program.lower != NULL:
+        for i in range(program.size):
+            if program.blocks[program.block_of[i]].kind == BOX:
+                rounded[i] = clip(rounded[i], program.lower[i], program.upper[i])
     if not program.has_coefficients or keep_rows(program, rounded):
         memcpy(program.marginals, rounded, size)
         for scope in program.scopes[:program.n_scopes]:

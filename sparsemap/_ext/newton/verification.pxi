@@ -39,11 +39,12 @@ cdef int residual_is_harmless(Program* program, const Face* face, double roundin
     cdef double* y = doubles(arena, face.matrix.count)
     cdef double* step = face_vector(face, arena)
     cdef System system = System(face, NULL, doubles(arena, face.matrix.count), INFINITY, rounding / 10)
-    cdef double marginal
+    cdef double distance
     cdef int i, row
     # The face leaves out what is nearly at a bound, and takes in rows that are nearly tight.
-    for marginal in program.marginals[:program.size]:
-        rounding += 4 * fabs(marginal - rint(marginal)) if fabs(marginal - rint(marginal)) <= tie else 0
+    for i in range(program.size):
+        distance = distance_to_bound(program, i)
+        rounding += 4 * distance if distance <= tie else 0
     for i in range(face.matrix.count):
         row, excess[i], system.damping[i] = face.matrix.tags[i], 0, 0
         if row >= 0:
@@ -61,7 +62,7 @@ cdef int residual_is_harmless(Program* program, const Face* face, double roundin
 cdef int is_well_conditioned(Program* program, const Face* face, double residual) except -1 nogil:
     cdef const double* direction
     cdef double amplification, rounding
-    cdef bint has_solvers = program.blocks.kind == SOLVER or largest_hull(face) > 0
+    cdef bint has_solvers = program.has_solvers or largest_hull(face) > 0
     cdef int row
     if residual > tolerances.HARMLESS_MOVE * program.finest and not all_pinned(program, face):
         return 0

@@ -21,10 +21,12 @@ class PairOracle(Structure): ...
 class TableOracle(Structure):
     def __init__(self, sizes: NDArray[Any]) -> None: ...
 
-class KnapsackOracle(Structure):
-    def __init__(self, rounding: tuple[float, float]) -> None: ...
-
 class LinearOracle(Structure):
     def __init__(
-        self, starts: NDArray[Any], columns: NDArray[Any], coefficients: NDArray[Any], rounding: tuple[float, float]
+        self,
+        matrix: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
+        sides: tuple[NDArray[Any], NDArray[Any]],
+        bounds: tuple[NDArray[Any], NDArray[Any]] | None,
+        pins: NDArray[Any] | None,
+        rounding: tuple[float, float, float],
     ) -> None: ...

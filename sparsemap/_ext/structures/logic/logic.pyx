@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances
@@ -11,8 +11,18 @@ from sparsemap._ext.base.memory cimport Arena, doubles, ints
 from sparsemap._ext.base.vectors cimport fill
 from sparsemap._ext.linalg.projections cimport choose
 from sparsemap._ext.linalg.sparse cimport append, close_row, reserve
-from sparsemap._ext.model.program cimport Rounding, add_count, add_free, add_row, add_weighted_row, literal_value
-from sparsemap._ext.model.scope cimport PADDING, all_padding, position_of_literal
+from sparsemap._ext.model.program cimport (
+    Rounding,
+    Sides,
+    add_bounds,
+    add_count,
+    add_free,
+    add_row,
+    add_weighted_row,
+    literal_value,
+    track_parts,
+)
+from sparsemap._ext.model.scope cimport PADDING, all_padding, parameter_of, position_of_literal
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
 from sparsemap._ext.oracle cimport Shape
 
