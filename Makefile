@@ -1,13 +1,18 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 
-.PHONY: demo test test-checked test-sanitized soak lint bench dist-check build clean
+.PHONY: demo test test-gpu test-checked test-sanitized soak lint bench dist-check build clean
 
 demo: build
 	$(BIN)/python examples/parse.py
 
 test: build
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# It fails if there is no such device. `make test` runs the same tests on stand-ins.
+test-gpu: build
+	$(BIN)/python -m pytest -q tests/devices --device=$(DEVICE) $(ARGS)
 
 # Each builds a copy of the checkout under build/, and runs the tests there.
 test-checked test-sanitized: .venv/installed

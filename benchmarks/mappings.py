@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from timing import fastest, milliseconds
+from timing import device, fastest, milliseconds
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 import sparsemap as sm
@@ -71,7 +71,7 @@ def main_mappings(n: int) -> list[Work]:
 
 
 def other_mappings(rows: int, n: int) -> list[Work]:
-    alphas = torch.linspace(1.1, 1.9, rows)[:, None].requires_grad_()
+    alphas = torch.linspace(1.1, 1.9, rows, device=device())[:, None].requires_grad_()
     return [
         Work("reading and writing alone", lambda x: ReadAndWrite.apply(x) if torch.is_tensor(x) else -x),
         Work("entmax, alpha 1.25", partial(sm.entmax, alpha=1.25), bisecting_peer("entmax_bisect", alpha=1.25)),
@@ -83,6 +83,7 @@ def other_mappings(rows: int, n: int) -> list[Work]:
             bisecting_peer("entmax_bisect", alpha=alphas),
         ),
         Work("sparsemax, k = 8", partial(sm.sparsemax, k=8)),
+        Work("soft_topk", partial(sm.soft_topk, k=8), bisecting_peer("budget_bisect", budget=8)),
         Work("fusedmax", partial(sm.fusedmax, penalty=0.1)),
         Work("oscarmax", partial(sm.oscarmax, penalty=0.1 / n)),
         Work("constrained_softmax", partial(sm.constrained_softmax, upper=4 / n)),
@@ -98,6 +99,7 @@ def losses(rows: int, n: int) -> list[Work]:
     classes = torch.randint(n // 2, (rows,), generator=generator)
     soft = torch.randn(rows, n, generator=generator).softmax(1)
     labels = torch.zeros(rows, n).scatter_(1, torch.randint(n, (rows, 5), generator=generator), 1)
+    classes, soft, labels = (target.to(device()) for target in (classes, soft, labels))
 
     def work(name: str, loss: Any, target: torch.Tensor, peers: Sequence[Layer] = (), **options: float) -> Work:
         dense = binary_cross_entropy_with_logits if target is labels else cross_entropy
@@ -123,7 +125,7 @@ def losses(rows: int, n: int) -> list[Work]:
 
 def seconds_of(layer: Layer, scores: np.ndarray) -> float:
     """Forward and backward, to the scores and to any other input that needs a gradient."""
-    x = torch.tensor(scores, requires_grad=True)
+    x = torch.tensor(scores, device=device(), requires_grad=True)
     grad = torch.randn_like(layer(x))
 
     def step() -> None:

@@ -24,6 +24,9 @@ class Backend(Protocol):
     def to_numpy(self, array: Array) -> Numbers:
         """The values on the host. They may share the array's memory."""
 
+    def on_host(self, array: Array) -> bool:
+        """Whether it lies in the CPU's memory."""
+
     def can_read(self, *arrays: Array) -> bool:
         """Whether code may branch on their values. It may not on a device, nor under a tracer or a transform."""
 

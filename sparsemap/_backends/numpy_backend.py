@@ -24,6 +24,10 @@ def to_numpy(array: Array) -> Numbers:
     return np.asarray(array)
 
 
+def on_host(array: Array) -> bool:
+    return True
+
+
 def can_read(*arrays: Array) -> bool:
     return True
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from sparsemap._backends import torch_rows
 from sparsemap._backends.torch_arrays import threads, to_numpy
 from sparsemap._backends.torch_mixtures import decompose
 from sparsemap._backends.torch_modes import refuse_tracers
@@ -21,12 +22,17 @@ __all__ = [
     "decompose",
     "is_followed",
     "map_rows",
+    "on_host",
     "refuse_tracers",
     "solve",
     "threads",
     "to_numpy",
     "total",
 ]
+
+
+def on_host(tensor: torch.Tensor) -> bool:
+    return torch_rows.on_host(tensor)
 
 
 def map_rows(name: str, settings: Sequence[float], *arrays: Any) -> Any:

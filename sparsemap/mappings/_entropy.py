@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 
-from sparsemap._base.arrays import Array, library
+from sparsemap._base.arrays import Array, is_tensor, library
 from sparsemap._ext.base.tolerances import (
     EXPREL_SERIES_REACH,
     EXPREL_TERMS_DOUBLE,
@@ -22,7 +22,8 @@ def _series(x: Array, coefficients: list[float]) -> Array:
     x = x.clip(min=-EXPREL_SERIES_REACH)
     *rest, total = coefficients[:EXPREL_TERMS_SINGLE] if x.dtype.itemsize == 4 else coefficients
     for coefficient in reversed(rest):
-        total = total * x + coefficient
+        # On a device, one fused operation saves two passes over memory.
+        total = x.new_full((), coefficient).addcmul(total, x) if is_tensor(total) else total * x + coefficient
     return total
 
 
@@ -63,12 +64,11 @@ def regulariser(p: Array, order: Array) -> Array:
     return regulariser_terms(p, order).sum(-1)[..., None]
 
 
-def alpha_shift(p: Array, order: Array) -> Array:
-    """Raising alpha changes p as lowering the scores by this does."""
-    logs = log_on_support(p)
+def alpha_shift(logs: Array, order: Array) -> Array:
+    """Raising alpha changes p as lowering the scores by this does. The logs are `log_on_support(p)`."""
     return logs * logs * _exprel_slope(order * logs)
 
 
 def regulariser_slope(p: Array, order: Array) -> Array:
     """The derivative of the regulariser in alpha."""
-    return ((p * alpha_shift(p, order)).sum(-1)[..., None] - regulariser(p, order)) / (1 + order)
+    return ((p * alpha_shift(log_on_support(p), order)).sum(-1)[..., None] - regulariser(p, order)) / (1 + order)

@@ -48,23 +48,43 @@ def group_means(members: Array, groups: Array, vector: Array) -> Array:
     return members * group_sums(vector) / group_sums(members).clamp(min=1)
 
 
+def may_differentiate(*tensors: Array) -> bool:
+    """Whether something may differentiate what a derivative makes of these tensors."""
+    from sparsemap._backends.torch_modes import is_followed
+
+    return is_followed(*tensors)
+
+
 def sparsemax_product(p: Array, vector: Array) -> Array:
-    return centred_product(support_of(p), vector)
+    outside, size = p == 0, p.count_nonzero(-1)[..., None].clamp(min=1) + 0 * p[..., :1]  # The last term keeps NaN.
+    vector = vector.masked_fill(outside, 0)
+    return vector.addcdiv(row_sum(vector), size, value=-1).masked_fill(outside, 0)
 
 
-def entmax_product(p: Array, order: Any, vector: Array) -> Array:
-    """`order` is alpha - 1: a number, or a tensor with one for each row."""
-    if isinstance(order, float) and order in (0, 1):
+def _entmax15_product(p: Array, vector: Array) -> Array:
+    """It takes the fewest operations, but its own derivatives are NaN where p is 0."""
+    weights = p.sqrt()
+    centred = vector.addcdiv((weights * vector).nansum(-1, keepdim=True), row_sum(weights), value=-1)
+    return (weights * centred).masked_fill(p == 0, 0)
+
+
+def entmax_product(p: Array, order: Any, vector: Array, logs: Array = None) -> Array:
+    """`order` is alpha - 1: a number, or a tensor with one for each row. `logs` may hold `log_on_support(p)`."""
+    fixed = isinstance(order, float)
+    if fixed and order in (0, 1):
         return sparsemax_product(p, vector) if order == 1 else centred_product(p, vector)
-    torch, outside, log_weights = library(p), p == 0, (1 - order) * log_on_support(p)
-    if (isinstance(order, float) and order < 1) or not p.shape[-1]:
-        return centred_product(zero_where(outside, log_weights.exp()), vector)
+    if fixed and order == 0.5 and not may_differentiate(p, vector):
+        return _entmax15_product(p, vector)
+    torch, outside = library(p), p == 0
+    log_weights = ((1 - order) * (log_on_support(p) if logs is None else logs)).masked_fill(outside, -math.inf)
+    if (fixed and order < 1) or not p.shape[-1]:
+        return centred_product(log_weights.exp(), vector)
     # Beyond alpha 2 one weight can dwarf the rest, or overflow. Its entry follows from the product's sum being 0.
-    peak, heaviest = log_weights.detach().masked_fill(outside, -math.inf).max(-1, keepdim=True)
-    shares = torch.where(outside, -math.inf, log_weights - peak).exp()
-    vector = zero_where(outside, vector)
+    peak, heaviest = log_weights.detach().max(-1, keepdim=True)
+    shares = (log_weights - peak.nan_to_num(math.nan, neginf=0.0)).exp()
+    vector, total = zero_where(outside, vector), row_sum(shares)
     vector = vector - vector.gather(-1, heaviest.expand(*vector.shape[:-1], 1))
-    dominant = (torch.arange(p.shape[-1], device=p.device) == heaviest) & (row_sum(shares) < 2)
-    weights = torch.where(outside | dominant, -math.inf, log_weights).exp()
-    product = weights * (vector - per_unit_weight(shares, shares * vector))
+    dominant = torch.arange(p.shape[-1], device=p.device) == heaviest.masked_fill(total >= 2, -1)
+    weights = log_weights.masked_fill(dominant, -math.inf).exp()
+    product = weights * (vector - row_sum(shares * vector) / torch.where(total == 0, 1, total))
     return torch.where(dominant, -row_sum(product), product)

@@ -39,7 +39,7 @@ class LossRows(Rows):
         if self.bad_rows is not None:
             losses = losses * self.xp.where(self.bad_rows, math.nan, self.xp.ones_like(losses))
         if self.reduction == "none":
-            return self.typed(losses.sum(-1))
+            return self.typed(losses.squeeze(-1))
         if self.reduction == "sum" or 0 in losses.shape:
             return self.typed(losses.sum())
         return self.typed(losses.mean() if counted is None else losses.sum() / counted.sum().clip(min=1))

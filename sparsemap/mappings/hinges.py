@@ -39,7 +39,8 @@ class HingeLoss(Mapping):
         return None, losses if first is None else losses + first * saved.state, None
 
     def on_device(self, call: Call) -> Sequence[Array]:
-        from sparsemap.mappings._device import hinge_losses, masked_scores
+        from sparsemap.mappings._device import masked_scores
+        from sparsemap.mappings._device_losses import hinge_losses
 
         (margin,), _, mask, margins, labels = call
         labelled = labels > 0 if mask is None else (labels > 0) & mask

@@ -18,7 +18,7 @@ from sparsemap._base.memory import empty
 from sparsemap._ext.base.tolerances import TARGET_ROUNDING
 from sparsemap._ext.mappings.kernels import LossGradientJob, LossJob
 from sparsemap.mappings._entropy import regulariser, regulariser_slope, regulariser_terms
-from sparsemap.mappings._jacobians import row_sum, zero_where
+from sparsemap.mappings._jacobians import may_differentiate, row_sum, zero_where
 from sparsemap.mappings._numbers import finite_number, integer
 from sparsemap.mappings._reduction import LossRows
 from sparsemap.mappings._rows import Rows
@@ -72,13 +72,54 @@ class EntmaxLoss(Mapping):
 
     def on_device(self, call: Call) -> Sequence[Array]:
         """The target always holds classes here, because `_probability_losses` reduces probabilities to a class."""
-        from sparsemap.mappings._device import class_losses, masked_scores
+        from sparsemap.mappings._device import masked_scores
+        from sparsemap.mappings._device_losses import class_losses
 
         (alpha, smoothing, ignored), scores, _, alphas, gold = call
         return class_losses(masked_scores(call), order_of(alpha, alphas, scores.dtype), gold, smoothing, int(ignored))
 
 
-ENTMAX_LOSS = EntmaxLoss("loss")
+class QuadraticLoss(Mapping):
+    """The losses of unsmoothed classes at alpha 2 or 1.5, in the form that needs the fewest operations on a device.
+
+    The settings are alpha and the ignored class, and the second parameter holds the classes. The results are p, the
+    losses, which rows are ignored or empty, and the gradient. The caller must set the losses of those rows to 0.
+    """
+
+    results = Result("score"), Result("row"), Result("row", "bool", constant=True), Result("score", constant=True)
+    saves_parameters = False
+
+    def forward(self, call: Call, results: Sequence[Numbers], threads: int) -> None:
+        """This serves a program that was traced on a device and is run on the CPU."""
+        (alpha, ignored), (p, losses, idle, gradient) = call.settings, results
+        saved = Saved((alpha, 0.0, ignored), p, np.zeros_like(losses), None, call.second)
+        ENTMAX_LOSS.forward(call._replace(settings=saved.settings), (p, losses, saved.state), threads)
+        ENTMAX_LOSS.backward(saved, np.ones_like(losses), (gradient,), threads)
+        idle[...] = ~p.clip(min=0, out=p).any(-1, keepdims=True)
+
+    def grad_for_kernel(self, grads: Sequence[Array], wanted: Sequence[bool]) -> None:
+        return None
+
+    def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
+        scores = None if grads[0] is None else ENTMAX.vjp(saved, grads, wanted)[0]
+        return scores if grads[1] is None else _added(scores, grads[1] * self._gradient(saved)), None, None
+
+    def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
+        losses = row_sum(self._gradient(saved) * zero_where((saved.state == 0) & (saved.output == 0), scores))
+        return *ENTMAX.jvp(saved, scores, None, None), losses, None, None
+
+    def _gradient(self, saved: Saved) -> Array:
+        """It is p less a constant, so it takes its derivatives from p."""
+        return saved.state + (saved.output - saved.output.detach()) if may_differentiate(saved.output) else saved.state
+
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import masked_scores
+        from sparsemap.mappings._device_losses import quadratic_losses
+
+        return quadratic_losses(masked_scores(call), call.settings[0] - 1, call.second, int(call.settings[1]))
+
+
+ENTMAX_LOSS, QUADRATIC_LOSS = EntmaxLoss("loss"), QuadraticLoss("quadratic_loss")
 
 
 class TotalEntmaxLoss(Total):
@@ -129,6 +170,9 @@ def _holds_classes(rows: Rows, target: Array) -> bool:
 
 
 def _class_losses(rows: Rows, gold: Array, alpha: float, alphas: Array, smoothing: float, ignored: int) -> Array:
+    if alphas is None and alpha in (1.5, 2) and not smoothing and not rows.backend.on_host(rows.scores):
+        _, losses, idle, _ = rows.solve(QUADRATIC_LOSS, (alpha, ignored), None, gold)
+        return losses.masked_fill(idle, 0)
     _, losses, counts = rows.solve(ENTMAX_LOSS, (alpha, smoothing, ignored), alphas, gold)
     if smoothing == 0:
         return losses
@@ -212,7 +256,8 @@ def entmax_loss(
         return rows.typed(rows.backend.total(loss, rows.scores, rows.mask, gold))
     gold = gold[..., None]
     with rows.quietly():
-        return rows.reduce(_class_losses(rows, gold, alpha, alphas, smoothing, ignored), gold != ignored)
+        losses = _class_losses(rows, gold, alpha, alphas, smoothing, ignored)
+        return rows.reduce(losses, gold != ignored if reduction == "mean" else None)
 
 
 def sparsemax_loss(

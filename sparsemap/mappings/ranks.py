@@ -111,6 +111,13 @@ class SoftTopK(Mapping):
     def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
         return self.vjp(saved, (scores,), ())[0], None
 
+    def on_device(self, call: Call) -> Sequence[Array]:
+        from sparsemap.mappings._device import masked_scores, soft_top_k
+
+        temperature, k = call.settings
+        p = soft_top_k(masked_scores(call), int(k), temperature)
+        return p, ((p > 0) & (p < 1)).char() * int(FREE)
+
 
 SOFT_RANK, SOFT_SORT, SOFT_TOP_K = SoftRank("soft_rank"), SoftSort("soft_sort"), SoftTopK("soft_topk")
 

@@ -37,9 +37,9 @@ class TemperedSparsemax(Mapping):
         return (sparsemax_product(saved.output, shifted) / _temperature(saved),)
 
     def on_device(self, call: Call) -> Sequence[Array]:
-        from sparsemap.mappings._device import entmax, masked_scores
+        from sparsemap.mappings._device import masked_scores, sorted_sparsemax
 
-        return (entmax(masked_scores(call), order=1.0, temperature=_temperature(call)).p,)
+        return (sorted_sparsemax(masked_scores(call), _temperature(call)).p,)
 
 
 TEMPERED = TemperedSparsemax("tempered")

@@ -15,7 +15,7 @@ from typing import Any
 from sparsemap._backends.rows import Call, Mapping, Saved
 from sparsemap._base.arrays import Array, Numbers, as_scores, cast
 from sparsemap._ext.mappings.kernels import EntmaxBackwardJob, EntmaxJob, TopKJob
-from sparsemap.mappings._entropy import alpha_shift
+from sparsemap.mappings._entropy import alpha_shift, log_on_support
 from sparsemap.mappings._jacobians import entmax_product, row_sum, sparsemax_product
 from sparsemap.mappings._numbers import finite_number, integer, is_number
 from sparsemap.mappings._rows import Rows, in_working_precision
@@ -34,17 +34,19 @@ class Entmax(Mapping):
 
     def vjp(self, saved: Saved, grads: Sequence[Array], wanted: Sequence[bool]) -> Sequence[Array]:
         p, order = saved.output, order_of(saved.settings[0], saved.first, saved.output.dtype)
-        product = entmax_product(p, order, grads[0])
-        return product, -row_sum(alpha_shift(p, order) * product) if wanted[0] else None, None
+        logs = log_on_support(p) if wanted[0] else None
+        product = entmax_product(p, order, grads[0], logs)
+        return product, -row_sum(alpha_shift(logs, order) * product) if wanted[0] else None, None
 
     def jvp(self, saved: Saved, scores: Array, first: Array, second: Array) -> Sequence[Array]:
         p, order = saved.output, order_of(saved.settings[0], saved.first, saved.output.dtype)
-        return (entmax_product(p, order, scores if first is None else scores - first * alpha_shift(p, order)),)
+        shifted = scores if first is None else scores - first * alpha_shift(log_on_support(p), order)
+        return (entmax_product(p, order, shifted),)
 
     def on_device(self, call: Call) -> Sequence[Array]:
         from sparsemap.mappings._device import entmax, masked_scores
 
-        return (entmax(masked_scores(call), order_of(call.settings[0], call.first, call.scores.dtype)).p,)
+        return (entmax(masked_scores(call), order_of(call.settings[0], call.first, call.scores.dtype)),)
 
 
 class TopKSparsemax(Mapping):
@@ -65,7 +67,7 @@ class TopKSparsemax(Mapping):
     def on_device(self, call: Call) -> Sequence[Array]:
         from sparsemap.mappings._device import entmax, keep_best, masked_scores
 
-        return (entmax(keep_best(masked_scores(call), int(call.settings[0])), order=1.0).p,)
+        return (entmax(keep_best(masked_scores(call), int(call.settings[0])), order=1.0),)
 
 
 ENTMAX, TOP_K = Entmax("entmax"), TopKSparsemax("topk")

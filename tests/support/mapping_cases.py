@@ -9,7 +9,7 @@ import sparsemap as sm
 
 RUNNING_EXAMPLE = np.array([1, 0.8, 0.5, -1.2])
 
-ON_DEVICE = {
+THRESHOLDS = {
     "sparsemax": sm.sparsemax,
     "top-2": partial(sm.sparsemax, k=2),
     "entmax15": sm.entmax15,
@@ -20,7 +20,7 @@ ON_DEVICE = {
     "sparsehourglass": partial(sm.sparsehourglass, q=0.5),
 }
 MAPPINGS = {
-    **ON_DEVICE,
+    **THRESHOLDS,
     "fusedmax": partial(sm.fusedmax, penalty=0.1),
     "oscarmax": partial(sm.oscarmax, penalty=0.05),
     "constrained_softmax": partial(sm.constrained_softmax, upper=1, lower=1 / 1024),
@@ -33,6 +33,7 @@ RANKS = {
     "soft_topk": partial(sm.soft_topk, k=2, temperature=0.7),
 }
 MAPPINGS_AND_RANKS = MAPPINGS | RANKS
+ON_DEVICE = {**THRESHOLDS, "soft_topk": RANKS["soft_topk"]}
 LOSSES = {
     "sparsemax": sm.sparsemax_loss,
     "entmax15": sm.entmax15_loss,

@@ -27,6 +27,9 @@ class Remote(torch.Tensor):
             raise TypeError("cannot convert a tensor on another device to NumPy")
         return self.detach().cpu().numpy()
 
+    def tolist(self):
+        return self.numpy(force=True).tolist()
+
 
 class Transfers(TorchDispatchMode):
     """`log` has the direction and shape of each copy. Reading one number counts as a copy.

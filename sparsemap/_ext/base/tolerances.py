@@ -187,6 +187,8 @@ HOURGLASS_SCALE = 2.0**-32
 # Where alpha - 1 is below this, the threshold of entmax is so far from the scores that subtracting it would lose their
 # digits. On a device, the powers then go through log1p.
 DEVICE_NEAR_SOFTMAX = 0.125
+# That many Newton steps then reach single precision, and one more reaches double.
+DEVICE_SOFTMAX_STEPS = 4
 # On a device, alpha - 1 is raised to this so that it can divide. That gives softmax in either precision.
 DEVICE_LEAST_ORDER = 1e-18
 

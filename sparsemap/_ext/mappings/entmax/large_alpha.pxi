@@ -49,10 +49,8 @@ cdef inline Py_ssize_t partition(Vector* scores, Py_ssize_t n, double pivot, int
 
 cdef inline double just_below(const Vector* like, double x) noexcept nogil:
     """This is below x even for a processor that has been told to flush subnormal numbers to zero."""
-    if Vector is Floats:
-        return min(nextafterf(x, -INFINITY), x - FLT_MIN)
-    else:
-        return min(nextafter(x, -INFINITY), x - DBL_MIN)
+    cdef double below = nextafterf(x, -INFINITY) if Vector is Floats else nextafter(x, -INFINITY)
+    return below if below < x else x - (FLT_MIN if Vector is Floats else DBL_MIN)
 
 
 cdef inline Py_ssize_t find_support(
