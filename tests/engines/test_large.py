@@ -147,10 +147,29 @@ def test_sequence(draw, rng, n, shared, coupling):
 
 @pytest.mark.parametrize(("scale", "stay"), [(0.1, 2), (1, 2), (0.02, 1)])
 def test_long_sequence_that_prefers_to_keep_its_tag(rng, scale, stay):
-    """A change then reaches far along the chain, which short windows would need thousands of rounds for."""
+    """A change then reaches far along the chain, which sweeps alone would need thousands of rounds for."""
     scores, transitions = scale * rng.normal(size=(500, 9)), stay * np.eye(9) + 0.1 * rng.normal(size=(9, 9))
     solution = sm.Sequence(scores, transitions).solve()
     assert_no_gap(scores, solution, lambda x: best_path_score(x, np.broadcast_to(transitions, (499, 9, 9))))
+
+
+@pytest.mark.parametrize("coupling", [0.06, 0.5, 20])
+@pytest.mark.parametrize("scale", [0, 0.05, 0.5, 4])
+@pytest.mark.parametrize(("n", "k"), [(300, 9), (60, 30), (50, 140)])
+def test_a_long_sequence_takes_few_rounds(rng, n, k, scale, coupling):
+    """The active set, which takes over if the rounds fail, needs a step for each dimension of the face."""
+    scores, transitions = scale * rng.normal(size=(n, k)), coupling * rng.normal(size=(k, k))
+    solution = sm.Sequence(scores, transitions).solve()
+    assert_no_gap(scores, solution, partial(best_path_score, transitions=transitions))
+    assert solution.iterations < 80
+
+
+@pytest.mark.parametrize("offset", [-1e5, 1e5])
+def test_an_offset_in_the_transitions_only_adds_to_the_value(rng, offset):
+    scores, transitions = rng.normal(size=(100, 6)), np.round(0.3 * rng.normal(size=(6, 6)) * 2**20) / 2**20
+    plain, shifted = (sm.Sequence(scores, transitions + shift).solve() for shift in (0, offset))
+    assert_allclose(shifted.marginals, plain.marginals, atol=1e-9)
+    assert shifted.value - 99 * offset == pytest.approx(plain.value, abs=1e-7)
 
 
 @pytest.mark.parametrize("size", [1e-10, 1e-9, 1e-8])

@@ -64,8 +64,17 @@ WORSE_VERTEX = 1e-5
 LARGEST_STRETCH = 1e10
 # Sparse directions may change this many parts on average. Longer ones are too ill-conditioned.
 NEIGHBOUR_CHANGES = 6
-# Paths of a sequence within this of the best count as optimal. Windows agree to about a tenth of it.
+
+# Tag sequences.
+
+# A transition joins a step's forest if it gains more than this. It leaves if its flow is under the much smaller second
+# number, so that it cannot do both.
+STEP_EXCESS = 1e-12
+LEAST_FLOW = 1e-14
+# Transitions within this of the best count as optimal. Neighbouring steps agree to about a hundredth of it.
 PATH_TIE = 1e-10
+# Scores over this size times the rounding error of their masses would show in the value, so the masses are refined.
+REFINED_SCORE = 100.0
 
 # Flows.
 

@@ -97,17 +97,38 @@ SPAN_SPLITS_PER_WORD = 40
 WIDEST_SPAN_REGRET = 0.5
 # On the shortlist of highlights, a path's count may stray this far from that of the last best path.
 COUNT_REACH = 12
-# A sequence of up to this length first gets one active set, for that many steps.
-SHORT_CHAIN = 128
+
+# Tag sequences: benchmarks/tag_losses.py.
+
+# A sequence of up to this length first gets the active set, if its transitions are stronger than that.
+SHORT_CHAIN = 48
+WEAK_COUPLING = 0.3
+# Their strength is judged by this many tags.
+COUPLING_TAGS = 6
+# The active set gets this many steps, and up to that many if its gap is then under this share of the strength.
 CHAIN_TRIAL = 12
-# It gets up to this many if its gap is then under a line in the strength of the transitions.
 CHAIN_STEPS = 80
-CHAIN_GAP = 0.02
 CHAIN_GAP_PER_COUPLING = 0.45
-# The length of a window is another such line. Windows grow if they still disagree after that many rounds.
-WINDOW = 2.5
-WINDOW_PER_COUPLING = 3.0
-WINDOW_ROUNDS = 12
+# Up to this many tags, a message looks at them all.
+FEW_TAGS = 20
+# If more than this many could matter, those within that share of the transitions' range of the best go first.
+MANY_SENDERS = 96
+LEADING_SPREAD = 0.15
+# The first guess of a position's marginals takes at most this many steps, or ends when they sum to within that of 1.
+THRESHOLD_STEPS = 8
+THRESHOLD_EXCESS = 0.1
+# A pass over a step's tags admits the transitions that have this share of the largest excess.
+LARGE_EXCESS = 0.4
+# If one of the first passes admits no more than this many, it is likely to be the last.
+LAST_TRANSITIONS = 1
+HASTY_PASSES = 8
+# A step has failed after this many passes plus eight for each tag, and the sweeps after that many rounds.
+STEP_PASSES = 50
+CHAIN_ROUNDS = 300
+# After a bad Newton step the next is this much shorter. All later ones are that much shorter, down to a limit.
+CHAIN_DAMPING = 0.3
+CHAIN_CAUTION = 0.85
+SHORTEST_CHAIN_STEP = 0.05
 
 # Labelled trees: benchmarks/richer.py.
 

@@ -1,216 +1,276 @@
 """SparseMAP over a tag sequence, in time linear in its length.
 
-One active set is fastest while the face is small. Past that, the chain is cut into windows. For any guess u,
-the best path under scores - u plus |u|^2 / 2 bounds the optimum from above, and each round lowers that bound in
-two ways. A sweep solves every window exactly, by its own active set, given Viterbi messages from both sides.
-Then a Newton step makes the windows agree on the face that they have found; its system is banded, and it is exact
-once the face is right. Short windows are cheap, and longer ones take over if those need many rounds.
+A mixture of sequences is a flow through the tags. Its dual gives each tag a *potential* on either side, and the best
+potentials of the tags without mass are Viterbi messages. Each round lowers the dual objective in two ways.
+
+A *sweep* solves each step from one position to the next exactly, given the potentials of its two neighbours. That is a
+small transport problem, whose transitions with mass form a forest. Neighbouring steps may then disagree about the
+position between them. Newton's method shifts the trees so that they agree, which is exact once the forests are right.
+A step is solved again only if something that it depends on has changed, so the work follows the doubt in the scores.
 """
 
 
-cdef inline double tie_of(const Chain* self) noexcept nogil:
-    """Paths within this of the best count as optimal."""
-    return tolerances.PATH_TIE + 2 * self.slack
+cdef inline void load_scores(Chain* self, const double* scores) noexcept nogil:
+    cdef Py_ssize_t t, j, n = self.n, k = self.k, width = self.width
+    cdef const double* ends = self.base.scope.extra
+    cdef const Step* step
+    cdef Node* node
+    cdef double* line
+    cdef double top
+    for t in range(n):
+        # Messages are added to these, and would lose digits to a large offset.
+        line, top = self.unary + t * width, max(largest(scores + t * k, k), -tolerances.HUGE)
+        store(line + width - 4, splat(-INFINITY))
+        for j in range(k):
+            line[j] = scores[t * k + j] - top
+    for j in range(k):
+        self.unary[j] += ends[j]
+        self.unary[(n - 1) * width + j] += ends[k + j]
+    # The caller may have rescaled the transitions since the last call.
+    for t in range(n - 1 if self.stride else 1):
+        load_transitions(ends + 2 * k + t * self.stride, k, width, self.steps[t].transitions)
+    for step in self.steps[:n - 1]:
+        for node in step.nodes[:step.size]:
+            node.offset = offset_under(self, step, node.index, node.parent)
 
 
-cdef int predict(Chain* self) except -1 nogil:
-    """Set the guess to the optimum on the face of the last sweep."""
-    cdef Workspace* space = self.base.space
-    cdef Arena mark = space.temp
-    cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
-    cdef Face face
-    cdef double* x
-    open_face(&face, &space.temp, size, self.lattice.n)
-    describe_chain(&self.lattice, &face, NULL, ints(&space.temp, size), tie_of(self), False)
-    x = face_vector(&face, &space.temp)
-    for i in range(face.size):
-        x[i] = self.lattice.marginals[face.positions[i]]
-    enforce_rows(&face, space, x)
-    fill(self.guess, size, 0)
-    for i in range(face.size):
-        self.guess[face.positions[i]] = max(x[i], 0.0)
-    space.temp = mark
-    return 0
+cdef inline bint guess_messages(Chain* self) noexcept nogil:
+    """Viterbi messages from the right, under a guess of the marginals. Returns False if all sequences are forbidden.
 
-
-cdef double coupling_of(const Lattice* lattice) noexcept nogil:
-    """How far a tag's best transition stands out, from all others and from the next best.
-
-    Strong transitions carry a change far along the chain, and leave few paths to mix. So they call for longer
-    windows, and for more patience with one active set. Both rules are fitted to timings, and change no result.
+    The guess is the last solution, or else each position's own sparsemax.
     """
-    cdef Py_ssize_t i, k = lattice.k
+    cdef Py_ssize_t t, j, width = self.width
+    cdef bint resumed = self.steps.size > 0
+    cdef double* scores
+    cdef double* masses
+    cdef double top, threshold
+    fill_tags(self.message, width, 0)
+    for t in range(self.n - 1, -1, -1):
+        scores, masses = self.steps[t - 1].scores + width if t else self.sums, marginals_at(self, t) - width
+        add_tags(self.unary + t * width, self.message, 0, width, scores)
+        top = largest(scores, width)
+        if top == -INFINITY:
+            return False
+        shift_tags(scores, -top, width, self.reduced)
+        if resumed:
+            for j in range(self.k):
+                self.reduced[j] -= self.base.weights[t * self.k + j] * masses[width + j]
+        else:
+            threshold = sparsemax_threshold(self.reduced, width)
+            for j in range(0, width, 4):
+                store(masses + j, larger(minus(load(self.reduced + j), splat(threshold)), splat(0)))
+                store(self.reduced + j, minus(load(self.reduced + j), load(masses + j)))
+        if t:
+            self.steps[t - 1].stale = True
+            send(self, self.steps + t - 1, self.reduced, True)
+    copy_tags(self.unary, width, self.steps.scores)
+    return True
+
+
+cdef inline double sparsemax_threshold(const double* scores, Py_ssize_t width) noexcept nogil:
+    """Roughly, for scores whose best is zero, by a few steps of Michelot (1986)."""
+    cdef double excess, threshold = -1
+    cdef Lanes total, count, above
+    cdef Py_ssize_t j
+    cdef int _turn
+    for _turn in range(tuning.THRESHOLD_STEPS):
+        total = count = splat(0)
+        for j in range(0, width, 4):
+            above = minus(load(scores + j), splat(threshold))
+            total, count = plus(total, larger(above, splat(0))), plus(count, if_above(above, splat(0), splat(1)))
+        excess = lane_sum(total) - 1
+        threshold += excess / max(lane_sum(count), 1.0)
+        if excess < tuning.THRESHOLD_EXCESS:
+            break
+    return threshold
+
+
+cdef inline void renew_messages(Chain* self) noexcept nogil:
+    """Give each stale step the potentials of the next one, and Viterbi messages for the other tags."""
+    cdef Py_ssize_t t, j, width = self.width
+    cdef Lanes unused, ahead
+    cdef Step* step
+    for t in range(self.n - 2, 0, -1):
+        step = self.steps + t
+        if not (step - 1).stale:
+            continue
+        for j in range(width, 2 * width, 4):
+            unused = minus(load(step.scores + j), splat(step.thresholds[1]))
+            store(self.reduced + j, where_positive(load(step.masses + width + j), load(step.potentials + j), unused))
+        send(self, step, self.reduced + width, True)
+        for j in range(0, width, 4):
+            ahead = minus(splat(0), load(step.potentials + j))
+            ahead = where_positive(load(step.masses + j), ahead, load(self.message + j))
+            store(step.scores - width + j, plus(load(self.unary + t * width + j), ahead))
+        (step - 1).thresholds[1] = step.thresholds[0]
+
+
+cdef inline void compare_steps(Chain* self, Step* step) noexcept nogil:
+    """Set its disagreement with the next step, which is zero if it is within the tolerance."""
+    cdef Py_ssize_t j, width = self.width
+    cdef Lanes excess = splat(0)
+    cdef double total
+    for j in range(width, 2 * width, 4):
+        excess = plus(excess, larger(minus(load(step.masses + j), load(step.masses + width + j)), splat(0)))
+    total = lane_sum(excess)
+    step.disagreement = total if total > self.base.tolerance + step.size * (step.rounding + (step + 1).rounding) else 0
+
+
+cdef inline int sweep(Chain* self, double* bound) except -1 nogil:
+    """Solve the stale steps from left to right. Sets the gap and the dual objective. Returns 0 if a step fails."""
+    cdef Step* step
+    cdef bint solved, follows_solved = False
+    cdef Py_ssize_t t
+    bound[0], self.base.gap, self.changed = 0, 0, False
+    for t in range(self.n - 1):
+        step = self.steps + t
+        solved, step.stale = step.stale, False
+        if solved and not solve_step(self, t):
+            bound[0] = INFINITY
+            break
+        if t and (solved or follows_solved):
+            compare_steps(self, step - 1)
+            self.base.gap = max(self.base.gap, (step - 1).disagreement)
+        bound[0], follows_solved = bound[0] + step.bound, solved
+    if not isfinite(bound[0]):
+        self.base.gap = INFINITY
+    return self.base.gap < INFINITY
+
+
+cdef inline int run_rounds(Chain* self, const double* scores) except -1 nogil:
+    cdef Projector* base = &self.base
+    cdef long long limit = base.limit if base.limit >= 0 else tuning.CHAIN_ROUNDS
+    cdef double bound, last_bound = INFINITY, smallest_gap = INFINITY, length = 1, longest = 1
+    cdef int idle = 0
+    load_scores(self, scores)
+    if not guess_messages(self):
+        return INFEASIBLE
+    while sweep(self, &bound):
+        idle += 0.5 * smallest_gap <= base.gap <= tolerances.STUCK_RESIDUAL
+        smallest_gap = min(smallest_gap, base.gap)
+        if base.gap == 0 or idle > tolerances.STUCK_RESIDUAL_STEPS:
+            return SOLVED
+        if base.iterations >= limit:
+            break
+        base.iterations += 1
+        # Whole steps can cycle between forests, which shows as a rise in the objective.
+        if bound > last_bound + tolerances.ORACLE_ROUNDING * (self.n + fabs(bound)):
+            length *= tuning.CHAIN_DAMPING
+            longest = max(tuning.CHAIN_CAUTION * longest, tuning.SHORTEST_CHAIN_STEP)
+        else:
+            length = min(2 * length, longest)
+        last_bound = bound
+        take_newton_step(self, length if self.changed else 1)
+        renew_messages(self)
+    return STOPPED
+
+
+ctypedef int (*Unchecked)(Chain* self, const double* scores) noexcept nogil
+
+
+cdef vectorised run_with_vectors(Chain* self, const double* scores, int* status) noexcept nogil:
+    """A vectorised function cannot raise, so the caller must pass on a status of -1."""
+    status[0] = (<Unchecked>run_rounds)(self, scores)
+
+
+cdef double coupling_of(const Chain* self) noexcept nogil:
+    """How far a tag's best transition stands out, from all others and from the next best, judged by a few tags.
+
+    Strong transitions leave few sequences to mix, which suits the active set. The rules are fitted to timings.
+    """
+    cdef Py_ssize_t i, k = self.k, rows = min(k, tuning.COUPLING_TAGS)
     cdef const double* line
     cdef double score, top, total = 0, count = 0, lead = 0
-    for i in range(k):
-        line = transitions(lattice, 0) + i * k
+    for i in range(rows):
+        line = self.base.scope.extra + 2 * k + i * (k // rows) * k
         top = max(largest(line, k), -tolerances.HUGE)
         lead += min(top - best_other(line, k, position_of(line, k, top)), 4.0)
         for score in line[:k]:
             if score > -INFINITY:
                 total, count = total + min(top - score, 4.0), count + 1
-    return total / max(count, 1.0) + (lead / k) ** 2
+    return total / max(count, 1.0) + (lead / rows) ** 2
 
 
-cdef int allocate(Chain* self) except -1 nogil:
-    cdef Arena* arena = &self.base.space.item
-    cdef Lattice* lattice = &self.lattice
-    cdef Py_ssize_t size = lattice.n * lattice.k
-    lattice.marginals, lattice.arriving = doubles(arena, size), doubles(arena, size)
-    lattice.forward, lattice.backward = doubles(arena, size), doubles(arena, size)
-    self.unary, self.guess, self.accepted = doubles(arena, size), doubles(arena, size), doubles(arena, size)
-    self.transposed, self.weighted = doubles(arena, self.base.scope.extra_size), doubles(arena, size)
-    fill(lattice.marginals, size, 0)
-    return cut_into_windows(self, <int>(tuning.WINDOW + tuning.WINDOW_PER_COUPLING * coupling_of(lattice)))
-
-
-cdef void load_scores(Chain* self, const double* scores) noexcept nogil:
-    cdef Py_ssize_t t, i, j, n = self.lattice.n, k = self.lattice.k, step = self.lattice.step
-    cdef Py_ssize_t n_matrices = n - 1 if step else 1
-    cdef double top
-    memcpy(self.unary, scores, n * k * sizeof(double))
-    for j in range(k):
-        self.unary[j] += self.base.scope.extra[j]
-        self.unary[(n - 1) * k + j] += self.base.scope.extra[k + j]
-    # Messages are added to these, and would lose digits to a large offset.
-    for t in range(n):
-        top = max(largest(self.unary + t * k, k), -tolerances.HUGE)
-        for j in range(k):
-            self.unary[t * k + j] -= top
-    for t in range(n_matrices):
-        for i in range(k):
-            for j in range(k):
-                self.transposed[t * step + j * k + i] = transitions(&self.lattice, t)[i * k + j]
-
-
-cdef int project_in_windows(Chain* self, const double* scores) except -1 nogil:
+cdef int continue_active_set(Chain* self, const double* scores, double* marginals, long long most) except -1 nogil:
+    """Until the call has taken `most` steps in all, or for -1 as many as the caller allows."""
     cdef Projector* base = &self.base
-    cdef Py_ssize_t i, size = self.lattice.n * self.lattice.k
-    cdef long long limit = base.limit if base.limit >= 0 else 1000
-    cdef int idle = 0, rounds = 0
-    cdef double bound, lowest = INFINITY, smallest_gap = INFINITY, length = 1
-    load_scores(self, scores)
-    memcpy(self.guess, self.lattice.marginals, size * sizeof(double))
-    pass_backward(self)
-    if largest(self.lattice.backward, self.lattice.k) == -INFINITY:
-        return INFEASIBLE
-    for i in range(self.n_windows):
-        forget_messages(self.windows + i)
-    while True:
-        base.gap = sweep(self, &bound)
-        idle += 0.5 * smallest_gap <= base.gap <= tolerances.STUCK_RESIDUAL
-        smallest_gap = min(smallest_gap, base.gap)
-        if base.gap <= 10 * base.tolerance or idle > 5:
-            return SOLVED
-        if base.iterations >= limit:
-            return STOPPED
-        base.iterations += 1
-        if bound <= lowest + tolerances.SUM_ROUNDING * self.magnitude or length == 0:
-            lowest, length = bound, 1
-            memcpy(self.accepted, self.lattice.marginals, size * sizeof(double))
-            predict(self)
-        else:
-            length = 0.3 * length if length > 0.1 else 0
-            for i in range(size):
-                self.guess[i] = self.accepted[i] + (0.3 if length else 0) * (self.guess[i] - self.accepted[i])
-        rounds += 1
-        if rounds > tuning.WINDOW_ROUNDS + self.width // 2:
-            cut_into_windows(self, 3 * self.width + 1)
-            rounds = 0
-        pass_backward(self)
-        spend(base.space, 100.0 * size)
-
-
-cdef int project_whole(Chain* self, const double* scores, double* marginals, int most) except -1 nogil:
-    cdef Projector* base = &self.base
-    self.whole.tolerance = base.tolerance
-    self.whole.limit = (most if base.limit < 0 else min(base.limit, most)) - base.iterations
-    cdef int status = self.whole.project(self.whole, scores, marginals)
-    base.iterations, base.gap = base.iterations + self.whole.iterations, self.whole.gap
+    cdef long long limit = most if base.limit < 0 or 0 <= most < base.limit else base.limit
+    if self.active_set == NULL:
+        self.active_set = &new_active_set(base.scope, base.space, base.weights).base
+    self.active_set.tolerance, self.active_set.limit = base.tolerance, limit - base.iterations if limit >= 0 else -1
+    cdef int status = self.active_set.project(self.active_set, scores, marginals)
+    base.iterations, base.gap = base.iterations + self.active_set.iterations, self.active_set.gap
     return status
 
 
-cdef bint is_nearly_solved(const Chain* self) noexcept nogil:
-    return self.base.gap < tuning.CHAIN_GAP + tuning.CHAIN_GAP_PER_COUPLING * coupling_of(&self.lattice)
+cdef int try_active_set(Chain* self, const double* scores, double* marginals) except -1 nogil:
+    """For as long as the face seems to be small."""
+    cdef int status = continue_active_set(self, scores, marginals, tuning.CHAIN_TRIAL)
+    if status == STOPPED and self.base.gap < tuning.CHAIN_GAP_PER_COUPLING * self.coupling:
+        return continue_active_set(self, scores, marginals, tuning.CHAIN_STEPS)
+    return status
 
 
 cdef int project_chain(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Chain* self = <Chain*>base
-    cdef size_t size = self.lattice.n * self.lattice.k * sizeof(double)
+    cdef Py_ssize_t t
     cdef int status
     base.iterations = 0
-    if self.whole != NULL:
-        status = project_whole(self, scores, marginals, tuning.CHAIN_TRIAL)
-        if status == STOPPED and is_nearly_solved(self):
-            status = project_whole(self, scores, marginals, tuning.CHAIN_STEPS)
-        if status != STOPPED or base.iterations == base.limit:
+    if self.steps == NULL:
+        if self.coupling > tuning.WEAK_COUPLING:
+            status = try_active_set(self, scores, marginals)
+            if status != STOPPED or base.iterations == base.limit:
+                return status
+        self.active_set = NULL
+        open_chain(self)
+    if self.active_set == NULL:
+        run_with_vectors(self, scores, &status)
+        if status == -1 or status == INFEASIBLE:
             return status
-        allocate(self)
-        memcpy(self.lattice.marginals, marginals, size)
-        self.whole = NULL
-    status = project_in_windows(self, scores)
-    memcpy(marginals, self.lattice.marginals, size)
-    return status
+        if status == SOLVED or (base.iterations == base.limit and base.gap < INFINITY):
+            for t in range(self.n):
+                memcpy(marginals + t * self.k, marginals_at(self, t), self.k * sizeof(double))
+            return status
+    return continue_active_set(self, scores, marginals, -1)
 
 
 cdef int add_chain_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:
     cdef Chain* self = <Chain*>base
-    if self.whole != NULL:
-        return self.whole.add_face(self.whole, face, positions, slots)
-    return describe_chain(&self.lattice, face, positions, slots, tie_of(self), False)
+    if self.active_set != NULL:
+        return self.active_set.add_face(self.active_set, face, positions, slots)
+    return describe_chain(self, face, positions, slots, tolerances.PATH_TIE, False)
 
 
-cdef int mark_flows(Chain* self, double least) except -1 nogil:
-    """Note the transitions that the windows use, and forget the mass of the tags that they do not."""
-    cdef Lattice* lattice = &self.lattice
-    cdef Py_ssize_t j, t, before, after, k = lattice.k, span = (k + 63) // 64, size = lattice.n * k
-    cdef const Window* window
-    cdef const int* path
-    cdef double* masses = doubles(&self.base.space.item, size)
-    cdef size_t room = size * span * sizeof(Bits)
-    lattice.flows = <Bits*>memset(take(&self.base.space.item, room), 0, room)
-    fill(masses, size, 0)
-    for window in self.windows[:self.n_windows]:
-        for j in range(window.solver.hull.factor.size):
-            if window.solver.hull.mixture[j] > least:
-                path = parts_of(window.solver, j)
-                for t in range(window.last - window.first):
-                    before, after = window.first * k + path[t], window.first * k + path[t + 1]
-                    lattice.flows[after * span + before % k // 64] |= <Bits>1 << (before % k % 64)
-                    masses[before], masses[after] = lattice.marginals[before], lattice.marginals[after]
-    lattice.marginals = masses
-    return 0
+cdef void add_extra_marginals(const Chain* self) noexcept nogil:
+    cdef double* extra = self.base.scope.extra_marginals
+    cdef Py_ssize_t t, j, k = self.k
+    cdef const Step* step
+    cdef const Node* node
+    for j in range(k):
+        extra[j] += marginals_at(self, 0)[j]
+        extra[k + j] += marginals_at(self, self.n - 1)[j]
+    for t in range(self.n - 1):
+        step = self.steps + t
+        for node in step.nodes[:step.size]:
+            if node.parent >= 0:
+                j = cell_between(self, node.index, step.nodes[node.parent].index, k)
+                extra[2 * k + t * self.stride + j] += node.flow
 
 
 cdef int finish_chain(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
     cdef Chain* self = <Chain*>base
-    cdef double* extra = base.scope.extra_marginals
-    cdef Py_ssize_t j, part, k = self.lattice.k
-    cdef const Window* window
-    if self.whole != NULL:
-        self.whole.coupled = base.coupled
-        return self.whole.finish(self.whole, face, positions, slots, tie)
-    for j in range(k):
-        extra[j] += self.lattice.marginals[j]
-        extra[k + j] += self.lattice.marginals[(self.lattice.n - 1) * k + j]
-    for window in self.windows[:self.n_windows]:
-        for j in range(window.solver.hull.factor.size):
-            for part in extras_of(window.solver, j)[:window.scope.shape.extra_width]:
-                extra[2 * k + window.first * self.lattice.step + part] += window.solver.hull.mixture[j]
-    if base.coupled:
-        mark_flows(self, tie)
-    return describe_chain(&self.lattice, face, positions, slots, tie + 2 * self.slack, True)
+    if self.active_set != NULL:
+        self.active_set.coupled = base.coupled
+        return self.active_set.finish(self.active_set, face, positions, slots, tie)
+    add_extra_marginals(self)
+    return describe_chain(self, face, positions, slots, tie, True)
 
 
-# A projector for a sequence of two or more positions, whose cost is linear in the length.
-# `step` is the distance between its transition matrices.
-cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t step) except NULL nogil:
+# A projector for a sequence of two or more positions. `stride` is the distance between its transition matrices.
+cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights, Py_ssize_t stride) except NULL nogil:
     cdef Chain* self = <Chain*>new_projector(sizeof(Chain), scope, space, weights)
     self.base.project, self.base.add_face, self.base.finish = project_chain, add_chain_face, finish_chain
-    self.step = step
-    self.lattice = Lattice(scope, scope.shape.rows, scope.shape.cols, step, weights, NULL, NULL, NULL, NULL, NULL)
-    if scope.shape.rows <= tuning.SHORT_CHAIN:
-        self.whole = &new_active_set(scope, space, weights).base
-    else:
-        allocate(self)
+    self.n, self.k, self.stride = scope.shape.rows, scope.shape.cols, stride
+    self.width = (self.k + 3) // 4 * 4
+    self.coupling = coupling_of(self) if self.n <= tuning.SHORT_CHAIN else 0
     return &self.base

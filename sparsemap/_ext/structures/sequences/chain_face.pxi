@@ -1,61 +1,36 @@
 """Reads the face of a tag sequence from the transitions on best paths, in a form that is linear in the length."""
 
-# Marginals with Viterbi messages under scores - weights * marginals. All vectors are [position, tag].
-cdef struct Lattice:
-    const Scope* scope
-    Py_ssize_t n, k
-    Py_ssize_t step  # between transition matrices
-    const double* weights
-    double* marginals
-    double* arriving  # the message from the left
-    double* forward  # that plus the score, less a constant for each position
-    double* backward  # the same from the right
-    # NULL, or for each tag the set of previous tags that send it mass. Only the smallest face is then described.
-    Bits* flows
-
-
-cdef inline const double* transitions(const Lattice* lattice, Py_ssize_t t) noexcept nogil:
-    return lattice.scope.extra + 2 * lattice.k + t * lattice.step
-
 
 # A walk over the transitions of one step that lie on best paths. Nodes under k are the tags before the step.
 cdef struct Walk:
-    const Lattice* lattice
+    const Chain* chain
     Face* face
     Py_ssize_t t
     const int* slots  # of the 2 k nodes
     Py_ssize_t span  # a set of tags is this many blocks of 64 bits
     Bits* neighbours  # for each node, the tags on the other side
     Bits* unseen  # the tags with mass that are left: before the step, and then after it
-    double* spare
     int* order  # nodes as visited, so that a subtree is a range
     int n_visited
     bint with_lifts
 
 
 cdef vectorised find_neighbours(Walk* walk, double tie) noexcept nogil:
-    cdef const Lattice* lattice = walk.lattice
-    cdef Py_ssize_t i, j, block, k = lattice.k, start = walk.t * k, span = walk.span
-    cdef const double* arriving = lattice.arriving + start + k
-    cdef const double* ahead = lattice.backward + start + k
-    cdef const double* masses = lattice.marginals + start
-    cdef const double* matrix = transitions(lattice, walk.t)
-    cdef double* needed = walk.spare
-    cdef double* slack = needed + k
-    cdef double leaving
+    cdef const Chain* chain = walk.chain
+    cdef const Step* step = chain.steps + walk.t
+    cdef Py_ssize_t i, block, k = chain.k, width = chain.width, span = walk.span
+    cdef const double* masses = marginals_at(chain, walk.t)
+    cdef double* slack = chain.sums
     cdef Bits bits
     memset(walk.neighbours + k * span, 0, k * span * sizeof(Bits))
     for block in range(span):
-        walk.unseen[block] = bits_above(masses + 64 * block, k - 64 * block, tolerances.LEAST_TIE)
-        walk.unseen[span + block] = bits_above(masses + k + 64 * block, k - 64 * block, tolerances.LEAST_TIE)
-    for j in range(k):
-        needed[j] = arriving[j] - tie - tolerances.SUM_ROUNDING * (fabs(arriving[j]) + fabs(ahead[j]))
-    for i in walk.order[:list_above(masses, 0, k, tolerances.LEAST_TIE, walk.order)]:
-        leaving = lattice.forward[start + i] - lattice.weights[start + i] * masses[i]
-        for j in range(k):
-            slack[j] = (leaving + matrix[i * k + j]) - needed[j]
+        i = 64 * block
+        walk.unseen[block] = bits_above(masses + i, width - i, tolerances.LEAST_TIE)
+        walk.unseen[span + block] = bits_above(masses + 2 * width + i, width - i, tolerances.LEAST_TIE)
+    for i in walk.order[:list_above(masses, 0, width, tolerances.LEAST_TIE, walk.order)]:
+        add_tags(step.potentials + width, step.transitions.forward + i * width, step.potentials[i], width, slack)
         for block in range(span):
-            bits = bits_above(slack + 64 * block, k - 64 * block, -tolerances.SUM_ROUNDING * fabs(leaving))
+            bits = bits_above(slack + 64 * block, width - 64 * block, -tie - 8 * step.rounding)
             bits &= walk.unseen[span + block]
             walk.neighbours[i * span + block] = bits
             while bits:
@@ -73,16 +48,22 @@ cdef inline void unite(Bits* tags, const Bits* others, Py_ssize_t span) noexcept
         tags[block] |= others[block]
 
 
-cdef void keep_usable(Walk* walk, Bits* reach) noexcept nogil:
+cdef void keep_usable(Walk* walk, double least, Bits* reach) noexcept nogil:
     """Drop the transitions that lie on best paths, but that no flow with these marginals can use.
 
     One can take mass from i to j only if a tag that feeds j can pass the surplus on, and so on back to i.
     """
-    cdef const Lattice* lattice = walk.lattice
-    cdef Py_ssize_t i, j, other, k = lattice.k, span = walk.span
-    cdef const Bits* feeders = lattice.flows + (walk.t + 1) * k * span
-    cdef int count = list_above(lattice.marginals + walk.t * k, 0, k, tolerances.LEAST_TIE, walk.order)
+    cdef const Chain* chain = walk.chain
+    cdef const Step* step = chain.steps + walk.t
+    cdef Py_ssize_t i, j, other, k = chain.k, span = walk.span
+    cdef Bits* feeders = <Bits*>memset(reach + k * span, 0, k * span * sizeof(Bits))  # of each tag after the step
+    cdef int count = list_above(marginals_at(chain, walk.t), 0, k, tolerances.LEAST_TIE, walk.order)
+    cdef const Node* node
     cdef bint usable
+    for node in step.nodes[:step.size]:
+        if node.parent >= 0 and node.flow > least:
+            other = cell_between(chain, node.index, step.nodes[node.parent].index, k)
+            feeders[other % k * span + other // k // 64] |= <Bits>1 << (other // k % 64)
     for i in walk.order[:count]:
         memset(reach + i * span, 0, span * sizeof(Bits))
         for j in range(k):
@@ -108,12 +89,12 @@ cdef int add_balance(const Walk* walk, SparseMatrix* rows, int start, double sig
     cdef int node
     reserve(rows, walk.n_visited - start)
     for node in walk.order[start:walk.n_visited]:
-        append(rows, walk.slots[node], sign if node < walk.lattice.k else -sign)
+        append(rows, walk.slots[node], sign if node < walk.chain.k else -sign)
     return close_row(rows, tag)
 
 
 cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
-    cdef int block, other, start, part, k = walk.lattice.k, node = tag + k * is_after
+    cdef int block, other, start, part, k = walk.chain.k, node = tag + k * is_after
     cdef const Bits* neighbours = walk.neighbours + node * walk.span
     cdef const Bits* unseen = walk.unseen + walk.span * (not is_after)
     walk.unseen[walk.span * is_after + tag // 64] ^= <Bits>1 << (tag % 64)
@@ -125,52 +106,52 @@ cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
             visit(walk, other, not is_after)
             if walk.with_lifts:
                 # The transition carries whatever the subtree behind it does not balance.
-                part = 2 * k + walk.t * walk.lattice.step + (other * k + tag if is_after else tag * k + other)
-                add_balance(walk, &walk.face.lifts, start, 2 * is_after - 1, walk.lattice.scope.extra_positions[part])
+                part = 2 * k + walk.t * walk.chain.stride + (other * k + tag if is_after else tag * k + other)
+                add_balance(walk, &walk.face.lifts, start, 2 * is_after - 1, walk.chain.base.scope.extra_positions[part])
     return 0
 
 
-cdef int lift_ends(const Lattice* lattice, Face* face, const int* slots) except -1 nogil:
-    cdef Py_ssize_t j, slot, k = lattice.k
+cdef int lift_ends(const Chain* chain, Face* face, const int* slots) except -1 nogil:
+    cdef Py_ssize_t j, slot, k = chain.k
     reserve(&face.lifts, 2 * k)
     for j in range(2 * k):
-        slot = slots[j if j < k else (lattice.n - 2) * k + j]
+        slot = slots[j if j < k else (chain.n - 2) * k + j]
         if slot >= 0:
             append(&face.lifts, slot, 1)
-            close_row(&face.lifts, lattice.scope.extra_positions[j])
+            close_row(&face.lifts, chain.base.scope.extra_positions[j])
     return 0
 
 
 # A group for each position, and a row for each set of tags that exchanges mass only within itself.
-# Without `positions`, variables are tagged with their index in the lattice.
+# The `final` face has the transitions too. If rows tie it to other factors, it is the smallest one possible.
 cdef int describe_chain(
-    const Lattice* lattice, Face* face, const int* positions, int* slots, double tie, bint with_lifts
+    const Chain* chain, Face* face, const int* positions, int* slots, double tie, bint final
 ) except -1 nogil:
     cdef Arena* arena = face.matrix.arena
-    cdef Py_ssize_t i, t, k = lattice.k, span = (k + 63) // 64
+    cdef Py_ssize_t i, t, part, k = chain.k, span = (k + 63) // 64
     cdef Bits* sets = <Bits*>take(arena, (2 * k + 2) * span * sizeof(Bits))
-    cdef Walk walk = Walk(
-        lattice, face, 0, NULL, span, sets + 2 * span, sets, doubles(arena, 2 * k), ints(arena, 2 * k), 0, with_lifts
-    )
-    cdef Bits* reach = NULL if lattice.flows == NULL else <Bits*>take(arena, k * span * sizeof(Bits))
+    cdef Walk walk = Walk(chain, face, 0, NULL, span, sets + 2 * span, sets, ints(arena, 2 * k), 0, final)
+    cdef bint smallest = final and chain.base.coupled
+    cdef Bits* reach = <Bits*>take(arena, 2 * k * span * sizeof(Bits)) if smallest else NULL
     cdef int start
-    memset(slots, -1, lattice.n * k * sizeof(int))
-    for t in range(lattice.n):
+    memset(slots, -1, chain.n * k * sizeof(int))
+    for t in range(chain.n):
         start = face.size
-        for i in walk.order[:list_above(lattice.marginals, t * k, (t + 1) * k, tolerances.LEAST_TIE, walk.order)]:
-            slots[i] = add_variable(face, lattice.weights[i], i if positions == NULL else positions[i])
+        for i in walk.order[:list_above(marginals_at(chain, t), 0, k, tolerances.LEAST_TIE, walk.order)]:
+            part = t * k + i
+            slots[part] = add_variable(face, chain.base.weights[part], positions[part])
         close_cell(face, GROUP, start)
-    for t in range(lattice.n - 1):
+    for t in range(chain.n - 1):
         walk.t, walk.slots, walk.n_visited = t, slots + t * k, 0
         find_neighbours(&walk, tie)
-        if reach != NULL:
-            keep_usable(&walk, reach)
+        if smallest:
+            keep_usable(&walk, tie, reach)
         for i in range(2 * span):
             while walk.unseen[i]:
                 start = walk.n_visited
                 visit(&walk, 64 * (i % span) + lowest_bit(walk.unseen[i]), i >= span)
                 if start:  # the first set's row follows from the others
                     add_balance(&walk, &face.matrix, start, 1, -1)
-    if with_lifts:
-        lift_ends(lattice, face, slots)
+    if final:
+        lift_ends(chain, face, slots)
     return 0

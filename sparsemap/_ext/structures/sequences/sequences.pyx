@@ -2,33 +2,38 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.active_set.active_set cimport ActiveSet, extras_of, new_active_set, parts_of
+from sparsemap._ext.active_set.active_set cimport new_active_set
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
     best_other,
     bits_above,
-    dot,
     fill,
+    if_above,
+    lane_max,
+    lane_sum,
     larger,
     largest,
     largest_size,
     list_above,
     load,
     lowest_bit,
+    minus,
     plus,
+    plus_product,
     position_of,
     splat,
     store,
     vectorised,
 )
-from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell, enforce_rows, face_vector, open_face
-from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, reserve
+from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell
+from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, open_matrix, reserve, row_dot
 from sparsemap._ext.model.program cimport Block, Program, add_solver_block
 from sparsemap._ext.model.scope cimport (
     INFEASIBLE,
@@ -53,8 +58,11 @@ from sparsemap._ext.structures.paths.flows cimport (
 )
 
 include "viterbi.pxi"
+include "chain_state.pxi"
+include "chain_forest.pxi"
+include "chain_step.pxi"
+include "chain_newton.pxi"
 include "chain_face.pxi"
-include "windows.pxi"
 include "chain.pxi"
 include "tags.pxi"
 include "highlights.pxi"

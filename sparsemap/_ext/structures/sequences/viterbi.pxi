@@ -15,50 +15,52 @@ cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step, int firs
 
 
 cdef inline void max_plus_block(
-    const double* scores, const double* matrix, Py_ssize_t k, Py_ssize_t first, int count, const double* added,
-    double* message,
+    const double* scores, const int* rows, Py_ssize_t n_rows, const double* matrix, Py_ssize_t k, Py_ssize_t first,
+    int count, const double* added, double* message,
 ) noexcept nogil:
     """For `count` vectors of next tags, which stay in registers. The last ones may overlap."""
     cdef Lanes[5] best
     cdef Py_ssize_t[5] starts
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, row
     for j in range(count):
         best[j], starts[j] = splat(-INFINITY), min(first + 4 * j, k - 4)
-    for i in range(k):
+    for row in range(n_rows):
+        i = row if rows == NULL else rows[row]
         for j in range(count):
             best[j] = larger(best[j], plus(splat(scores[i]), load(matrix + i * k + starts[j])))
     for j in range(count):
         store(message + starts[j], best[j] if added == NULL else plus(best[j], load(added + starts[j])))
 
 
+cdef inline void max_plus_over(
+    const double* scores, const int* rows, Py_ssize_t n_rows, const double* matrix, Py_ssize_t k, const double* added,
+    double* message,
+) noexcept nogil:
+    """`max_plus` for at least four tags, over the listed previous ones only. NULL lists them all."""
+    cdef Py_ssize_t j = 0
+    while k - j > 12:
+        max_plus_block(scores, rows, n_rows, matrix, k, j, 5, added, message)
+        j += 20
+    if k - j > 4:
+        max_plus_block(scores, rows, n_rows, matrix, k, j, 3, added, message)
+    elif k > j:
+        max_plus_block(scores, rows, n_rows, matrix, k, j, 1, added, message)
+
+
+# message[next] = max over previous of scores[previous] + matrix[previous, next], plus added[next] unless that is NULL.
 cdef inline void max_plus(
     const double* scores, const double* matrix, Py_ssize_t k, const double* added, double* message
 ) noexcept nogil:
-    cdef Py_ssize_t i, j = 0
+    cdef Py_ssize_t i, j
     cdef double best
-    if k < 4:
-        for j in range(k):
-            best = -INFINITY
-            for i in range(k):
-                best = max(best, scores[i] + matrix[i * k + j])
-            message[j] = best if added == NULL else best + added[j]
+    if k >= 4:
+        max_plus_over(scores, NULL, k, matrix, k, added, message)
         return
-    while k - j > 12:
-        max_plus_block(scores, matrix, k, j, 5, added, message)
-        j += 20
-    if k - j > 4:
-        max_plus_block(scores, matrix, k, j, 3, added, message)
-    elif k > j:
-        max_plus_block(scores, matrix, k, j, 1, added, message)
-
-
-cdef vectorised one_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
-    max_plus(scores, matrix, k, NULL, message)
-
-
-# message[next] = max over previous of scores[previous] + matrix[previous, next]
-cdef void pass_message(const double* scores, const double* matrix, int k, double* message) noexcept nogil:
-    one_message(scores, matrix, k, message)
+    for j in range(k):
+        best = -INFINITY
+        for i in range(k):
+            best = max(best, scores[i] + matrix[i * k + j])
+        message[j] = best if added == NULL else best + added[j]
 
 
 cdef inline int best_previous(const double* scores, const double* matrix, int k, int state) noexcept nogil:

@@ -1,0 +1,222 @@
+"""Solves one step of a sequence: SparseMAP over two positions, whose scores include the messages from both sides.
+
+At the optimum, reduced[i] + transitions[i, j] + reduced[j] is at most a *level*, and equals it wherever mass flows.
+"""
+
+
+cdef inline int start_forest(Chain* self, Py_ssize_t t) except -1 nogil:
+    """A first tree, which carries the last step's masses to the guessed ones.
+
+    The tag that has mass left takes its best partner, as in the north-west corner rule.
+    """
+    cdef Step* step = self.steps + t
+    cdef int width = self.width, i, side, index, best, node, last = 0
+    cdef int[2] counts
+    cdef int* tags
+    cdef const double* line
+    cdef const double* before = step.masses - width
+    cdef double score, top, left, mass
+    counts[0] = list_above(before, 0, width, 0, self.listed)
+    counts[1] = list_above(step.masses + width, 0, width, 0, self.listed + width)
+    make_room(self, step, counts[0] + counts[1] + 1)
+    counts[0] -= 1
+    index = self.listed[counts[0]]
+    step.nodes[0], step.size, left = Node(index, -1, 0, softness_of(self, t, index), 0, 0, 0, 0), 1, before[index]
+    while True:
+        index, best, top = step.nodes[last].index, -1, -INFINITY
+        side = index < width  # of the partner
+        line = step.transitions.forward + index * width if side else step.transitions.backward + (index - width) * width
+        tags = self.listed + side * width
+        for i in range(counts[side]):
+            score = line[tags[i]]
+            best, top = i if score > top else best, max(top, score)
+        if best < 0:
+            break
+        counts[side] -= 1
+        node, tags[best] = tags[best] + side * width, tags[counts[side]]
+        step.nodes[step.size] = Node(node, last, 0, softness_of(self, t, node), -top - step.nodes[last].offset, 0, 0, 0)
+        mass = before[node + side * width]
+        last, left = step.size if mass > left else last, fabs(mass - left)
+        step.size += 1
+    if step.size == 1:  # Its transitions to all the guessed tags are forbidden.
+        add_tags(step.scores + width, line, 0, width, self.sums)
+        node = position_of(self.sums, width, largest(self.sums, width))
+        step.nodes[1], step.size = Node(width + node, 0, 0, softness_of(self, t, width + node), -line[node], 0, 0, 0), 2
+    return 0
+
+
+cdef inline double spread_mass(Chain* self, Step* step) noexcept nogil:
+    """Shift the reduced scores of each tree so that it balances and the total is one. Returns the rise of the level.
+
+    A node's `mass` comes in without its softness.
+    """
+    cdef Node* nodes = step.nodes
+    cdef Node* node
+    cdef double* sums = self.sums  # for each tree and side, of masses; and then of softness
+    cdef double* tree
+    cdef double inverse, level, shift, total = 0, slope = 0
+    cdef int side, width = self.width
+    fill_tags(sums, 4 * step.n_trees, 0)
+    for node in nodes[:step.size]:
+        tree = sums + 4 * node.tree + (node.index >= width)
+        tree[0], tree[2] = tree[0] + node.softness * node.mass, tree[2] + node.softness
+    for side in range(step.n_trees):
+        tree = sums + 4 * side
+        inverse = 1 / (tree[2] + tree[3])
+        total += (tree[0] * tree[3] + tree[1] * tree[2]) * inverse
+        slope += tree[2] * tree[3] * inverse
+        tree[0], tree[1] = (tree[0] - tree[1]) * inverse, tree[3] * inverse
+    level = (total - 1) / slope
+    for side in range(step.n_trees):
+        tree = sums + 4 * side
+        tree[0] += tree[1] * level
+        tree[1] = level - tree[0]
+    for node in nodes[:step.size]:
+        shift = sums[4 * node.tree + (node.index >= width)]
+        node.reduced += shift
+        node.flow = node.mass = node.softness * (node.mass - shift)
+    return level
+
+
+cdef inline double find_masses(Chain* self, Step* step) noexcept nogil:
+    """The optimum on the step's forest, whose flows may be negative. Returns the level."""
+    cdef Node* nodes = step.nodes
+    cdef Node* node
+    cdef double level, size = 0
+    cdef int i, n_trees = 0
+    for node in nodes[:step.size]:
+        (nodes - 1).tree = n_trees
+        node.tree, n_trees = nodes[node.parent].tree, n_trees + (node.parent < 0)
+        node.reduced, node.mass = node.offset, step.scores[node.index] - node.offset
+        size = max(size, fabs(node.mass) + fabs(node.offset))
+    step.n_trees, step.rounding = n_trees, tolerances.SUM_ROUNDING * size
+    level = spread_mass(self, step)
+    if size > tolerances.REFINED_SCORE:  # Large scores would magnify an error in the total.
+        for node in nodes[:step.size]:
+            node.mass /= node.softness
+        level += spread_mass(self, step)
+    for i in range(step.size - 1, 0, -1):
+        nodes[nodes[i].parent].flow -= nodes[i].flow
+    return level
+
+
+cdef inline bint drop_empty(Step* step, int* places) noexcept nogil:
+    """Remove the transitions without flow, and the nodes that this leaves alone. Returns whether there were any."""
+    cdef Node* nodes = step.nodes
+    cdef double least = min(tolerances.LEAST_FLOW + step.rounding / 8, tolerances.HARMLESS_MOVE)
+    cdef int i, parent, kept, size = 0, n_empty = 0
+    for i in range(step.size):
+        n_empty += (nodes[i].parent >= 0) & (nodes[i].flow <= least)
+    if not n_empty:
+        return False
+    memset(places, 0, step.size * sizeof(int))
+    for i in range(step.size):
+        kept = (nodes[i].parent >= 0) & (nodes[i].flow > least)
+        parent = nodes[i].parent = (nodes[i].parent + 1) * kept - 1
+        places[i] = kept
+        places[max(parent, 0)] |= kept
+    for i in range(step.size):
+        kept, places[i], parent = places[i], size, nodes[i].parent
+        nodes[size] = nodes[i]
+        nodes[size].parent = (places[max(parent, 0)] + 1) * (parent >= 0) - 1
+        size += kept
+    step.size = size
+    return True
+
+
+cdef inline double balance(Chain* self, Step* step) noexcept nogil:
+    """Find the optimum on a part of the forest where all flows are positive, set self.reduced, and return the level."""
+    cdef const Node* node
+    cdef double level = find_masses(self, step)
+    while drop_empty(step, self.listed):
+        self.changed, level = True, find_masses(self, step)
+    copy_tags(step.scores, 2 * self.width, self.reduced)
+    for node in step.nodes[:step.size]:
+        self.reduced[node.index] = node.reduced
+    return level
+
+
+cdef inline int admit_violated(Chain* self, Py_ssize_t t, double level, bint* loaded) noexcept nogil:
+    """Give the tags after the step their best transitions, where those are far above the level. Returns how many."""
+    cdef Step* step = self.steps + t
+    cdef Forest* forest = &self.forest
+    cdef double* reduced = self.reduced
+    cdef double best, limit = level + tolerances.STEP_EXCESS + 4 * step.rounding
+    cdef int tag, tail, head, count = 0, width = self.width
+    add_tags(self.message, reduced + width, 0, width, self.sums)
+    best = max(limit, level + tuning.LARGE_EXCESS * (largest(self.sums, width) - level))
+    for tag in self.listed[:list_above(self.sums, 0, width, best, self.listed)]:
+        head = width + tag
+        tail = best_sender(self, step, reduced, tag, &best)
+        if best + reduced[head] > limit:
+            if not loaded[0]:
+                load_forest(forest, step)
+            forest.softness[tail], forest.softness[head] = softness_of(self, t, tail), softness_of(self, t, head)
+            admit_transition(forest, tail, head, best + reduced[head] - level, width, reduced)
+            loaded[0], count = True, count + 1
+    return count
+
+
+cdef inline void publish(Chain* self, Py_ssize_t t, double level, double top) noexcept nogil:
+    """Write the step's vectors and its message to the next step, which is stale if that has changed.
+
+    Potentials are measured from `top`, the best reduced score before the step, so a change does not travel on for ever.
+    """
+    cdef Step* step = self.steps + t
+    cdef const Node* node
+    cdef Py_ssize_t j, width = self.width
+    cdef const double* unary = self.unary + (t + 1) * width
+    cdef double* onward = step.scores + 2 * width
+    cdef double squares = 0
+    cdef bint last = t == self.n - 2
+    cdef Lanes arriving, change, largest_change = splat(0)
+    if step.size == 2:
+        step.nodes[0].mass = step.nodes[1].mass = step.nodes[1].flow = 1
+    fill_tags(step.masses, 2 * width, 0)
+    for node in step.nodes[:step.size]:
+        step.masses[node.index], step.trees[node.index] = node.mass, node.tree
+        squares += node.mass * node.mass / (node.softness + NO_LIMIT[(node.index >= width) > last])
+    shift_tags(self.reduced, -top, width, step.potentials)
+    shift_tags(self.reduced + width, top - level, width, step.potentials + width)
+    step.thresholds[0], step.thresholds[1], step.bound = top, level - top, (level if last else top) + squares / 2
+    if last:
+        copy_tags(step.masses + width, width, step.masses + 2 * width)
+        return
+    for j in range(0, width, 4):
+        arriving = where_positive(
+            load(step.masses + width + j), minus(splat(level), load(self.reduced + width + j)), load(self.message + j)
+        )
+        store(self.sums + j, plus(load(unary + j), minus(arriving, splat(top))))
+    if not (step + 1).stale:
+        for j in range(0, width, 4):
+            change = minus(load(self.sums + j), load(onward + j))
+            largest_change = larger(larger(change, minus(splat(0), change)), largest_change)  # It skips NaN.
+        (step + 1).stale = lane_max(largest_change) > tolerances.UNCHANGED + step.rounding
+    if (step + 1).stale:
+        copy_tags(self.sums, width, onward)
+
+
+cdef inline int solve_step(Chain* self, Py_ssize_t t) except -1 nogil:
+    """From its last forest, if it has one. Returns 0 if that does not end."""
+    cdef Step* step = self.steps + t
+    cdef bint loaded = False
+    cdef double top, level = 0
+    cdef int turn, count
+    if step.size == 0:
+        self.changed = True
+        start_forest(self, t)
+    for turn in range(tuning.STEP_PASSES + 8 * self.k):
+        if not loaded:
+            level = balance(self, step)
+        top = send(self, step, self.reduced, False)
+        count = admit_violated(self, t, level, &loaded)
+        spend(self.base.space, (40.0 + 20.0 * count) * self.k)
+        if not loaded:
+            publish(self, t, level, top)
+            return 1
+        self.changed = True
+        if count == 0 or (count <= tuning.LAST_TRANSITIONS and turn < tuning.HASTY_PASSES):
+            step.size, loaded = 0, False
+            make_room(self, step, min(self.forest.n_edges, 2 * self.k))
+            save_forest(self, step)
+    return 0
