@@ -31,7 +31,7 @@ def test_beam_search_and_metrics(rng, device):
         def step(prefixes, state):
             return sm.entmax15(table[prefixes[:, -1]] + state), state
 
-        results = decoding.beam_search(step, start, table[:2] / 4, end=0, width=3, max_length=6)
+        results = decoding.beam_search(step, start, table[2:4] / 4, end=0, width=3, max_length=6)
         metrics = decoding.SparseMetrics()
         metrics.update(sm.sparsemax(table), table.argmax(1))
         best = [tuple(result.hypotheses[0]) for result in results]
