@@ -28,7 +28,6 @@ from sparsemap._backends.torch_modes import (
     refuse_tracers,
 )
 from sparsemap._base.arrays import Array, Numbers, detached, expand
-from sparsemap._base.eager import use_for_eager_methods
 from sparsemap._base.precision import wide_type, widened
 from sparsemap._engine import solve as engine
 from sparsemap._engine.layout import Layout
@@ -38,7 +37,7 @@ from sparsemap._engine.solve import Outputs, Task
 
 def solve(task: Task, arrays: Sequence[Array]) -> Outputs:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(_untraced)(solve, task, arrays)  # type: ignore[no-any-return]
+        return torch.compiler.disable(solve)(task, arrays)  # type: ignore[no-any-return]
     if task.model.candidates:
         task, arrays = _with_parameters(task, arrays)
     *marginals, value, report, faces = Solve.apply(task, *_inputs(task, arrays))
@@ -49,13 +48,8 @@ def solve(task: Task, arrays: Sequence[Array]) -> Outputs:
 
 def decode(task: Task, arrays: Sequence[Array]) -> Any:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(_untraced)(decode, task, arrays)
+        return torch.compiler.disable(decode)(task, arrays)
     return Decode.apply(task, *_inputs(task, arrays))
-
-
-def _untraced(function: Any, task: Task, arrays: Sequence[Array]) -> Any:
-    use_for_eager_methods(torch.compiler.disable)
-    return function(task, arrays)
 
 
 def _with_parameters(task: Task, arrays: Sequence[Array]) -> tuple[Task, Sequence[Array]]:

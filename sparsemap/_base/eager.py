@@ -1,19 +1,26 @@
 """Keeps torch.compile out of the structured solvers, without importing torch.
 
 Traced, their NumPy calls would become dozens of tiny graphs. ``torch.compiler.disable`` prevents that, but it takes a
-second to load the compiler and it slows each call. So `eager` marks the methods that need it, and the torch backend
-supplies it once it finds itself being compiled.
+second to load the compiler and it slows each call. So `eager` marks the methods that need it, and they are all
+disabled when the compiler first meets one of them.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any, TypeVar
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _bodies: list[Callable[..., Any]] = []  # What each of the marked methods calls.
+_disabled = False
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is tracing the caller."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def eager(method: Method) -> Method:
@@ -22,6 +29,8 @@ def eager(method: Method) -> Method:
     _bodies.append(method)
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not _disabled and is_compiling():
+            sys.modules["torch"].compiler.disable(_disable_all)()
         return _bodies[number](*args, **kwargs)
 
     # The compiler keeps only a few versions of each code object, so the methods must not share one.
@@ -29,6 +38,7 @@ def eager(method: Method) -> Method:
     return wraps(method)(call)  # type: ignore[return-value]
 
 
-@cache
-def use_for_eager_methods(disable: Callable[..., Any]) -> None:
-    _bodies[:] = map(disable, _bodies)
+def _disable_all() -> None:
+    global _disabled
+    if not _disabled:
+        _bodies[:], _disabled = map(sys.modules["torch"].compiler.disable, _bodies), True

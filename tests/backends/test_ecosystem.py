@@ -5,6 +5,8 @@ Each is compared with its plain eager call in float64, which the other suites ch
 
 import multiprocessing
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,7 +18,6 @@ from support.layers import (
     k_best,
     loss,
     matching,
-    tree,
     weighted_sum,
 )
 from support.pretend_device import Remote, Transfers
@@ -110,9 +111,19 @@ def test_the_compiler_gets_only_the_callers_operations(scores):
         return module
 
     operations = []
-    torch.compile(tree, backend="eager")(scores)  # The library only notices the compiler at its first solve.
     torch.compile(block, backend=record)(scores)
     assert operations == [torch.sin, torch.cos]
+
+
+def test_the_first_compiled_call_warns_of_nothing():
+    script = """
+import warnings, torch, sparsemap as sm
+compiled = torch.compile(lambda x: sm.DepTree(x).solve().distribution().parts, backend="eager")
+with warnings.catch_warnings(record=True) as caught:
+    compiled(torch.zeros(3, 3))
+print([str(warning.message) for warning in caught if warning.category is UserWarning])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "[]\n"
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="the default backend compiles C++")
