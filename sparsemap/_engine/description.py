@@ -77,7 +77,7 @@ class Description(NamedTuple):
     has_map: bool = True  # False if there is no MAP oracle, because the vertices may be fractional.
     is_structure: bool = True  # Whether method="active-set" applies to it in a graph that has other factors.
     join_order: JoinOrder = JoinOrder.ONE_BLOCK
-    may_peel: bool = False  # Whether rows describe it, so that vertices can be peeled off its marginals one by one.
+    may_peel: bool = False  # Whether its vertices can be peeled or split off its marginals, without the active set.
     # For a structure that depends only on the scores' order and on their narrow gaps. It takes an item's scores, which
     # of them are real, and a width, and returns scores in which no gap is wider than that.
     close_gaps: Callable[[Numbers, Numbers, float], Numbers] | None = None

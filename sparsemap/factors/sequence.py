@@ -65,7 +65,8 @@ class Sequence(Factor):
         self._set_padding(lengths, mask, n)
 
     def describe(self) -> Description:
-        return self._description("each position has one tag", self._oracle_inputs, Tags(self._item), family="Sequence")
+        rule = "each position has one tag"
+        return self._description(rule, self._oracle_inputs, Tags(self._item), family="Sequence", may_peel=True)
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         n, k = self._item

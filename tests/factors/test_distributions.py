@@ -139,6 +139,34 @@ def test_large_faces_that_another_engine_found(rng, kind, tied, seed):
     torch.testing.assert_close(ours, expected, atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize(("scale", "coupling"), [(0, 0), (0.05, 0), (0, 0.05), (0.05, 0.05), (0.3, 1)])
+def test_a_long_flat_sequence_has_moderate_exact_gradients(rng, scale, coupling, seed):
+    scores, transitions = scale * rng.normal(size=(120, 9)), coupling * rng.normal(size=(9, 9))
+    inputs, direction = torch.tensor(scores), torch.tensor(rng.normal(size=scores.shape))
+    solution = sm.Sequence(scores, transitions).solve()
+    dist = solution.distribution(seed)
+    changes = torch.func.jvp(
+        lambda x: sm.Sequence(x, transitions).solve().distribution(seed).probabilities, (inputs,), (direction,)
+    )[1].numpy()
+    parts = dist.parts.reshape(len(dist), -1)
+    assert dist.probabilities.min() >= 0
+    assert np.linalg.matrix_rank(parts @ parts.T, hermitian=True) == len(dist)
+    assert_allclose(dist.probabilities @ parts, solution.marginals.ravel(), atol=1e-10)
+    assert_allclose(changes @ parts, solution.vjp(direction.numpy()).ravel(), atol=1e-8)
+    assert np.abs(changes).max() < 1e3
+    steps = transitions[dist.structures[:, :-1], dist.structures[:, 1:]].sum(1)
+    assert dist.probabilities @ steps == pytest.approx((transitions * solution.extra_marginals).sum(), abs=1e-8)
+
+
+def test_a_sequence_may_have_more_structures_than_the_active_set():
+    dist = sm.Sequence(np.zeros((130, 100)), np.zeros((100, 100))).solve().distribution()
+    assert len(dist) == 130 * 99 + 1
+    assert_allclose(np.bincount(dist.structures[:, 77], dist.probabilities), 0.01, atol=1e-12)
+    with pytest.raises(MemoryError, match="parts in all"):
+        sm.Sequence(np.zeros((20_000, 2)), np.zeros((2, 2))).solve().distribution()
+
+
 def test_worked_mixture():
     dist = sm.Matching([[1.0, 0], [0, 0]]).solve().distribution()
     assert dict(zip(map(tuple, dist.structures), dist.probabilities.round(9), strict=True)) == {

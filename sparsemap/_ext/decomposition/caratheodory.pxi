@@ -1,7 +1,5 @@
 """Peels structures off the marginals, one at a time. decomposition.pyx explains the method."""
 
-cdef double MAX_ENTRIES = 1 << 28
-
 
 cdef vectorised score_parts(Peeler* self) noexcept nogil:
     cdef const double* tie_breaker = self.tie_breaker
@@ -161,9 +159,7 @@ cdef int peel(Program* program, Face* face, double tie, Listing listing) except 
     cdef double* direction
     cdef double amplification, nudge = tolerances.PEELING_NUDGE
     cdef Py_ssize_t i, calls = 100 + 6 * <Py_ssize_t>face.size
-    if <double>face.size * program.scopes.shape.width > MAX_ENTRIES:
-        with gil:
-            raise MemoryError(f"the distribution's structures would have over {<long>MAX_ENTRIES} parts in all")
+    check_listed(face.size, program.scopes.shape.width)
     random = random_direction(face, program.space, listing.seed + 1, &amplification)
     open_peeler(&self, program)
     direction = part_vector(&self)

@@ -8,6 +8,9 @@ behind Carathéodory's theorem (Grötschel, Lovász and Schrijver, 1981).
 Each structure differs from the last as little as it can. A part is then in use for one stretch of probability, or a
 few, which keeps the derivative of the probabilities moderate. In the face that results, structure j has the
 probability ones[j] * (the mass that is left) + <row j, the marginals that are left>.
+
+A structure's own solver may list them by *splitting* instead. Structure 0 starts with all the probability. Structure j
+then takes <row j, the marginals followed by the probabilities so far> from the structure that the row's tag names.
 """
 
 from libc.math cimport INFINITY, fabs
@@ -22,11 +25,13 @@ from sparsemap._ext.base.vectors cimport add_at, noise, sum_at, vectorised
 from sparsemap._ext.linalg.faces cimport (
     HULL,
     PEELED,
+    SPLIT,
+    CellKind,
     Hull,
     add_variable,
     centre,
+    check_listed,
     close_cell,
-    face_vector,
     from_coordinates,
     open_face,
     random_direction,
@@ -51,4 +56,5 @@ from sparsemap._ext.model.structure cimport Structure
 
 include "residual.pxi"
 include "caratheodory.pxi"
+include "splitting.pxi"
 include "mixtures.pxi"

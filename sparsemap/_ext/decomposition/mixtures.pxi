@@ -1,6 +1,6 @@
 """Reads the structures out of saved faces, and differentiates their probabilities.
 
-A face serves if it is one hull and nothing else, or was peeled.
+A face serves if it is one hull and nothing else, or was peeled or split.
 `starts` holds, for each item, where its face begins, or -1.
 """
 
@@ -53,7 +53,8 @@ cdef class MeasureJob(FaceJob):
 
     cdef int visit(self, Worker worker, Py_ssize_t item, const Face* face) except -1 nogil:
         cdef long long* sizes = <long long*>self.sizes.at(item, 0)
-        if face.n_cells == 1 and (face.cells.kind == PEELED or (face.cells.kind == HULL and face.matrix.count == 0)):
+        cdef bint is_hull = face.cells.kind == HULL and face.matrix.count == 0
+        if face.n_cells == 1 and (is_hull or face.cells.kind in (PEELED, SPLIT)):
             sizes[0] = face.cells.hull.factor.size
         sizes[1] = face.spanned or face.cells.kind == HULL
         sizes[2] = 0 if sizes[1] else face.size - face.n_cells - face.matrix.count
@@ -178,11 +179,14 @@ cdef class WeighJob(FaceJob):
         cdef Numbers marginals = self.marginals.numbers(item)
         cdef double* given = <double*>self.probabilities.data + (<long long*>self.offsets.data)[item]
         cdef double* coordinates = doubles(&worker.space.item, hull.factor.size)
-        cdef double* x = face_vector(face, &worker.space.item)
+        cdef size_t room = 1 + face.size + hull.factor.size
+        cdef double* x = <double*>memset(doubles(&worker.space.item, room), 0, room * sizeof(double)) + 1
         cdef Py_ssize_t i
-        cdef bint peeled = face.cells.kind == PEELED
-        if self.transposed and peeled:
+        cdef CellKind kind = face.cells.kind
+        if self.transposed and kind == PEELED:
             pull_back_peeled(face, given, x)
+        elif self.transposed and kind == SPLIT:
+            pull_back_split(face, given, x)
         elif self.transposed:
             for i in range(hull.factor.size):
                 coordinates[i] = (given[i] - given[0]) / hull.scale
@@ -195,8 +199,10 @@ cdef class WeighJob(FaceJob):
                     write(marginals, face.positions[i], x[i])
                 else:
                     x[i] = read(marginals, face.positions[i]) / hull.scale
-        if peeled and not self.transposed:
+        if kind == PEELED and not self.transposed:
             weigh_peeled(face, x, given)
+        elif kind == SPLIT and not self.transposed:
+            weigh_split(face, x, given)
         elif not self.transposed:
             to_coordinates(hull, x, given)
             solve_upper(&hull.factor, given)

@@ -22,6 +22,7 @@ from sparsemap._ext.base.vectors cimport Bits, fill, largest_size, list_above, v
 from sparsemap._ext.decomposition.decomposition cimport peel
 from sparsemap._ext.linalg.faces cimport (
     FREE,
+    SPLIT,
     Dependence,
     Face,
     add_variable,

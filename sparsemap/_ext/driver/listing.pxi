@@ -70,6 +70,8 @@ cdef int list_structures(Item* item) except -1 nogil:
     cdef Face* face = &item.face
     cdef int dimension = face.size - face.n_cells - face.matrix.count
     cdef double tie = tie_for(program, item.outcome.residual)
+    if face.n_cells and face.cells.kind == SPLIT:  # The factor's own solver has listed them.
+        return SOLVED
     if suits_peeling(program, face) and peel(program, face, tie, item.request.listing):
         return SOLVED
     if dimension > MAX_VERTICES:

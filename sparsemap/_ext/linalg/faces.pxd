@@ -42,6 +42,7 @@ cdef enum CellKind:
     GROUP  # the variables keep their sum
     HULL  # the variables stay in the affine hull of some vertices
     PEELED  # only for a distribution: a hull without a Cholesky factor; see decomposition.pyx
+    SPLIT  # the same, for a list that was made by splitting
 
 
 cdef struct Hull:
@@ -111,6 +112,14 @@ cdef size_t packed_size(const Face* face) noexcept nogil
 cdef void pack(const Face* face, double* target) noexcept nogil
 cdef void set_packed_temperature(double* packed, double temperature) noexcept nogil
 cdef int unpack(Face* face, Arena* arena, const double* source) except -1 nogil
+
+
+cdef inline int check_listed(double structures, double parts) except -1 nogil:
+    """Refuse a distribution that is too large, given the number of parts in one structure."""
+    if structures * parts > 1 << 28:
+        with gil:
+            raise MemoryError(f"the distribution's structures would have over {1 << 28} parts in all")
+    return 0
 
 
 cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, double* x) noexcept nogil:

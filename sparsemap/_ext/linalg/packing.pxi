@@ -68,7 +68,7 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
         transfer_numbers(cursor, &kind, &cell.end)
         cell.kind, cell.start = <CellKind>kind, start
         start = cell.end
-        if kind == HULL or kind == PEELED:
+        if kind == HULL or kind == PEELED or kind == SPLIT:
             transfer_hull(cursor, &cell.hull, kind == HULL)
     transfer_rows(cursor, &face.matrix)
     transfer_rows(cursor, &face.lifts)

@@ -217,7 +217,7 @@ cdef int project_chain(Projector* base, const double* scores, double* marginals)
     cdef int status
     base.iterations = 0
     if self.steps == NULL:
-        if self.coupling > tuning.WEAK_COUPLING:
+        if self.coupling > tuning.WEAK_COUPLING and not base.listing.wanted:
             status = try_active_set(self, scores, marginals)
             if status != STOPPED or base.iterations == base.limit:
                 return status

@@ -1,6 +1,13 @@
 """Reads the face of a tag sequence from the transitions on best paths, in a form that is linear in the length."""
 
 
+# A transition of the face, or the way into a first tag.
+cdef struct Passage:
+    int tail, head  # variables of the face; the start is -1
+    int position  # of the head
+    int lift  # the row that gives its flow
+
+
 # A walk over the transitions of one step that lie on best paths. Nodes under k are the tags before the step.
 cdef struct Walk:
     const Chain* chain
@@ -13,6 +20,7 @@ cdef struct Walk:
     int* order  # nodes as visited, so that a subtree is a range
     int n_visited
     bint with_lifts
+    Passage* passages  # NULL, or one for each lift so far
 
 
 cdef vectorised find_neighbours(Walk* walk, double tie) noexcept nogil:
@@ -84,6 +92,44 @@ cdef void keep_usable(Walk* walk, double least, Bits* reach) noexcept nogil:
                     walk.neighbours[(k + j) * span + i // 64] ^= <Bits>1 << (i % 64)
 
 
+cdef inline int root_of(int* parents, int node) noexcept nogil:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+cdef inline void connect(Bits* neighbours, const Walk* walk, int* parents, int i, int j) noexcept nogil:
+    """Add the walk's transition from i to j to these neighbours, unless it would close a cycle."""
+    cdef int k = walk.chain.k, one = root_of(parents, i), other = root_of(parents, k + j)
+    if one != other and walk.slots[i] >= 0 and has(walk.neighbours + i * walk.span, j):
+        parents[one] = other
+        neighbours[i * walk.span + j // 64] |= <Bits>1 << (j % 64)
+        neighbours[(k + j) * walk.span + i // 64] |= <Bits>1 << (i % 64)
+
+
+cdef void keep_forest(Walk* walk, Bits* kept) noexcept nogil:
+    """Keep the transitions with mass, and tied ones only where they join two trees. No flow is then negative."""
+    cdef const Step* step = walk.chain.steps + walk.t
+    cdef int i, j, k = walk.chain.k
+    cdef size_t size = 2 * k * walk.span * sizeof(Bits)
+    cdef int* parents = walk.order
+    cdef const Node* node
+    memset(kept, 0, size)
+    for i in range(2 * k):
+        parents[i] = i
+    for node in step.nodes[:step.size]:
+        if node.parent >= 0:
+            j = cell_between(walk.chain, node.index, step.nodes[node.parent].index, k)
+            connect(kept, walk, parents, j // k, j % k)
+    for i in range(k):
+        if walk.slots[i] >= 0:
+            for j in range(k):
+                if has(walk.neighbours + i * walk.span, j):
+                    connect(kept, walk, parents, i, j)
+    memcpy(walk.neighbours, kept, size)
+
+
 cdef int add_balance(const Walk* walk, SparseMatrix* rows, int start, double sign, int tag) except -1 nogil:
     """A row for the mass before the step, less the mass after it, over the nodes visited since `start`."""
     cdef int node
@@ -93,8 +139,18 @@ cdef int add_balance(const Walk* walk, SparseMatrix* rows, int start, double sig
     return close_row(rows, tag)
 
 
+cdef int lift_transition(Walk* walk, int tail, int head, int start, double sign) except -1 nogil:
+    """It carries whatever the subtree behind it does not balance."""
+    cdef const Chain* chain = walk.chain
+    cdef SparseMatrix* lifts = &walk.face.lifts
+    cdef Py_ssize_t part = 2 * chain.k + walk.t * chain.stride + tail * chain.k + head
+    if walk.passages != NULL:
+        walk.passages[lifts.count] = Passage(walk.slots[tail], walk.slots[chain.k + head], walk.t + 1, lifts.count)
+    return add_balance(walk, lifts, start, sign, chain.base.scope.extra_positions[part])
+
+
 cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
-    cdef int block, other, start, part, k = walk.chain.k, node = tag + k * is_after
+    cdef int block, other, start, k = walk.chain.k, node = tag + k * is_after
     cdef const Bits* neighbours = walk.neighbours + node * walk.span
     cdef const Bits* unseen = walk.unseen + walk.span * (not is_after)
     walk.unseen[walk.span * is_after + tag // 64] ^= <Bits>1 << (tag % 64)
@@ -105,20 +161,21 @@ cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
             start, other = walk.n_visited, 64 * block + lowest_bit(neighbours[block] & unseen[block])
             visit(walk, other, not is_after)
             if walk.with_lifts:
-                # The transition carries whatever the subtree behind it does not balance.
-                part = 2 * k + walk.t * walk.chain.stride + (other * k + tag if is_after else tag * k + other)
-                add_balance(walk, &walk.face.lifts, start, 2 * is_after - 1, walk.chain.base.scope.extra_positions[part])
+                lift_transition(walk, other if is_after else tag, tag if is_after else other, start, 2 * is_after - 1)
     return 0
 
 
-cdef int lift_ends(const Chain* chain, Face* face, const int* slots) except -1 nogil:
-    cdef Py_ssize_t j, slot, k = chain.k
-    reserve(&face.lifts, 2 * k)
-    for j in range(2 * k):
-        slot = slots[j if j < k else (chain.n - 2) * k + j]
-        if slot >= 0:
-            append(&face.lifts, slot, 1)
-            close_row(&face.lifts, chain.base.scope.extra_positions[j])
+cdef int lift_end(Walk* walk, const int* slots, int first_part) except -1 nogil:
+    """For the scores of the first or the last tag."""
+    cdef SparseMatrix* lifts = &walk.face.lifts
+    cdef int j
+    reserve(lifts, walk.chain.k)
+    for j in range(walk.chain.k):
+        if slots[j] >= 0:
+            if walk.passages != NULL:
+                walk.passages[lifts.count] = Passage(-1, slots[j], 0, lifts.count)
+            append(lifts, slots[j], 1)
+            close_row(lifts, walk.chain.base.scope.extra_positions[first_part + j])
     return 0
 
 
@@ -129,10 +186,9 @@ cdef int describe_chain(
 ) except -1 nogil:
     cdef Arena* arena = face.matrix.arena
     cdef Py_ssize_t i, t, part, k = chain.k, span = (k + 63) // 64
-    cdef Bits* sets = <Bits*>take(arena, (2 * k + 2) * span * sizeof(Bits))
-    cdef Walk walk = Walk(chain, face, 0, NULL, span, sets + 2 * span, sets, ints(arena, 2 * k), 0, final)
-    cdef bint smallest = final and chain.base.coupled
-    cdef Bits* reach = <Bits*>take(arena, 2 * k * span * sizeof(Bits)) if smallest else NULL
+    cdef Bits* sets = <Bits*>take(arena, (4 * k + 2) * span * sizeof(Bits))
+    cdef Bits* spare = sets + (2 * k + 2) * span
+    cdef Walk walk = Walk(chain, face, 0, NULL, span, sets + 2 * span, sets, ints(arena, 2 * k), 0, final, NULL)
     cdef int start
     memset(slots, -1, chain.n * k * sizeof(int))
     for t in range(chain.n):
@@ -141,17 +197,23 @@ cdef int describe_chain(
             part = t * k + i
             slots[part] = add_variable(face, chain.base.weights[part], positions[part])
         close_cell(face, GROUP, start)
+    if final and chain.base.listing.wanted:
+        walk.passages = <Passage*>take(arena, 2 * face.size * sizeof(Passage))
+    if final:
+        lift_end(&walk, slots, 0)
     for t in range(chain.n - 1):
         walk.t, walk.slots, walk.n_visited = t, slots + t * k, 0
         find_neighbours(&walk, tie)
-        if smallest:
-            keep_usable(&walk, tie, reach)
+        if final and chain.base.coupled:
+            keep_usable(&walk, tie, spare)
+        if walk.passages != NULL:
+            keep_forest(&walk, spare)
         for i in range(2 * span):
             while walk.unseen[i]:
                 start = walk.n_visited
                 visit(&walk, 64 * (i % span) + lowest_bit(walk.unseen[i]), i >= span)
                 if start:  # the first set's row follows from the others
                     add_balance(&walk, &face.matrix, start, 1, -1)
-    if final:
-        lift_ends(chain, face, slots)
-    return 0
+    if walk.passages != NULL:
+        return split_chain(chain, face, slots, walk.passages, face.lifts.count)
+    return lift_end(&walk, slots + (chain.n - 1) * k, k) if final else 0

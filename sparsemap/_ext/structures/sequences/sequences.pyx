@@ -25,6 +25,7 @@ from sparsemap._ext.base.vectors cimport (
     load,
     lowest_bit,
     minus,
+    noise,
     plus,
     plus_product,
     position_of,
@@ -32,8 +33,8 @@ from sparsemap._ext.base.vectors cimport (
     store,
     vectorised,
 )
-from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell
-from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, open_matrix, reserve, row_dot
+from sparsemap._ext.linalg.faces cimport GROUP, SPLIT, Face, Hull, add_variable, check_listed, close_cell
+from sparsemap._ext.linalg.sparse cimport Entry, SparseMatrix, append, close_row, open_matrix, reserve, row_dot
 from sparsemap._ext.model.program cimport Block, Program, add_solver_block
 from sparsemap._ext.model.scope cimport (
     INFEASIBLE,
@@ -63,6 +64,7 @@ include "chain_forest.pxi"
 include "chain_step.pxi"
 include "chain_newton.pxi"
 include "chain_face.pxi"
+include "chain_mixture.pxi"
 include "chain.pxi"
 include "tags.pxi"
 include "highlights.pxi"
