@@ -17,6 +17,7 @@ from sparsemap.factors.linear import Linear
 from sparsemap.factors.logic import AndOut, AtMostOne, BitVector, Budget, Imply, Or, OrOut, Xor, XorOut
 from sparsemap.factors.matching import Matching
 from sparsemap.factors.pair import Pair
+from sparsemap.factors.path import Path
 from sparsemap.factors.ranking import Ranking
 from sparsemap.factors.segments import Segments
 from sparsemap.factors.sequence import Sequence
@@ -51,6 +52,7 @@ __all__ = [
     "Or",
     "OrOut",
     "Pair",
+    "Path",
     "Ranking",
     "Segments",
     "Sequence",

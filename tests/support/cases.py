@@ -16,8 +16,10 @@ import pytest
 import sparsemap as sm
 from support.reference import (
     Polytope,
+    alignments,
     arcs_of,
     bit_vectors,
+    graph_paths,
     indicator,
     label_charts,
     matchings,
@@ -27,7 +29,6 @@ from support.reference import (
     siblings_of,
     span_trees,
     trees,
-    warping_paths,
 )
 
 
@@ -198,9 +199,19 @@ def labelled_span_tree(n, n_labels):
     )
 
 
-def alignment(n, m):
-    paths = [indicator(path, (n, m)) for path in warping_paths(n - 1, m - 1)]
-    return case("alignment", sm.Alignment, paths, np.array, padding=TWO_SIDES)
+def alignment(n, m, steps="dtw", band=None):
+    name = f"alignment{'-monotonic' * (steps != 'dtw')}{'-band' * (band is not None)}"
+    build, paths = partial(sm.Alignment, steps=steps, band=band), alignments(n, m, steps, band)
+    if steps == "dtw":
+        return case(name, build, paths, np.array, padding=TWO_SIDES)
+    columns = [path.argmax(1) for path in paths]
+    return case(name, build, columns, partial(one_hot, size=m), padding=TWO_SIDES._replace(any_length=False))
+
+
+def path():
+    """The edges are out of order. One is there twice, one is a dead end, and one comes from another source."""
+    edges = [(4, 5), (0, 1), (1, 4), (0, 4), (1, 2), (2, 5), (2, 4), (0, 2), (1, 4), (2, 3), (6, 1)]
+    return case("path", partial(sm.Path, edges=edges, target=5), graph_paths(edges, 0, 5), np.array, padding=None)
 
 
 def ranking(n):
@@ -359,6 +370,9 @@ CASES = [
     segments(4, 2, 2, with_transitions=True),
     segments(4, 3, 2, with_transitions=False),
     alignment(3, 4),
+    alignment(4, 4, band=1),
+    alignment(6, 3, "monotonic"),
+    path(),
     ranking(4),
     custom("bits", np.array(bit_vectors(5, lambda bits: sum(bits) % 2 == 0), float)),
     custom("real", *real_vertices(14, (2, 3), (2,))),

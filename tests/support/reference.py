@@ -1,6 +1,7 @@
 """Slow, obvious references: enumeration of structures, and Clarabel on a polytope that is written out."""
 
 import itertools
+from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
@@ -109,6 +110,33 @@ def warping_paths(i, j):
         return []
     before = [()] if i == j == 0 else warping_paths(i - 1, j) + warping_paths(i, j - 1) + warping_paths(i - 1, j - 1)
     return [(*path, (i, j)) for path in before]
+
+
+def in_band(n, m, band):
+    """The cells whose distance from the diagonal, along the shorter side, rounds to at most `band`."""
+    if n < m:
+        return in_band(m, n, band).T
+    diagonal = [Fraction(i * (m - 1), max(n - 1, 1)) for i in range(n)]
+    return np.array([[band is None or abs(j - at) <= band + Fraction(1, 2) for j in range(m)] for at in diagonal])
+
+
+def alignments(n, m, steps="dtw", band=None):
+    paths = [indicator(path, (n, m)) for path in warping_paths(n - 1, m - 1)]
+    return [path for path in paths if not path[~in_band(n, m, band)].any() and (steps == "dtw" or path.sum() == n)]
+
+
+def graph_paths(edges, source, target):
+    """Each path as 0/1 over the edges."""
+    if source == target:
+        return [np.zeros(len(edges), int)]
+    leaving = [(np.eye(len(edges), dtype=int)[i], head) for i, (tail, head) in enumerate(edges) if tail == source]
+    return [edge + rest for edge, head in leaving for rest in graph_paths(edges, head, target)]
+
+
+def grid_edges(n, m):
+    nodes = np.arange(n * m).reshape(n, m)
+    pairs = [(nodes[:, :-1], nodes[:, 1:]), (nodes[:-1], nodes[1:])]
+    return np.concatenate([np.column_stack([tails.ravel(), heads.ravel()]) for tails, heads in pairs])
 
 
 def indicator(cells, shape):

@@ -78,13 +78,12 @@ REFINED_SCORE = 100.0
 
 # Flows.
 
-# An extra arc gets this much curvature in an interior-point step, so that rounded potentials cannot move its flow far.
-INTERIOR_DAMPING = 1e-9
-# In polishing it gets this much. Each step then shrinks the error about as many times, so that many are exact.
-POLISHING_DAMPING = 1e-6
-POLISHING_STEPS = 3
-# Flow times slack cannot usefully fall under this, where both are as small as a tie.
-FINEST_INTERIOR = 1e-20
+# Potentials add up a path's scores. If their rounding hides slopes of this size, the active set takes over.
+COARSEST_FLOW_TIE = 1e-7
+# An arc without a penalty gets at least this much damping, and that much for each unit of a detour's gain. With less,
+# rounding in the potentials would move its flow.
+LEAST_DAMPING = 1e-13
+DAMPING_PER_GAIN = 1e-5
 
 # Newton's method.
 

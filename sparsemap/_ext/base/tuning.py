@@ -144,36 +144,35 @@ FULL_PIECE_STEPS = 8
 SHORTEST_PIECE_STEP = 0.01
 PIECE_ROUNDS = 60
 
-# Segments and flows: benchmarks/richer.py.
+# Flows: benchmarks/paths.py, and the segments of benchmarks/richer.py. "Mean" is the mean flow of the arcs in use.
 
-# A segmentation of up to this length first gets the active set, for that many steps.
-SHORT_SEGMENTATION = 64
-SEGMENT_TRIAL = 12
-# If its gap is then under this for each position, it gets that many more.
-SEGMENT_GAP = 0.03
-SEGMENT_STEPS = 60
-# The first network has the arcs up to this regret, and later ones up to the second.
-FIRST_SEGMENT_REGRET = 1.0
-LATER_SEGMENT_REGRET = 0.2
-# But it lists at most this many segments for each position, and that many for each one that was in use.
-SEGMENTS_PER_POSITION = 3
-SEGMENTS_PER_USED = 2
-# A rough flow is enough to tell that an arc with less regret than this is missing.
-ROUGH_FLOW = 1e-4
-URGENT_REGRET = 1e-4
-# Each further solve of a network is this much more precise.
-FLOW_REFINEMENT = 1e-5
-# This many networks drop the arcs that were not in use. Later ones only grow, up to that many in all.
-FORGETFUL_NETWORKS = 8
-MOST_NETWORKS = 40
-# The interior-point method starts with these on each arc, and goes this share of the way to the boundary.
-FIRST_FLOW = 0.12
-FIRST_SLACK = 0.05
-BOUNDARY_SHARE = 0.995
-# It is stuck after this many steps.
-INTERIOR_STEPS = 80
-# Polishing drops the arcs that come out negative, and tries at most this many times.
-POLISHINGS = 4
+# After this many rounds the active set takes over.
+FLOW_ROUNDS = 500
+# A detour brings along its variants that lose up to this many means.
+ALLOWANCE = 0.25
+# The first toll is at most this, and at most that many times the best path's lead. It halves for a path of this length.
+FIRST_TOLL = 0.9
+TOLL_PER_MARGIN = 5.0
+TOLLED_LENGTH = 40.0
+# The toll falls by this ratio at first, and its ceiling by that one. Under this many means it becomes zero.
+TOLL_RATIO = 0.75
+TOLL_CEILING_RATIO = 0.9
+LEAST_TOLL = 0.015
+# A step of over this quality makes the toll fall faster. One under that raises it, if a detour gained this many means.
+GOOD_STEP = 0.5
+POOR_STEP = 0.15
+LONG_DETOUR = 30.0
+# The damping starts at this, and falls by that ratio, or by the last once the arcs in use seem to be settled.
+FIRST_DAMPING = 0.02
+DAMPING_RATIO = 0.4
+LAST_DAMPING_RATIO = 1e-4
+# A negative slope adds this share of itself to the damping, which is divided by the flow plus that many means.
+SLOPE_DAMPING = 0.3
+DAMPED_FLOW = 0.07
+# A flow of over this many means keeps at least that share of itself in one step.
+LARGE_FLOW = 0.2
+KEPT_FLOW = 0.12
+SHORTEST_FLOW_STEP = 0.01
 
 # Distributions: benchmarks/structures.py.
 

@@ -1,42 +1,54 @@
-# SparseMAP over the paths of an acyclic network whose arcs are listed. flows.pyx explains the method.
+# SparseMAP over the paths of an acyclic network. flows.pyx explains the method.
 #
-# A mixture of paths is a flow x >= 0 of one unit from the first node to the last. The problem is to maximise
-# sum(score x - weight x^2 / 2) over the arcs. An arc with a weight of zero is an extra part.
+# A mixture of paths is a flow x >= 0 of one unit from the source to the target. The problem is to maximise the sum over
+# the arcs of score * x - x^2 / 2, where only the arcs that stand for penalised parts have the second term.
+#
+# The arcs are never all listed. A structure gives its own dynamic program, and names the arcs into a node on request.
 
-from sparsemap._ext.base.memory cimport Arena, Workspace
-from sparsemap._ext.linalg.faces cimport Face
+from sparsemap._ext.model.program cimport Program
+from sparsemap._ext.model.scope cimport Scope
+
+
+cdef enum:
+    NO_PART = -2147483647
 
 
 cdef struct Arc:
-    int tail, head  # tail < head
-    int part  # the owner's number for it
-    double score, weight
+    int tail
+    int part  # or ~index for an extra part, or NO_PART
+    double score
+    double reach  # the tail's value plus the score, less the toll for a penalised part
 
 
+# A node whose value is given.
+cdef struct Pin:
+    int node
+    double value
+
+
+# Each structure has a struct that starts with this one. Arcs lead from lower nodes to higher ones.
 cdef struct Network:
-    int n_nodes, n_arcs
-    Arc* arcs  # each comes after all those that lead into its tail
-    double* flows  # the interior point, which is positive and need not be a flow yet
-    double* slacks  # the multipliers of x >= 0, which are positive too
-    double* slopes  # score - weight * flow + the tail's potential - the head's
-    double* exact  # what `polish` found
-    int* firsts  # for each node, its first neighbour, or itself if that is earlier
-    double envelope  # the entries of the Cholesky factor
-    int steps
+    # Find each node's *value*, the best reach of an arc into it, but for the pinned nodes. The pins rise from the
+    # source, and end with one past the target.
+    void (*relax)(Network* self, const Pin* pins) noexcept nogil
+    # After that: write the arcs into the node, always in the same order, and return their count.
+    int (*list_arcs)(const Network* self, int node, Arc* arcs) noexcept nogil
+    int source, target
+    int most_arcs  # into one node
+    double cost  # of `relax`, in operations
+
+    # Whoever calls `relax` sets these.
+    const double* scores
+    double toll
 
 
-# Take over the arcs, less those on no path from node 0 to the last, and number the nodes that are left.
-cdef int open_network(Network* network, Arc* arcs, int n_arcs, int n_nodes, Workspace* space) except -1 nogil
-
-# Step until flow times slack is under `target` on average. Returns 0 if the steps do not get there.
-cdef int approach(Network* network, double target, Workspace* space) except -1 nogil
-
-# Solve exactly on the arcs that seem to be in use. Returns whether that gave a flow, which may still not be optimal.
-cdef int polish(Network* network, Workspace* space) except -1 nogil
-
-# Add the face of the exact flow. `positions` has one for each arc.
-cdef int add_flow_face(const Network* network, Face* face, const int* positions, Arena* arena) except -1 nogil
+# For `Structure.describe`: add the factor as one block. The network must live as long as the item.
+cdef int describe_flow(Program* program, Scope* scope, Network* network) except -1 nogil
 
 
-cdef inline bint seems_in_use(const Network* network, Py_ssize_t arc) noexcept nogil:
-    return network.flows[arc] > network.slacks[arc]
+cdef inline void relax_from_source(Network* network, const double* scores) noexcept nogil:
+    """Each node's value becomes the score of the best path to it."""
+    cdef Pin[2] pins
+    pins[0], pins[1] = Pin(network.source, 0), Pin(network.target + 1, 0)
+    network.scores, network.toll = scores, 0
+    network.relax(network, pins)

@@ -1,203 +1,183 @@
-"""An interior-point method for SparseMAP over the paths of an acyclic network. The contract is in flows.pxd.
+"""A projected Newton method for SparseMAP over the paths of an acyclic network. The contract is in flows.pxd.
 
-The steps are those of Mehrotra (On the implementation of a primal-dual interior point method, 1992). Each solves for
-the nodes' potentials, by a weighted Laplacian that is banded where arcs are short. Their number hardly depends on the
-size of the face, which is what slows the active set. An interior point has no exact zeros, so the last steps treat the
-arcs in use as free and the others as absent.
+It keeps a flow, and a *potential* for each node that the flow visits. An arc's *slope* is the objective's derivative
+along it, plus its tail's potential, less its head's. At the optimum, slopes are zero in use and not positive elsewhere.
+
+Each round has two halves. Pricing finds *detours*: paths that leave the flow and rejoin it with a positive total slope,
+their *gain*. A Newton step then solves the problem on the flow's arcs and those detours, as if flows could be negative,
+and is projected back to a true flow. Many arcs enter and leave in one round. So the number of rounds hardly depends on
+the size of the face, which is what slows the active set.
 """
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
+from sparsemap._ext.active_set.active_set cimport new_active_set
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.base.memory cimport doubles, ints, spend, take
-from sparsemap._ext.base.vectors cimport dot, fill, largest, vectorised
-from sparsemap._ext.linalg.faces cimport FREE, add_variable, close_cell
+from sparsemap._ext.base.memory cimport Arena, doubles, enlarged, ints, spend, take
+from sparsemap._ext.base.vectors cimport Bits, fill, lowest_bit
+from sparsemap._ext.linalg.faces cimport FREE, Face, add_variable, close_cell
+from sparsemap._ext.linalg.laplacians cimport Edge, solve_laplacian
 from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, reserve
+from sparsemap._ext.model.program cimport Block, add_solver_block
+from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, new_projector
 
-include "laplacian.pxi"
+
+# An arc in use, or on a detour.
+cdef struct Link:
+    int tail, head  # as places in the list of nodes
+    int part
+    int place  # among the network's arcs into its head
+    double flow  # or DROPPED
+    double slope
+
+
+cdef enum:
+    DROPPED = -1
+
+
+# The nodes and links that a step works on. Both are listed from the target back to the source, links by their heads.
+cdef struct Support:
+    Link* links
+    Pin* nodes  # each with its potential
+    int n_links, n_nodes
+    int link_room, node_room
+
+
+# What pricing knows of a node of the network, before its sweep gets there and after.
+cdef union Visit:
+    float allowance
+    int place
+
+
+cdef struct Solver:
+    Projector base
+    Projector* active_set  # NULL if the support holds the answer
+    Network* network
+    Support support, spare
+    double mean_flow  # of the links that have any
+    double tie  # slopes under this count as zero
+    bint is_exact  # the flow is optimal, and not just within the caller's tolerance
+
+    # See flow_pricing.pxi.
+    Bits* marks  # a bit for each node that the sweep has yet to visit, counted from the target
+    Visit* visits
+    Arc* arcs  # into one node
+
+    # See flow_steps.pxi.
+    double damping, caution
+
+
+include "flow_pricing.pxi"
+include "flow_tolls.pxi"
+include "flow_steps.pxi"
 include "flow_face.pxi"
 
 
-cdef int keep_paths(Arc* arcs, int n_arcs, int n_nodes, int* numbers) noexcept nogil:
-    """Drop the dead ends, and return how many arcs stay. A node's number becomes 3 if it is on a path."""
-    cdef int i, count = 0
-    memset(numbers, 0, n_nodes * sizeof(int))
-    numbers[0], numbers[n_nodes - 1] = 1, 2
-    for i in range(n_arcs):
-        numbers[arcs[i].head] |= numbers[arcs[i].tail] & 1
-    for i in range(n_arcs - 1, -1, -1):
-        numbers[arcs[i].tail] |= numbers[arcs[i].head] & 2
-    for i in range(n_arcs):
-        arcs[count] = arcs[i]
-        count += numbers[arcs[i].tail] & numbers[arcs[i].head] == 3
-    return count
-
-
-cdef int open_network(Network* network, Arc* arcs, int n_arcs, int n_nodes, Workspace* space) except -1 nogil:
-    cdef Arena mark = space.temp
-    cdef int* numbers = ints(&space.temp, n_nodes)
-    cdef Py_ssize_t i, count = keep_paths(arcs, n_arcs, n_nodes, numbers)
-    cdef double* vectors = doubles(&space.item, 4 * count)
-    network[0] = Network(0, count, arcs, vectors, vectors + count, vectors + 2 * count, vectors + 3 * count, NULL, 0, 0)
-    for i in range(n_nodes):
-        numbers[i], network.n_nodes = network.n_nodes, network.n_nodes + (numbers[i] == 3)
-    network.firsts = ints(&space.item, network.n_nodes)
-    for i in range(network.n_nodes):
-        network.firsts[i] = i
-    for i in range(count):
-        arcs[i].tail, arcs[i].head = numbers[arcs[i].tail], numbers[arcs[i].head]
-        network.firsts[arcs[i].head] = min(network.firsts[arcs[i].head], arcs[i].tail)
-        network.flows[i] = tuning.FIRST_FLOW
-        network.slopes[i] = arcs[i].score - arcs[i].weight * tuning.FIRST_FLOW
-        network.slacks[i] = max(-network.slopes[i], 0.0) + tuning.FIRST_SLACK
-    for i in range(network.n_nodes):
-        network.envelope += i - network.firsts[i]
-    space.temp = mark
+cdef int measure_gap(Solver* self) except -1 nogil:
+    """The best path's score under the gradient, less the flow's."""
+    cdef Network* network = self.network
+    cdef const Support* support = &self.support
+    cdef Arena mark = self.base.space.temp
+    cdef const double* scores = network.scores
+    cdef size_t size = <size_t>self.base.scope.shape.rows * self.base.scope.shape.cols * sizeof(double)
+    cdef double* gradient = <double*>memcpy(take(&self.base.space.temp, size), scores, size)
+    cdef double total = support.nodes.value
+    cdef const Link* link
+    for link in support.links[:support.n_links]:
+        if link.flow > 0:
+            total += link.slope * link.flow
+            if link.part >= 0:
+                gradient[link.part] -= link.flow
+    relax_from_source(network, gradient)
+    self.base.gap = max(best_total(self) - total, 0.0)
+    network.scores, self.base.space.temp = scores, mark
     return 0
 
 
-cdef double find_direction(
-    const Laplacian* laplacian, const double* flows, const double* pulls, double* moves, double* drops
-) noexcept nogil:
-    """Find the moves conductance * (pull + drop in potential) that make a flow. Returns the largest imbalance met."""
-    cdef const Network* network = laplacian.network
-    cdef const Arc* arcs = network.arcs
-    cdef double* potentials = laplacian.potentials
-    cdef double amount, imbalance = 0
-    cdef Py_ssize_t i
-    fill(potentials, network.n_nodes, 0)
-    potentials[0], potentials[network.n_nodes - 1] = 1, -1
-    for i in range(network.n_arcs):
-        amount = flows[i] + laplacian.conductances[i] * pulls[i]
-        potentials[arcs[i].tail] -= amount
-        potentials[arcs[i].head] += amount
-    for i in range(network.n_nodes):
-        imbalance = max(imbalance, fabs(potentials[i]))
-    solve_laplacian(laplacian)
-    for i in range(network.n_arcs):
-        drops[i] = potentials[arcs[i].tail] - potentials[arcs[i].head]
-        moves[i] = laplacian.conductances[i] * (pulls[i] + drops[i])
-    return imbalance
-
-
-# The vectors of one step, each with a number for each arc.
-cdef struct Step:
-    double* inverse_flows
-    double* aims  # for flow times slack, over the flow
-    double* pulls
-    double* drops
-    double* flow_moves
-    double* slack_moves
-    double* spare
-
-
-cdef vectorised aim_step(const Laplacian* laplacian, const Step* step, double* length) noexcept nogil:
-    """Find the moves, and the longest step along them that keeps flows and slacks positive, up to 1."""
-    cdef const Network* network = laplacian.network
-    cdef const double* slacks = network.slacks
-    cdef double* slack_moves = step.slack_moves
-    cdef double* shares = step.spare
-    cdef double share
-    cdef Py_ssize_t i, count = network.n_arcs
-    for i in range(count):
-        step.pulls[i] = network.slopes[i] + step.aims[i]
-    find_direction(laplacian, network.flows, step.pulls, step.flow_moves, step.drops)
-    for i in range(count):
-        share = step.flow_moves[i] * step.inverse_flows[i]
-        slack_moves[i] = step.aims[i] - slacks[i] * (1 + share)
-        shares[i] = max(-share, -slack_moves[i] / slacks[i])
-    length[0] = 1 / max(largest(shares, count), 1.0)
-
-
-cdef vectorised take_step(Laplacian* laplacian, const Step* step, double mean) noexcept nogil:
-    """A predictor aims at flow times slack = 0. How far it gets sets the aim of the corrector."""
-    cdef const Network* network = laplacian.network
-    cdef double* flows = network.flows
-    cdef double* slacks = network.slacks
-    cdef double length, aim
-    cdef Py_ssize_t i, count = network.n_arcs
-    fill(step.aims, count, 0)
-    aim_step(laplacian, step, &length)
-    for i in range(count):
-        step.spare[i], step.pulls[i] = flows[i] + length * step.flow_moves[i], slacks[i] + length * step.slack_moves[i]
-    aim = dot(step.spare, step.pulls, count) / (count * mean)
-    aim = mean * aim * aim * aim
-    for i in range(count):
-        step.aims[i] = (aim - length * step.flow_moves[i] * step.slack_moves[i]) * step.inverse_flows[i]
-    aim_step(laplacian, step, &length)
-    length *= tuning.BOUNDARY_SHARE
-    for i in range(count):
-        flows[i] += length * step.flow_moves[i]
-        slacks[i] += length * step.slack_moves[i]
-    for i in range(count):
-        network.slopes[i] += length * (step.drops[i] - network.arcs[i].weight * step.flow_moves[i])
-
-
-cdef int approach(Network* network, double target, Workspace* space) except -1 nogil:
-    cdef Arena mark = space.temp
-    cdef Py_ssize_t i, count = network.n_arcs
-    cdef double* vectors = doubles(&space.temp, 7 * count)
-    cdef Step step = Step(
-        vectors, vectors + count, vectors + 2 * count, vectors + 3 * count, vectors + 4 * count, vectors + 5 * count,
-        vectors + 6 * count,
-    )
-    cdef Laplacian laplacian
-    cdef double mean = dot(network.flows, network.slacks, count) / count
-    open_laplacian(&laplacian, network, &space.temp)
-    while mean > target and network.steps < tuning.INTERIOR_STEPS:
-        for i in range(count):
-            step.inverse_flows[i] = 1 / network.flows[i]
-            laplacian.conductances[i] = 1 / (
-                network.arcs[i].weight + network.slacks[i] * step.inverse_flows[i] + tolerances.INTERIOR_DAMPING
-            )
-        factor_laplacian(&laplacian, space)
-        take_step(&laplacian, &step, mean)
-        network.steps += 1
-        mean = dot(network.flows, network.slacks, count) / count
-    space.temp = mark
-    return mean <= target
-
-
-cdef int solve_on_support(Laplacian* laplacian, Workspace* space) except -1 nogil:
-    """Proximal steps, since extra parts have no curvature. Returns whether the result is balanced at every node."""
-    cdef const Network* network = laplacian.network
-    cdef Py_ssize_t i, _step, count = network.n_arcs
-    cdef double* slopes = <double*>memcpy(doubles(&space.temp, count), network.slopes, count * sizeof(double))
-    cdef double* moves = doubles(&space.temp, count)
-    cdef double* drops = doubles(&space.temp, count)
-    factor_laplacian(laplacian, space)
-    for i in range(count):
-        network.exact[i] = network.flows[i] if laplacian.conductances[i] else 0
-    for _step in range(tolerances.POLISHING_STEPS):
-        find_direction(laplacian, network.exact, slopes, moves, drops)
-        for i in range(count):
-            network.exact[i] += moves[i]
-            slopes[i] += drops[i] - network.arcs[i].weight * moves[i]
-    # What is left of the slopes is rounding error, so one more step mends only the balance.
-    fill(slopes, count, 0)
-    find_direction(laplacian, network.exact, slopes, moves, drops)
-    for i in range(count):
-        network.exact[i] += moves[i]
-    return find_direction(laplacian, network.exact, slopes, moves, drops) <= tolerances.LEAST_TIE
-
-
-cdef int polish(Network* network, Workspace* space) except -1 nogil:
-    cdef Arena mark = space.temp
-    cdef Laplacian laplacian
-    cdef Py_ssize_t i, _attempt
-    cdef bint found = False
-    open_laplacian(&laplacian, network, &space.temp)
-    for i in range(network.n_arcs):
-        laplacian.conductances[i] = seems_in_use(network, i) / (network.arcs[i].weight or tolerances.POLISHING_DAMPING)
-    for _attempt in range(tuning.POLISHINGS):
-        if found or not solve_on_support(&laplacian, space):
+cdef int solve_as_flow(Solver* self, const double* scores) except -1 nogil:
+    cdef Outcome outcome = Outcome(1, True)
+    cdef Toll toll
+    cdef double gain
+    open_pricing(self)
+    relax_from_source(self.network, scores)
+    if best_total(self) == -INFINITY:
+        return INFEASIBLE
+    open_toll(&toll, start_on_best_path(self), self.support.n_links)
+    self.damping = tuning.FIRST_DAMPING
+    while self.base.iterations < tuning.FLOW_ROUNDS:
+        gain = add_detours(self, toll.level)
+        if self.tie > tolerances.COARSEST_FLOW_TIE:
             break
-        found = True
-        for i in range(network.n_arcs):
-            if network.exact[i] < -tolerances.LEAST_TIE:
-                found, laplacian.conductances[i] = False, 0
-            if network.exact[i] < tolerances.LEAST_TIE:
-                network.exact[i] = 0
-    space.temp = mark
-    return found
+        if gain <= self.tie and outcome.is_stationary:
+            self.is_exact, outcome.quality = toll.level == 0, 1
+            if self.is_exact:
+                self.base.gap = 0
+                return SOLVED
+        elif not take_step(self, gain, &outcome):
+            break
+        elif self.base.tolerance > tolerances.STUCK_GAP:
+            measure_gap(self)
+            if self.base.gap <= self.base.tolerance:
+                return SOLVED
+        adapt_toll(&toll, outcome.quality, gain, self.mean_flow)
+    return STOPPED
+
+
+cdef int run_active_set(Solver* self, const double* scores, double* marginals) except -1 nogil:
+    cdef Projector* base = &self.base
+    if self.active_set == NULL:
+        self.active_set = &new_active_set(base.scope, base.space, base.weights).base
+    cdef Projector* solver = self.active_set
+    solver.tolerance, solver.limit, solver.listing = base.tolerance, base.limit, base.listing
+    solver.map_only, solver.alone = base.map_only, base.alone
+    cdef int status = solver.project(solver, scores, marginals)
+    base.iterations, base.gap = base.iterations + solver.iterations, solver.gap
+    return status
+
+
+cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
+    cdef Solver* self = <Solver*>base
+    cdef Link* link
+    base.iterations = 0
+    # A graph asks many times, which suits the active set. Only that has a mixture to show when it stops early.
+    if not base.alone or base.map_only or base.limit >= 0:
+        return run_active_set(self, scores, marginals)
+    cdef int status = solve_as_flow(self, scores)
+    if status == STOPPED:
+        return run_active_set(self, scores, marginals)
+    fill(marginals, base.scope.shape.rows * base.scope.shape.cols, 0)
+    for link in self.support.links[:self.support.n_links]:
+        if link.flow <= tolerances.LEAST_TIE:
+            link.flow = 0
+        elif link.flow >= 1 - tolerances.LEAST_TIE:
+            link.flow = 1
+        if link.part >= 0:
+            marginals[link.part] = link.flow
+    return status
+
+
+cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:
+    """Only graphs ask for this."""
+    cdef Projector* solver = (<Solver*>base).active_set
+    return solver.add_face(solver, face, positions, slots)
+
+
+cdef int finish(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
+    cdef Solver* self = <Solver*>base
+    cdef const Link* link
+    if self.active_set != NULL:
+        self.active_set.coupled = base.coupled
+        return self.active_set.finish(self.active_set, face, positions, slots, tie)
+    for link in self.support.links[:self.support.n_links]:
+        if NO_PART < link.part < 0:
+            base.scope.extra_marginals[~link.part] += link.flow
+    return add_flow_face(self, face, positions, max(tie, self.tie))
+
+
+cdef int describe_flow(Program* program, Scope* scope, Network* network) except -1 nogil:
+    cdef Block* block = add_solver_block(program, scope)
+    cdef Solver* self = <Solver*>new_projector(sizeof(Solver), scope, program.space, program.weights + block.start)
+    self.base.project, self.base.add_face, self.base.finish, self.network = project, add_face, finish, network
+    block.projector = scope.projector = &self.base
+    return 1

@@ -74,8 +74,6 @@ cdef class SegmentsOracle(Structure):
         return 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        cdef Block* block = add_solver_block(program, scope)
         cdef void* scratch = take(&program.space.item, scope.shape.scratch)
-        cdef Trellis past = self.trellis(&scope.shape, NULL, scope.extra, scratch)
-        block.projector = scope.projector = new_segmenter(scope, program.space, program.weights + block.start, past)
-        return 1
+        cdef Trellis trellis = self.trellis(&scope.shape, NULL, scope.extra, scratch)
+        return describe_flow(program, scope, new_segment_network(trellis, &program.space.item))

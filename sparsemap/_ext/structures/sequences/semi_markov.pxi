@@ -55,14 +55,17 @@ cdef inline void best_over_widths(
         store(out + label, best)
 
 
+cdef inline void end_segments(const Trellis* self, Py_ssize_t b) noexcept nogil:
+    cdef Py_ssize_t k = self.k, cols = self.widths * k, count = min(b, self.widths)
+    cdef const double* last_row = self.scores + (b - 1) * cols
+    best_over_widths(self.opened + (b - 1) * k, -k, last_row, k - cols, count, k, self.ended + b * k)
+
+
 cdef vectorised fill_trellis(const Trellis* self) noexcept nogil:
-    cdef Py_ssize_t b, k = self.k, cols = self.widths * k
+    cdef Py_ssize_t b, k = self.k
     fill(self.opened, k, 0)
     for b in range(1, self.n + 1):
-        best_over_widths(
-            self.opened + (b - 1) * k, -k, self.scores + (b - 1) * cols, k - cols, min(b, self.widths), k,
-            self.ended + b * k,
-        )
+        end_segments(self, b)
         if b < self.n:
             cross_boundary(self.ended + b * k, self.transitions, k, self.opened + b * k)
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport new_active_set
-from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
@@ -20,7 +20,6 @@ from sparsemap._ext.base.vectors cimport (
     lane_sum,
     larger,
     largest,
-    largest_size,
     list_above,
     load,
     lowest_bit,
@@ -48,15 +47,7 @@ from sparsemap._ext.model.scope cimport (
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows, locate_by_row
 from sparsemap._ext.oracle cimport Shape
 from sparsemap._ext.structures.logic.logic cimport describe_pairs, finish_pairs
-from sparsemap._ext.structures.paths.flows cimport (
-    Arc,
-    Network,
-    add_flow_face,
-    approach,
-    open_network,
-    polish,
-    seems_in_use,
-)
+from sparsemap._ext.structures.paths.flows cimport Arc, Network, Pin, describe_flow
 
 include "viterbi.pxi"
 include "chain_state.pxi"
@@ -70,5 +61,4 @@ include "tags.pxi"
 include "highlights.pxi"
 include "semi_markov.pxi"
 include "segment_network.pxi"
-include "segment_flows.pxi"
 include "segments.pxi"
