@@ -23,6 +23,7 @@ FUNCTIONS = {
         for name, loss in LOSSES.items()
     },
     "mean loss": lambda x: sm.entmax15_loss(x, CLASSES, mask=MASK),
+    "plain sparsemax loss": lambda x: sm.sparsemax_loss(x, CLASSES, reduction="none", mask=MASK),
     "soft loss": lambda x: sm.entmax15_loss(x, LABELS.double() / 2, reduction="none", label_smoothing=0.1, mask=MASK),
     **{f"{name} hinge": lambda x, loss=loss: loss(x, LABELS, reduction="none") for name, loss in HINGES.items()},
 }
@@ -91,8 +92,11 @@ def test_losses_in_alpha_and_in_the_target(rng, smoothing):
 
 @pytest.mark.parametrize("route", ["device"], indirect=True)
 @both_routes
-@pytest.mark.parametrize("name", ["sparsehourglass", "sparsehourglass hinge"])
+@pytest.mark.parametrize(
+    "name", ["sparsehourglass", "sparsehourglass hinge", "entmax15", "soft_topk", "mean loss", "plain sparsemax loss"]
+)
 def test_derivatives_on_the_device_route(rng, name):
+    test_function_transforms(rng, FUNCTIONS[name])
     check_derivatives(FUNCTIONS[name], leaf(0.5 * rng.normal(size=(3, 5))))
 
 
