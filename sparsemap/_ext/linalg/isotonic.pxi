@@ -29,6 +29,25 @@ cdef int pool_in_order(
     return count
 
 
+cdef inline int append_sorted(
+    const double* scores, const int* members, int n, double rank, double weight, Pool* pools, int count
+) noexcept nogil:
+    """Runs of close neighbours are sure to pool. Joining them first, without branches, spares most mispredictions."""
+    cdef int i, start = 0, end = count
+    cdef double score, origin, excess = 0, ranks = 0, previous = 0
+    cdef bint joins
+    for i in range(n):
+        score = scores[members[i]]
+        joins, previous = (i > 0) & (previous - score <= weight), score
+        start, end = i + joins * (start - i), end + 1 - joins
+        origin = scores[members[start]]
+        excess, ranks = joins * excess + (score - origin), joins * ranks + (rank - i)
+        pools[end - 1] = Pool(origin, excess, ranks, i + 1 - start)
+    for i in range(count, end):
+        count = append_pool(pools, count, pools[i], weight)
+    return count
+
+
 cdef inline double widest_split(double rise, double fall, double variance) noexcept nogil:
     """A bound on how far the mean of the best scores lies above that of the rest, from their reach around the mean."""
     cdef double bound = max(rise + variance / rise, fall + variance / fall)
@@ -52,9 +71,7 @@ cdef int append_unsorted(
         return append_pool(pools, count, Pool(origin, total, n * (rank - (n - 1) / 2.0), n), weight)
     if not (dense and lowest <= middle < highest):
         sort_by_score(scores, members, n, True, scratch)
-        for i in range(n):
-            count = append_pool(pools, count, Pool(scores[members[i]], 0, rank - i, 1), weight)
-        return count
+        return append_sorted(scores, members, n, rank, weight, pools, count)
     for i in members[:n]:  # Each half may pool unsorted. A branch here would be mispredicted.
         members[n_high] = low[n_low] = i
         n_high, n_low = n_high + (scores[i] > middle), n_low + (scores[i] <= middle)
