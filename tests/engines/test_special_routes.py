@@ -6,18 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support.stress import best_scores
+from support.stress.scores import ROUTE_KINDS as KINDS
 
 import sparsemap as sm
-
-KINDS = {
-    "normal": lambda rng, shape: rng.normal(size=shape),
-    "flat": lambda rng, shape: 0.1 * rng.normal(size=shape),
-    "whole": lambda rng, shape: np.round(0.7 * rng.normal(size=shape)),
-    "zero": lambda rng, shape: np.zeros(shape),
-    "shifted": lambda rng, shape: rng.normal(size=shape) + 1e3,
-    "banned": lambda rng, shape: np.where(rng.random(shape) < 0.1, -np.inf, rng.normal(size=shape)),
-    "filled": lambda rng, shape: np.where(rng.random(shape) < 0.1, -1e9, rng.normal(size=shape)),
-}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -76,6 +76,17 @@ PATH_TIE = 1e-10
 # Scores over this size times the rounding error of their masses would show in the value, so the masses are refined.
 REFINED_SCORE = 100.0
 
+# Flows through a chart.
+
+# Up to this size, the rounding of a chart's values stays well under TIE. Larger ones are left to the active set.
+LARGEST_CHART_VALUE = 3e4
+# Less flow than this on a split is the rounding error of a step that empties it.
+EMPTY_SPLIT = 1e-14
+# At the optimum, no split in use may have more regret than this many times the rounding error of the gap.
+WORST_SPLIT = 4.0
+# Swaps with less curvature than this change no marginal, so their advantage is rounding error.
+FLAT_SWAP = 1e-12
+
 # Flows.
 
 # Potentials add up a path's scores. If their rounding hides slopes of this size, the active set takes over.

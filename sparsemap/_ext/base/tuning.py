@@ -130,6 +130,34 @@ CHAIN_DAMPING = 0.3
 CHAIN_CAUTION = 0.85
 SHORTEST_CHAIN_STEP = 0.05
 
+# Flows through a chart: benchmarks/tree_losses.py.
+
+# A structure with this many parts goes straight to a flow. One with at least that many gets a trial of the active set,
+# for so many steps, and goes to a flow if the gap is still above the last number.
+FLOW_WIDTH = 56
+NARROWEST_FLOW = 26
+FLOW_TRIAL = 24
+FLOW_GAP = 0.65
+# A cell gets up to this many new splits at a time, each with at most that share of the regret of its best old one.
+NEW_SPLITS = 16
+NEW_SPLIT_REGRET = 0.3
+# While cells with new splits are over this share of the edges, a round has that many steps, each of which lowers the
+# advantages to the third number's share. Later rounds have the last two.
+FEW_NEW_SPLITS = 0.003
+ROUGH_STEPS = 2
+ROUGH_STEP_SHARE = 0.3
+FINE_STEPS = 4
+FINE_STEP_SHARE = 1e-3
+# A step that loses is shortened by this factor, to no less than that.
+FLOW_BACKTRACKING = 0.4
+SHORTEST_FLOW_STEP = 1e-3
+# The active set takes over after this many rounds, and that many more for each place in a vertex.
+CHART_ROUNDS = 100
+CHART_ROUNDS_PER_PLACE = 10
+# Conjugate gradients start afresh after this many steps for each edge. A backward pass may do so that many times.
+CONJUGATE_STEPS_PER_EDGE = 4
+CIRCULATION_ROUNDS = 8
+
 # Labelled trees: benchmarks/richer.py.
 
 # A part's first piece has only its best label, but if most labels are near that one, it is the piece of this mass.

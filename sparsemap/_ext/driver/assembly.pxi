@@ -54,7 +54,10 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
                 position = load_extra(&item.extremes, scope, &program.input, arena)
                 if position >= 0:
                     return bad_score(program, position)
-            if problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL:
+            scope.lone = (
+                problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL
+            )
+            if scope.lone:
                 (<Structure>scope.structure).prune(scope, &program.input, arena)
             add_factor(program, scope, oracles_only or member.use_oracle)
             if program.input.gold != NULL and not accepts_gold(program, scope, first_variable, first_row):

@@ -81,7 +81,7 @@ cdef class BackwardJob(Job):
                 self.stopped = True
         else:
             apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
-            if enforce_rows(&face, &worker.space, x) == INFINITY:
+            if not apply_circulation(&face, &worker.space, x) or enforce_rows(&face, &worker.space, x) == INFINITY:
                 self.stopped = True
             for i in range(face.size):
                 x[i] = (get(&source, face.positions[i]) - x[i] if face.spanned else x[i]) / face.temperature

@@ -28,6 +28,7 @@ from sparsemap._ext.linalg.faces cimport (
     add_variable,
     add_vertex,
     apply_cells,
+    apply_circulation,
     clear_face,
     close_cell,
     drop_redundancies,

@@ -43,6 +43,32 @@ cdef enum CellKind:
     HULL  # the variables stay in the affine hull of some vertices
     PEELED  # only for a distribution: a hull without a Cholesky factor; see decomposition.pyx
     SPLIT  # the same, for a list that was made by splitting
+    CIRCULATION  # the variables are the nodes of a hypergraph; only as the first cell of a face without rows
+
+
+# An edge takes flow from its head, and passes all of it to each of the two other nodes.
+cdef struct Hyperedge:
+    int head, left, right
+
+
+cdef struct Hypergraph:
+    int n_nodes, n_edges
+    Hyperedge* edges  # the edges into a node precede those out of it
+    double* weights  # of each node's squared flow in the penalty; may be 0
+
+
+# A change of a flow that keeps what enters at the top. A node that has edges passes on all that it gets.
+cdef struct Circulation:
+    double* flows  # on each edge
+    double* through  # each node
+    double* advantages  # the scores gain <advantages, flows> from any circulation
+
+
+# Maximise <scores, through> - sum(weights through^2) / 2, until the advantages have fallen to that share of their size,
+# or are about `noise` each. Returns 0, and only the advantages, if they are that small at the start.
+cdef int best_circulation(
+    const Hypergraph* graph, const double* scores, double share, double noise, Circulation* found, Workspace* space
+) except -1 nogil
 
 
 cdef struct Hull:
@@ -62,6 +88,8 @@ cdef struct Cell:
     int start
     int end
     Hull hull  # only for HULL; indices are those of the face
+    Hyperedge* edges  # only for CIRCULATION; there are none if they were too many to keep
+    int n_edges
 
 
 # A parameter adds `scale` times itself to a row's bound, or to a variable's score. One that does neither, because its
@@ -106,6 +134,9 @@ cdef void centre(const Hull* hull, double* coordinates) noexcept nogil
 # x = J x. `scratch` holds a number for each vertex of the largest hull.
 cdef void apply_cells(const Face* face, double* x, double* scratch) noexcept nogil
 cdef int largest_hull(const Face* face) noexcept nogil
+
+# The same for a CIRCULATION cell, which `apply_cells` skips. Returns 0 if the accuracy was not reached.
+cdef int apply_circulation(const Face* face, Workspace* space, double* x) except -1 nogil
 
 # A flat copy, measured in doubles. An unpacked face points into it.
 cdef size_t packed_size(const Face* face) noexcept nogil

@@ -32,6 +32,7 @@ from sparsemap._ext.linalg.sparse cimport (
 )
 
 include "cholesky.pxi"
+include "circulations.pxi"
 include "envelope.pxi"
 include "normal_equations.pxi"
 include "sensitivity.pxi"
@@ -93,6 +94,8 @@ cdef void apply_cells(const Face* face, double* x, double* scratch) noexcept nog
     cdef double mean, total
     for c in range(face.n_cells):
         cell = face.cells + c
+        if cell.kind == CIRCULATION:
+            continue
         if cell.kind == HULL:
             to_coordinates(&cell.hull, x, scratch)
             fill(x + cell.start, cell.end - cell.start, 0)

@@ -70,6 +70,9 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
         start = cell.end
         if kind == HULL or kind == PEELED or kind == SPLIT:
             transfer_hull(cursor, &cell.hull, kind == HULL)
+        elif kind == CIRCULATION:
+            transfer_numbers(cursor, &cell.n_edges, &cell.end)
+            cell.edges = <Hyperedge*>transfer(cursor, cell.edges, cell.n_edges * sizeof(Hyperedge))
     transfer_rows(cursor, &face.matrix)
     transfer_rows(cursor, &face.lifts)
     if flags & 2:

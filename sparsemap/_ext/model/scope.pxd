@@ -53,6 +53,7 @@ cdef struct Scope:
     double* extra_marginals  # zero until the solve ends
     int* extra_positions
     const int* parameters  # NULL if the factor has none; see `parameter_of`
+    bint lone  # the only factor, with a penalty, and free to choose its own solver
     bint described  # by `Structure.describe`, so not left to the active set
     bint lazy  # has rows that `Structure.add_violated` finds on demand
     int start  # of its parts among the program's variables, if a lazy scope's are consecutive; or -1

@@ -8,6 +8,17 @@ KINDS = ["normal", "normal", "whole", "whole", "halves", "duplicated", "bfloat16
 FILLS = [1e9, 2.0**40, 1e16, 1e20, 1e30, float(np.finfo(np.float32).max), 1e100, float(np.finfo(float).max)]
 BONUSES = [1e9, 3.7e12, 1e16, 2.0**70, 1e30]
 
+# For comparing two routes to one answer. Each takes a generator and a shape.
+ROUTE_KINDS = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "flat": lambda rng, shape: 0.1 * rng.normal(size=shape),
+    "whole": lambda rng, shape: np.round(0.7 * rng.normal(size=shape)),
+    "zero": lambda rng, shape: np.zeros(shape),
+    "shifted": lambda rng, shape: rng.normal(size=shape) + 1e3,
+    "banned": lambda rng, shape: np.where(rng.random(shape) < 0.1, -np.inf, rng.normal(size=shape)),
+    "filled": lambda rng, shape: np.where(rng.random(shape) < 0.1, -1e9, rng.normal(size=shape)),
+}
+
 
 def pick(rng, options):
     return options[rng.integers(len(options))]

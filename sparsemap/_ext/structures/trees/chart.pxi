@@ -14,7 +14,7 @@ cdef struct Chart:
     Table right_arc  # spans under an arc from the first word to the last
     Table left_arc
     # The root's subtrees lie side by side. covered[j] is the best score of subtrees over the first j words,
-    # and opened[j] that of the same up to a root child j, before its right half. read_tree fills them.
+    # and opened[j] that of the same up to a root child j, before its right half. add_roots fills them.
     double* covered  # n + 1 numbers
     double* opened  # room for 2 n numbers
 
@@ -61,13 +61,13 @@ cdef void read_left(const Chart* chart, int first, int head, int* heads) noexcep
         head = child
 
 
-# Add the root arcs and write the best tree's heads, or return False.
-cdef bint read_tree(const Chart* chart, const double* scores, int n, bint single_root, int* heads) noexcept nogil:
+# The root's arc to a word scores `scores[word * step]`. Each best choice is noted after `opened`.
+cdef void add_roots(const Chart* chart, const double* scores, Py_ssize_t step, int n, bint single_root) noexcept nogil:
     cdef double* covered = chart.covered
     cdef double* opened = chart.opened
     cdef int* start = <int*>(opened + n)
     cdef int* child = start + n
-    cdef int word, other, end, last_start
+    cdef int word, other, last_start
     cdef double score
     covered[0] = 0
     for word in range(n):
@@ -77,16 +77,22 @@ cdef bint read_tree(const Chart* chart, const double* scores, int n, bint single
             score = covered[other] + span_score(&chart.left, other, word)
             if score > opened[word]:
                 opened[word], start[word] = score, other
-        opened[word] += scores[word * (n + 1)]
+        opened[word] += scores[word * step]
         if single_root and word < n - 1:
             continue
         for other in range(word + 1):
             score = opened[other] + span_score(&chart.right, other, word)
             if score > covered[word + 1]:
                 covered[word + 1], child[word] = score, other
-    if covered[n] == -INFINITY:
+
+
+# Write the best tree's heads, or return False.
+cdef bint read_tree(const Chart* chart, int n, int* heads) noexcept nogil:
+    cdef const int* start = <int*>(chart.opened + n)
+    cdef const int* child = start + n
+    cdef int word, end = n - 1
+    if chart.covered[n] == -INFINITY:
         return False
-    end = n - 1
     while end >= 0:
         word = child[end]
         heads[word] = word

@@ -20,8 +20,19 @@ cdef inline int part_of(Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     return last * (last + 1) // 2 + first
 
 
-cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* chart) noexcept nogil:
+cdef void open_span_chart(const double* scores, Py_ssize_t n, double* chart) noexcept nogil:
     """The chart is [width, first word], as Eisner's is, so that four spans go at a time."""
+    cdef Py_ssize_t width, first
+    cdef double* row
+    for width in range(n):
+        row = chart + width * stride_for(n)
+        for first in range(n - width):
+            row[first] = scores[part_of(first, first + width)]
+        fill(row + n - width, 4, 0)
+
+
+cdef vectorised fill_span_chart(const double* own, Py_ssize_t n, double* chart) noexcept nogil:
+    """`own` has the score of each span, and may be the chart itself. The single words must be in place."""
     cdef Py_ssize_t width, first, _split, stride = stride_for(n)
     cdef Lanes best, other
     cdef const double* left
@@ -29,11 +40,6 @@ cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* char
     cdef const double* last_left
     cdef const double* last_right
     cdef double* row
-    for width in range(n):
-        row = chart + width * stride
-        for first in range(n - width):
-            row[first] = scores[part_of(first, first + width)]
-        fill(row + n - width, 4, 0)
     for width in range(1, n):
         row = chart + width * stride
         for first in range(0, n - width, 4):
@@ -46,7 +52,7 @@ cdef vectorised fill_span_chart(const double* scores, Py_ssize_t n, double* char
                 other = larger(other, plus(load(last_left), load(last_right)))
                 left, right = left + stride, right - (stride - 1)
                 last_left, last_right = last_left - stride, last_right + (stride - 1)
-            store(row + first, plus(larger(best, other), load(row + first)))
+            store(row + first, plus(larger(best, other), load(own + width * stride + first)))
 
 
 cdef inline double split_score(const double* chart, Py_ssize_t stride, int first, int width, int split) noexcept nogil:
@@ -116,7 +122,7 @@ cdef double regret_without(const double* regrets, int n, int span) noexcept nogi
     return least
 
 
-cdef class SpanOracle(Structure):
+cdef class SpanOracle(ChartOracle):
     """Trees that differ only in their spans of the null label count as one among the k best. -1 stands for no such."""
 
     cdef int n_labels, null_label
@@ -200,7 +206,8 @@ cdef class SpanOracle(Structure):
         cdef double* spans = self.spans_in(n, scores, scratch)
         if self.n_labels > 1:
             best_labels(scores, shape.rows, self.n_labels, spans)
-        fill_span_chart(spans, n, chart)
+        open_span_chart(spans, n, chart)
+        fill_span_chart(chart, n, chart)
         if chart[(n - 1) * stride_for(n)] == -INFINITY:
             return 0
         vertex[shape.width - 1] = -1
@@ -208,6 +215,27 @@ cdef class SpanOracle(Structure):
         if self.n_labels > 1:
             attach_labels(scores, self.n_labels, spans, vertex, shape.width)
         return 1
+
+    cdef size_t chart_size(self, const Shape* shape) noexcept nogil:
+        cdef int n = self.words_in(shape)
+        return n * stride_for(n)
+
+    cdef int list_runs(self, const Shape* shape, Run* runs) noexcept nogil:
+        cdef int width, row, n = self.words_in(shape), stride = stride_for(n)
+        for width in range(n):
+            row = width * stride
+            runs[n - 1 - width] = Run(
+                row, n - width, width, 0, stride, row + 1 - stride, 1 - stride, part_of(0, width), width + 2, True
+            )
+        return n
+
+    cdef void fill_values(self, const Shape* shape, const double* scores, double* chart) noexcept nogil:
+        cdef int n = self.words_in(shape)
+        memcpy(chart, scores, stride_for(n) * sizeof(double))
+        fill_span_chart(scores, n, chart)
+
+    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
+        return describe_chart(program, scope)
 
     cdef int bound_regrets(
         self, const Shape* shape, const double* scores, const double* extra, const int* vertex, void* scratch,

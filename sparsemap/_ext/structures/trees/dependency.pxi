@@ -13,7 +13,7 @@ cdef bint all_claimed(const Program* program, int n, int cols, int start) noexce
     return True
 
 
-cdef class TreeOracle(Structure):
+cdef class TreeOracle(ChartOracle):
     cdef bint projective
     cdef bint single_root
     cdef bint siblings
@@ -120,11 +120,21 @@ cdef class TreeOracle(Structure):
         cdef void* memory = <char*>scratch + eisner_scratch(n)
         return best_on_shortlist(scores, n, vertex, memory)
 
+    cdef size_t chart_size(self, const Shape* shape) noexcept nogil:
+        """Sibling scores belong to splits, which would leave Newton's steps without curvature."""
+        return 0 if self.siblings else eisner_scratch(shape.rows) // sizeof(double)
+
+    cdef int list_runs(self, const Shape* shape, Run* runs) noexcept nogil:
+        return list_projective_runs(shape.rows, self.single_root, runs)
+
+    cdef void fill_values(self, const Shape* shape, const double* scores, double* chart) noexcept nogil:
+        fill_projective(scores, shape.rows, self.single_root, chart)
+
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int word, label, n = scope.shape.rows, cols = scope.shape.cols, n_labels = cols // n, start = program.size
         cdef int* roots
         if self.projective:
-            return 0
+            return describe_chart(program, scope)
         for word in range(n):
             add_count(program, scope.literals + word * cols, cols, 1, 1)
         scope.start = start if program.size == start + n * cols and all_claimed(program, n, cols, start) else -1

@@ -11,8 +11,8 @@ set keeps its vertices meanwhile. It needs none for the choice among labels, whi
 
 cdef struct Eliminator:
     Projector base
-    ActiveSet* solver  # over the plain parts, or over the labelled ones if `plain` is False
-    bint plain
+    ChartSolver* solver  # over the plain parts
+    ActiveSet* labelled  # NULL unless it has taken over
     const Labels* labels
     const double* scores
     # For each plain part:
@@ -118,7 +118,8 @@ cdef int solve_by_pieces(Eliminator* self) except -1 nogil:
             for plain in range(self.labels.count):
                 if self.solved[plain] != self.masses[plain]:
                     move_piece(self, plain, (1 - length) * self.masses[plain] + length * self.solved[plain])
-            reweigh(self.solver)
+            if self.solver.active_set != NULL:
+                reweigh(self.solver.active_set)
     return STOPPED
 
 
@@ -137,7 +138,8 @@ cdef int open_pieces(Eliminator* self, const double* scores) except -1 nogil:
             move_piece(self, plain, tuning.FIRST_MASS)
     scope[0] = self.labels.plain
     scope.extra_marginals = self.base.scope.extra_marginals
-    self.solver = new_active_set(scope, space, self.piece_weights)
+    self.solver = new_chart_solver(scope, space, self.piece_weights)
+    self.solver.room = self.base.scope.shape.cols
     return 0
 
 
@@ -146,16 +148,17 @@ cdef int project_labelled(Projector* base, const double* scores, double* margina
     cdef const int* starts = self.labels.starts
     cdef int plain, i, status = STOPPED
     cdef double threshold
+    cdef Projector* other
     base.iterations = 0
     if base.limit < 0:
         open_pieces(self, scores)
         status = solve_by_pieces(self)
-    self.plain = status != STOPPED
-    if not self.plain:
-        self.solver = new_active_set(base.scope, base.space, base.weights)
-        self.solver.base.tolerance, self.solver.base.limit, self.solver.base.alone = base.tolerance, base.limit, True
-        status = self.solver.base.project(&self.solver.base, scores, marginals)
-        base.iterations, base.gap = base.iterations + self.solver.base.iterations, self.solver.base.gap
+    if status == STOPPED:
+        self.labelled = new_active_set(base.scope, base.space, base.weights)
+        other = &self.labelled.base
+        other.tolerance, other.limit, other.alone = base.tolerance, base.limit, True
+        status = other.project(other, scores, marginals)
+        base.iterations, base.gap = base.iterations + other.iterations, other.gap
     elif status == SOLVED:
         fill(marginals, base.scope.shape.cols, 0)
         for plain in range(self.labels.count):
@@ -185,9 +188,9 @@ cdef int add_label_cell(Eliminator* self, Face* face, int plain, int variable, c
 
 cdef int finish_labelled(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
     cdef Eliminator* self = <Eliminator*>base
+    if self.labelled != NULL:
+        return self.labelled.base.finish(&self.labelled.base, face, positions, slots, tie)
     cdef Projector* solver = &self.solver.base
-    if not self.plain:
-        return solver.finish(solver, face, positions, slots, tie)
     cdef int plain, count = self.labels.count
     cdef int* nowhere = <int*>memset(ints(&base.space.temp, count), -1, count * sizeof(int))
     cdef int* variables = ints(&base.space.temp, count)

@@ -108,9 +108,9 @@ cdef vectorised list_all_labels(
 cdef class PrunedLabels(Structure):
     """What a labelled structure becomes once it is pruned."""
 
-    cdef Structure plain
+    cdef ChartOracle plain
 
-    def __init__(self, Structure plain):
+    def __init__(self, ChartOracle plain):
         self.plain = plain
 
     cdef int take_over(self, Scope* scope, int n_labels, const Input* source, Arena* arena) except -1 nogil:

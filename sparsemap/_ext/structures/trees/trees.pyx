@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport ActiveSet, new_active_set, reweigh
 from sparsemap._ext.base.arrays cimport read
-from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend, take
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Doubles,
@@ -16,6 +16,7 @@ from sparsemap._ext.base.vectors cimport (
     Vector,
     best_other,
     bits_above,
+    dot,
     fill,
     lane_bits,
     lane_max,
@@ -31,7 +32,18 @@ from sparsemap._ext.base.vectors cimport (
     store,
     vectorised,
 )
-from sparsemap._ext.linalg.faces cimport GROUP, Face, add_variable, close_cell, open_face
+from sparsemap._ext.linalg.faces cimport (
+    CIRCULATION,
+    GROUP,
+    Circulation,
+    Face,
+    Hyperedge,
+    Hypergraph,
+    add_variable,
+    best_circulation,
+    close_cell,
+    open_face,
+)
 from sparsemap._ext.linalg.sparse cimport append, close_row, reserve
 from sparsemap._ext.model.program cimport (
     COUNT,
@@ -43,11 +55,15 @@ from sparsemap._ext.model.program cimport (
     add_solver_block,
     literal_value,
 )
-from sparsemap._ext.model.scope cimport SOLVED, STOPPED, Projector, Scope, new_projector, position_of_literal
+from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, new_projector, position_of_literal
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows
 from sparsemap._ext.oracle cimport Shape
 
 include "arborescence.pxi"
+include "chart_rules.pxi"
+include "flows.pxi"
+include "flow_steps.pxi"
+include "chart_solver.pxi"
 include "chart.pxi"
 include "eisner.pxi"
 include "siblings.pxi"
