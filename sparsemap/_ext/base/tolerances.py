@@ -76,6 +76,13 @@ PATH_TIE = 1e-10
 # Scores over this size times the rounding error of their masses would show in the value, so the masses are refined.
 REFINED_SCORE = 100.0
 
+# The prices of a non-projective tree's sets.
+
+# The mass that enters a priced set is this close to 1, which keeps the marginals' error under TIE.
+PRICE_RESIDUAL = 1e-11
+# A smaller pivot is rounding error, so its set depends on the others.
+LEAST_PRICE_PIVOT = 1e-9
+
 # Flows through a chart.
 
 # Up to this size, the rounding of a chart's values stays well under TIE. Larger ones are left to the active set.

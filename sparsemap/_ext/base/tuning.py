@@ -130,6 +130,22 @@ CHAIN_DAMPING = 0.3
 CHAIN_CAUTION = 0.85
 SHORTEST_CHAIN_STEP = 0.05
 
+# The prices of a non-projective tree's sets: benchmarks/tree_losses.py.
+
+# A word's list of arcs grows to twice its depth, and this much more.
+ARC_MARGIN = 0.5
+# Sets are looked for from this residual down, if the words use fewer than that many arcs each.
+EARLY_SET_LOOK = 0.1
+CONCENTRATED_ARCS = 4
+# A set without a price is forgotten once this much mass enters it.
+FORGOTTEN_SET_MASS = 1.1
+# A price without curvature first moves this far in one step.
+PRICE_RADIUS = 2.0
+# After this many rounds the item goes to the Newton engine.
+PRICE_ROUNDS = 200
+# A step is shortened to no less than this.
+SHORTEST_PRICE_STEP = 1e-6
+
 # Flows through a chart: benchmarks/tree_losses.py.
 
 # A structure with this many parts goes straight to a flow. One with at least that many gets a trial of the active set,

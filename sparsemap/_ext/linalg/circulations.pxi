@@ -153,7 +153,7 @@ cdef int apply_circulation(const Face* face, Workspace* space, double* x) except
     for node in range(n_nodes):
         graph.weights[node], top = 1 / face.softness[node], max(top, fabs(x[node]))
     for node in range(n_nodes):
-        scores[node] = x[node] / top if top else 0
+        scores[node] = x[node] / top if top else x[node]
         total += scores[node] * scores[node]
     # A vector that is not finite gives NaN, as a matrix product would.
     fill(x, n_nodes, 0 * total)

@@ -53,7 +53,7 @@ cdef struct Scope:
     double* extra_marginals  # zero until the solve ends
     int* extra_positions
     const int* parameters  # NULL if the factor has none; see `parameter_of`
-    bint lone  # the only factor, with a penalty, and free to choose its own solver
+    bint lone  # the only factor, with a penalty, and no limit or list is asked for; so any solver will do
     bint described  # by `Structure.describe`, so not left to the active set
     bint lazy  # has rows that `Structure.add_violated` finds on demand
     int start  # of its parts among the program's variables, if a lazy scope's are consecutive; or -1
@@ -92,6 +92,7 @@ cdef struct Projector:
     # How the last call went.
     long long iterations
     double gap
+    bint declined  # it has STOPPED, and the item is to be solved again as if it were not `lone`
 
 
 cdef inline void* new_projector(size_t size, Scope* scope, Workspace* space, const double* weights) except NULL nogil:

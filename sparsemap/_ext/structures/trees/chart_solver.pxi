@@ -5,8 +5,7 @@ chart shows a better split for every cell in use at once. Each round here adds a
 steps whose cost is linear in the splits in use. This is column generation, and it needs tens of rounds at any scale.
 
 The active set is faster on small faces, so a short sentence tries it first. It also takes over where scores are so
-large that only its exact sums will do, where the caller limits its iterations or wants its list of structures, and if
-the rounds ever fail to converge.
+large that only its exact sums will do, and if the rounds ever fail to converge.
 """
 
 
@@ -23,16 +22,16 @@ cdef inline bint suits_flow(const Scope* scope) noexcept nogil:
     return scope.shape.width >= tuning.NARROWEST_FLOW and (<ChartOracle>scope.structure).chart_size(&scope.shape) > 0
 
 
-cdef int improve_flow(Flow* flow, int n_improved, double noise, double enough) except -1 nogil:
+cdef int improve_flow(Flow* flow, int n_improved, double rounding, double enough) except -1 nogil:
     """While many splits come, rough steps do. After that they go on until the advantages are small enough."""
     cdef int _step, step = WHOLE_STEP
     if n_improved > tuning.FEW_NEW_SPLITS * flow.graph.n_edges:
         for _step in range(tuning.ROUGH_STEPS):
-            if step_flow(flow, tuning.ROUGH_STEP_SHARE, noise) == NO_STEP:
+            if step_flow(flow, tuning.ROUGH_STEP_SHARE, rounding) == NO_STEP:
                 break
         return 0
     if n_improved:
-        step = step_flow(flow, tuning.ROUGH_STEP_SHARE, noise)
+        step = step_flow(flow, tuning.ROUGH_STEP_SHARE, rounding)
     for _step in range(tuning.FINE_STEPS):
         if step == PROJECTED_STEP:
             step = step_flow(flow, tuning.FINE_STEP_SHARE, enough)
@@ -48,7 +47,7 @@ cdef int solve_flow(ChartSolver* self, const double* scores) except -1 nogil:
     cdef Flow* flow = &self.flow
     cdef const Shape* shape = &base.scope.shape
     cdef Regrets regrets
-    cdef double noise, rounding, loose = base.tolerance * (base.tolerance > tolerances.DUALITY_GAP)
+    cdef double rounding, least_gap, loose = base.tolerance * (base.tolerance > tolerances.DUALITY_GAP)
     if flow.runs == NULL:
         open_flow(flow, <ChartOracle>base.scope.structure, shape, base.space)
     load_scores(flow, scores, base.weights)
@@ -64,14 +63,14 @@ cdef int solve_flow(ChartSolver* self, const double* scores) except -1 nogil:
         regrets = measure_regrets(flow)
         if not regrets.magnitude <= tolerances.LARGEST_CHART_VALUE:
             break
-        noise = tolerances.SUM_ROUNDING * (1 + regrets.magnitude)
-        rounding = max(tolerances.DUALITY_GAP, noise * shape.width)
+        rounding = tolerances.SUM_ROUNDING * (1 + regrets.magnitude)
+        least_gap = max(tolerances.DUALITY_GAP, rounding * shape.width)
         base.gap, self.worst_regret = regrets.gap, regrets.worst
-        self.exact = regrets.gap <= rounding and regrets.worst <= tolerances.WORST_SPLIT * rounding
+        self.exact = regrets.gap <= least_gap and regrets.worst <= tolerances.WORST_SPLIT * least_gap
         if self.exact or regrets.gap <= loose:
             return SOLVED
         base.iterations += 1
-        improve_flow(flow, add_better_splits(flow, noise), noise / 4, max(noise, loose / shape.width) / 4)
+        improve_flow(flow, add_better_splits(flow, rounding), rounding / 4, max(rounding, loose / shape.width) / 4)
     return STOPPED
 
 
@@ -88,7 +87,7 @@ cdef int run_active_set(ChartSolver* self, const double* scores, double* margina
     if self.active_set == NULL:
         self.active_set = new_active_set(base.scope, base.space, base.weights)
     cdef Projector* other = &self.active_set.base
-    other.tolerance, other.limit, other.alone, other.listing = base.tolerance, limit, base.alone, base.listing
+    other.tolerance, other.limit, other.alone = base.tolerance, limit, base.alone
     cdef int status = other.project(other, scores, marginals)
     base.iterations, base.gap = base.iterations + other.iterations, other.gap
     return status
@@ -99,10 +98,8 @@ cdef int project_on_chart(Projector* base, const double* scores, double* margina
     cdef const Shape* shape = &base.scope.shape
     cdef int status
     base.iterations = 0
-    if base.listing.wanted:
-        base.scope.described = False  # so that the active set's own list is taken
-    if self.active_set != NULL or base.limit >= 0 or base.listing.wanted or not suits_flow(base.scope):
-        return run_active_set(self, scores, marginals, base.limit)
+    if self.active_set != NULL or not suits_flow(base.scope):
+        return run_active_set(self, scores, marginals, -1)
     if shape.width < tuning.FLOW_WIDTH and self.flow.runs == NULL:
         status = run_active_set(self, scores, marginals, tuning.FLOW_TRIAL)
         if status != STOPPED:

@@ -21,6 +21,9 @@ cdef struct Network:
     int* ready  # words with a full supply, which can join the source without a search
     int n_ready
     double enough
+    int n_outside
+    int violated  # the word whose set was found last, or -1
+    bint cyclic  # some word has needed a search, so the arcs have a cycle
 
 
 cdef inline void add_word(Bits* words, Py_ssize_t word) noexcept nogil:
@@ -31,17 +34,36 @@ cdef inline void drop_word(Bits* words, Py_ssize_t word) noexcept nogil:
     words[word >> 6] &= ~(<Bits>1 << (word & 63))
 
 
+cdef int open_network(Network* network, Py_ssize_t n, Arena* arena) except -1 nogil:
+    cdef Py_ssize_t span = (n + 63) // 64
+    network.n, network.span = n, span
+    network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
+    network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
+    network.outside, network.unseen = network.neighbours + n * span, network.neighbours + (n + 1) * span
+    network.queue, network.toward, network.ready = ints(arena, n), ints(arena, n), ints(arena, n)
+    return 0
+
+
+cdef void clear_network(Network* network, double slack) noexcept nogil:
+    """The caller then sets the supplies, and the capacities between neighbours."""
+    memset(network.neighbours, 0, (network.n + 1) * network.span * sizeof(Bits))
+    network.enough = 1 - slack
+
+
+cdef void start_search(Network* network) noexcept nogil:
+    cdef int word
+    network.n_ready, network.n_outside, network.violated, network.cyclic = 0, network.n, -1, False
+    for word in range(network.n):
+        add_word(network.outside, word)
+        network.ready[network.n_ready] = word
+        network.n_ready += network.supply[word] >= network.enough
+
+
 cdef vectorised connect(Network* network, const double* arcs) noexcept nogil:
     cdef Py_ssize_t word, block, head, n = network.n, span = network.span
     cdef Bits bits
-    memset(network.neighbours, 0, (n + 1) * span * sizeof(Bits))
-    network.n_ready = 0
     for word in range(n):
-        add_word(network.outside, word)
         network.supply[word] = arcs[word * (n + 1)]
-        if network.supply[word] >= network.enough:
-            network.ready[network.n_ready] = word
-            network.n_ready += 1
         for block in range(span):
             bits = bits_above(arcs + word * n + 64 * block, n - 64 * block, 0)
             network.neighbours[word * span + block] |= bits
@@ -107,6 +129,7 @@ cdef void join_source(Network* network, Py_ssize_t sink) noexcept nogil:
     cdef Bits bits
     drop_word(network.outside, sink)
     network.supply[sink] = -INFINITY
+    network.n_outside -= 1
     for block in range(network.span):
         bits = network.neighbours[sink * network.span + block] & network.outside[block]
         while bits:
@@ -165,46 +188,52 @@ cdef vectorised best_supplied(const Network* network, int* word) noexcept nogil:
     word[0] = position_of(network.supply, network.n, largest(network.supply, network.n))
 
 
+cdef int find_violated_set(Network* network, Workspace* space) except -1 nogil:
+    """Go on to the next one, which is then the `queue` of reached words. Returns 0 once there is none."""
+    cdef double missing, drawn
+    cdef int sink
+    if network.violated >= 0:
+        join_source(network, network.violated)
+    while network.n_outside:
+        if network.n_ready:
+            network.n_ready -= 1
+            sink = network.ready[network.n_ready]
+        else:
+            best_supplied(network, &sink)
+            network.cyclic = True
+        missing = network.enough - network.supply[sink]
+        while missing > 0:
+            drawn = draw(network, sink, missing)
+            spend(space, 100.0 * network.n_reached)
+            if drawn == 0:
+                network.violated = sink
+                return 1
+            missing -= drawn
+        join_source(network, sink)
+    return 0
+
+
 # For arcs [dependent, head] that give each word one head in total: add a row for sets of words that less
 # than 1 - slack of arc mass enters. When there is no such set, the marginals are a mixture of trees.
 # Returns whether the arcs in use have a cycle.
 cdef int add_violated_sets(Program* program, const Scope* scope, double slack) except -1 nogil:
     cdef Arena* arena = &program.space.temp
     cdef Arena mark = arena[0]
-    cdef Py_ssize_t part, n = scope.shape.rows, span = (n + 63) // 64
+    cdef Py_ssize_t part, n = scope.shape.rows
     cdef Py_ssize_t arc, n_labels = scope.shape.cols // n
     cdef bint in_place = scope.start >= 0 and n_labels == 1
     cdef double* arcs = program.marginals + scope.start if in_place else doubles(arena, n * n)
     cdef Network network
-    cdef int sink, _word
-    cdef double missing, drawn
-    cdef bint cyclic = False
     if not in_place:
         for arc in range(n * n):
             arcs[arc] = 0
             for part in range(arc * n_labels, (arc + 1) * n_labels):
                 arcs[arc] += literal_value(program, scope.literals[part])
-    network.n, network.span, network.enough = n, span, 1 - slack
-    network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
-    network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
-    network.outside, network.unseen = network.neighbours + n * span, network.neighbours + (n + 1) * span
-    network.queue, network.toward, network.ready = ints(arena, n), ints(arena, n), ints(arena, n)
+    open_network(&network, n, arena)
+    clear_network(&network, slack)
     connect(&network, arcs)
-    for _word in range(n):
-        if network.n_ready:
-            network.n_ready -= 1
-            sink = network.ready[network.n_ready]
-        else:
-            best_supplied(&network, &sink)
-            cyclic = True
-        missing = 1 - network.supply[sink] if network.supply[sink] < network.enough else 0
-        while missing > slack:
-            drawn = draw(&network, sink, missing)
-            spend(program.space, 100.0 * network.n_reached)
-            if drawn == 0:
-                add_set(program, &network, scope)
-                break
-            missing -= drawn
-        join_source(&network, sink)
+    start_search(&network)
+    while find_violated_set(&network, program.space):
+        add_set(program, &network, scope)
     arena[0] = mark
-    return cyclic
+    return network.cyclic

@@ -135,6 +135,8 @@ cdef class TreeOracle(ChartOracle):
         cdef int* roots
         if self.projective:
             return describe_chart(program, scope)
+        if scope.lone:
+            return describe_lone_tree(program, scope, self.single_root)
         for word in range(n):
             add_count(program, scope.literals + word * cols, cols, 1, 1)
         scope.start = start if program.size == start + n * cols and all_claimed(program, n, cols, start) else -1

@@ -79,8 +79,8 @@ cdef enum Step:
     PROJECTED_STEP
 
 
-cdef int step_flow(Flow* self, double share, double noise) except -1 nogil:
-    """Returns a Step. `share` and `noise` are those of `best_circulation`. All edges that are left have flow."""
+cdef int step_flow(Flow* self, double share, double rounding) except -1 nogil:
+    """Returns a Step. `share` and `rounding` go to `best_circulation`. All edges that are left have flow."""
     cdef Arena* arena = &self.space.temp
     cdef Arena mark = arena[0]
     cdef size_t n_edges = self.graph.n_edges, n_nodes = self.graph.n_nodes
@@ -89,7 +89,7 @@ cdef int step_flow(Flow* self, double share, double noise) except -1 nogil:
     cdef double length = 1
     cdef bint whole
     set_slopes(self)
-    if not best_circulation(&self.graph, self.slopes, share, noise, &step, self.space):
+    if not best_circulation(&self.graph, self.slopes, share, rounding, &step, self.space):
         keep_edges_in_use(self, self.amounts)
         arena[0] = mark
         return NO_STEP
@@ -97,7 +97,7 @@ cdef int step_flow(Flow* self, double share, double noise) except -1 nogil:
     if not whole:
         try_step(self, &step, length, &trial)
         # Even a step that loses a little is taken in the end, since it drops the edges that were in its way.
-        while trial.gain < -noise * noise and length > tuning.SHORTEST_FLOW_STEP:
+        while trial.gain < -rounding * rounding and length > tuning.SHORTEST_FLOW_STEP:
             length *= tuning.FLOW_BACKTRACKING
             try_step(self, &step, length, &trial)
         memcpy(self.through, trial.through, n_nodes * sizeof(double))

@@ -242,7 +242,7 @@ cdef int start_flow(Flow* self) except -1 nogil:
     return 0
 
 
-cdef int add_better_splits(Flow* self, double noise) except -1 nogil:
+cdef int add_better_splits(Flow* self, double rounding) except -1 nogil:
     """After `measure_regrets`. Returns how many nodes in use have got any."""
     cdef Arena mark = self.space.temp
     cdef int* improved = ints(&self.space.temp, self.graph.n_nodes + 1)
@@ -251,7 +251,7 @@ cdef int add_better_splits(Flow* self, double noise) except -1 nogil:
     open_waiting(self, &waiting)
     for node in range(self.graph.n_nodes):
         improved[count] = node
-        count += (self.regrets[node] > noise) & (self.regrets[node] < INFINITY)
+        count += (self.regrets[node] > rounding) & (self.regrets[node] < INFINITY)
     for node in improved[:count]:
         add_splits(self, node, tuning.NEW_SPLIT_REGRET * self.regrets[node], tuning.NEW_SPLITS, &waiting)
     if count:

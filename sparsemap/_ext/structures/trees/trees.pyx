@@ -16,15 +16,18 @@ from sparsemap._ext.base.vectors cimport (
     Vector,
     best_other,
     bits_above,
+    clip,
     dot,
     fill,
     lane_bits,
     lane_max,
     larger,
     largest,
+    largest_size,
     list_above,
     load,
     lowest_bit,
+    noise,
     plus,
     position_of,
     splat,
@@ -70,6 +73,8 @@ include "siblings.pxi"
 include "outside.pxi"
 include "pruning.pxi"
 include "cuts.pxi"
+include "set_prices.pxi"
+include "tree_solver.pxi"
 include "labels.pxi"
 include "label_elimination.pxi"
 include "dependency.pxi"
