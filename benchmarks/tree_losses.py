@@ -107,8 +107,10 @@ def works(batches: workloads.Workloads) -> Iterator[Work]:
 
 def tree_losses(batches: workloads.Workloads, kinds: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="supar|torch")
-    print(f"| Trees | Batch | Scores | Ours, ms | Peer | Peer, ms | Ratio | With tol={LOOSE}, ms | Its loss is off by "
-          "| Its marginals are off by |\n" + "|---" * 10 + "|")
+    print(
+        f"| Trees | Batch | Scores | Ours, ms | Peer | Peer, ms | Ratio | With tol={LOOSE}, ms | Its loss is off by "
+        "| Its marginals are off by |\n" + "|---" * 10 + "|"
+    )
     for work in works(batches):
         if kinds and work.kind not in kinds:
             continue

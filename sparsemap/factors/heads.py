@@ -102,8 +102,12 @@ class LabelledHeads(Heads):
         # A bad head leaves its word without an arc, and a bad label spoils the arc, so the error can tell them apart.
         known = np.where(chosen.any(-1, keepdims=True), chosen, otherwise)
         rows = np.where((arcs == UNKNOWN).any(-2, keepdims=True) & (known == 1), np.int8(UNKNOWN), known)
-        codes: Numbers = ((arcs == 1) | (arcs == UNKNOWN)) * rows
-        return codes.reshape(len(gold), math.prod(codes.shape[1:]))
+        codes, places = (
+            np.zeros((arcs.size, self.parts_shape[2]), np.int8),
+            np.flatnonzero((arcs == 1) | (arcs == UNKNOWN)),
+        )
+        codes[places] = rows.reshape(-1, self.parts_shape[2])[places // self.parts_shape[1]]
+        return codes.reshape(len(gold), math.prod(self.parts_shape))
 
     def closeness(self, gold: Numbers, codes: Numbers) -> Numbers:
         """A word that must change its head keeps its label, and the other way round."""

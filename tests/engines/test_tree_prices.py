@@ -31,7 +31,8 @@ def test_prices_agree_with_the_active_set(labels, single_root, kind, rng):
     found, expected = tree.solve(), tree.solve(method="active-set")
     assert_allclose(found.marginals, expected.marginals, atol=1e-8)
     assert_allclose(found.value, expected.value, rtol=1e-10)
-    if kind not in ("whole", "symmetric"):  # Ties may put the solution at a kink.
+    # Ties may put the solution at a kink. Zeros do if the root may have more than its uniform share.
+    if kind not in ("whole", "symmetric") and (single_root or kind != "zero"):
         grad = rng.normal(size=scores.shape)
         assert_allclose(found.vjp(grad), expected.vjp(grad), atol=1e-7)
 

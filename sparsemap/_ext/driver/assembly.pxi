@@ -54,10 +54,9 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
                 position = load_extra(&item.extremes, scope, &program.input, arena)
                 if position >= 0:
                     return bad_score(program, position)
-            scope.lone = False
             if problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL:
-                (<Structure>scope.structure).prune(scope, &program.input, arena)
                 scope.lone = item.request.limit < 0 and not (item.request.listing.wanted or item.request.declined)
+                (<Structure>scope.structure).prune(scope, &program.input, arena)
             add_factor(program, scope, oracles_only or member.use_oracle)
             if program.input.gold != NULL and not accepts_gold(program, scope, first_variable, first_row):
                 rejecting = scope.factor

@@ -18,7 +18,7 @@ cdef struct Arc:
     double score  # less the best of its word
     double priced
     double nudge  # see nudge_along_face
-    int column
+    int part
     int head  # n for the root
 
 
@@ -33,12 +33,13 @@ cdef struct Word:
 
 
 cdef struct Prices:
-    Py_ssize_t n, cols
+    Py_ssize_t n
     const double* scores
+    const int* starts  # of each arc's labels among the parts; NULL without labels
     Workspace* space
     Word* words
     Bits* sets_of  # each word, and then the root, which is in none
-    int* columns  # spare
+    int* parts  # spare
     Bits sets  # in use
     Bits root_set  # 0 if the root may have several dependents
     int n_tables
@@ -78,24 +79,32 @@ cdef inline Bits sets_entered(const Prices* self, Py_ssize_t word, const Arc* ar
     return self.sets_of[word] & ~self.sets_of[arc.head]
 
 
+cdef inline int first_part(const Prices* self, Py_ssize_t word, Py_ssize_t head) noexcept nogil:
+    return word * self.n + head if self.starts == NULL else self.starts[word * self.n + head]
+
+
 cdef inline int list_arcs(Prices* self, Py_ssize_t index, double cutoff) except -1 nogil:
     """The arcs are left without prices, and none is in use."""
     cdef Word* word = self.words + index
-    cdef const double* row = self.scores + index * self.cols
-    cdef int i, column, head, n_labels = self.cols // self.n if self.cols > self.n else 1, first = index * n_labels
-    cdef int* columns = self.columns
+    cdef const double* scores = self.scores
+    cdef int* parts = self.parts
+    cdef int part, head = 0, first = first_part(self, index, 0), end = first_part(self, index, self.n)
     cdef double top = word.top
-    # The labels of one arc share their prices, and a mass of at most 1.
-    word.n_roots = list_above(row, first, first + n_labels, largest(row + first, n_labels) - 1, columns)
-    cdef int count = word.n_roots + list_above(row, 0, self.cols, top + cutoff, columns + word.n_roots)
+    word.n_roots = list_above(
+        scores, first_part(self, index, index), first_part(self, index, index + 1), -INFINITY, parts
+    )
+    cdef int count = word.n_roots + list_above(scores, first, end, top + cutoff, parts + word.n_roots)
     cdef Arc* arc = <Arc*>take(&self.space.item, count * (sizeof(Arc) + sizeof(Arc*)))
     word.arcs, word.used, word.cutoff, word.n_used = arc, <Arc**>(arc + count), cutoff, 0
-    for column in columns[:word.n_roots]:
-        arc[0], arc = Arc(row[column] - top, row[column] - top, 0, column, self.n), arc + 1
-    for i in range(word.n_roots, count):
-        column = columns[i]
-        head = column if n_labels == 1 else column // n_labels
-        arc[0] = Arc(row[column] - top, row[column] - top, 0, column, head)
+    for part in parts[:word.n_roots]:
+        arc[0], arc = Arc(scores[part] - top, scores[part] - top, 0, part, self.n), arc + 1
+    for part in parts[word.n_roots:count]:
+        if self.starts == NULL:
+            head = part - first
+        else:
+            while first_part(self, index, head + 1) <= part:
+                head += 1
+        arc[0] = Arc(scores[part] - top, scores[part] - top, 0, part, head)
         arc += head != index
     word.n_arcs = arc - word.arcs
     return 0
@@ -170,18 +179,20 @@ cdef int reprice(Prices* self, Bits changed) except -1 nogil:
 
 
 cdef vectorised find_tops(Prices* self) noexcept nogil:
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, first
     for index in range(self.n):
-        self.words[index].top = largest(self.scores + index * self.cols, self.cols)
+        first = first_part(self, index, 0)
+        self.words[index].top = largest(self.scores + first, first_part(self, index, self.n) - first)
 
 
 cdef int open_prices(
-    Prices* self, const double* scores, const Shape* shape, bint single_root, Workspace* space
+    Prices* self, const double* scores, const int* starts, Py_ssize_t n, bint single_root, Workspace* space
 ) except -1 nogil:
     """Returns 0 if some word's best score is too large, or forbidden."""
-    cdef Py_ssize_t index, n = shape.rows
-    self.n, self.cols, self.scores, self.space = n, shape.cols, scores, space
-    self.words, self.columns = <Word*>take(&space.item, n * sizeof(Word)), ints(&space.item, 2 * shape.cols)
+    cdef Py_ssize_t index
+    self.n, self.starts, self.scores, self.space = n, starts, scores, space
+    self.words = <Word*>take(&space.item, n * sizeof(Word))
+    self.parts = ints(&space.item, 2 * <size_t>first_part(self, n - 1, n))
     self.sets_of = <Bits*>take(&space.item, (n + 1) * sizeof(Bits))
     self.sets = self.root_set = single_root
     self.sets_of[n], self.n_tables = 0, 0

@@ -9,6 +9,7 @@ cdef struct TreeSolver:
     Projector base
     Prices* dual
     Network network
+    const int* starts  # as in `Prices`
     bint single_root
     double value  # of the dual
     double residual
@@ -175,7 +176,7 @@ cdef int nudge_along_face(Prices* dual) except -1 nogil:
     for index in range(dual.n):
         word = dual.words + index
         for arc in word.used[:word.n_used]:
-            arc.nudge = tolerances.PROBE_STEP * noise(arc.column, index)
+            arc.nudge = tolerances.PROBE_STEP * noise(arc.part, 0)
         centre_nudges(word)
         for arc in word.used[:word.n_used]:
             entered = sets_entered(dual, index, arc)
@@ -271,7 +272,7 @@ cdef int find_prices(TreeSolver* self) except -1 nogil:
         return 0
     measure_dual(self)
     for _round in range(tuning.PRICE_ROUNDS):
-        spend(dual.space, 300.0 * dual.n + 5.0 * dual.n * dual.cols)
+        spend(dual.space, 300.0 * dual.n + 5.0 * first_part(dual, dual.n - 1, dual.n))
         if self.residual <= (tuning.EARLY_SET_LOOK if looks_early else tolerances.PRICE_RESIDUAL):
             if not add_word_sets(self, &added):
                 return 0
@@ -297,17 +298,17 @@ cdef int project_tree(Projector* base, const double* scores, double* marginals) 
     cdef const Shape* shape = &base.scope.shape
     cdef const Word* word
     cdef const Arc* arc
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, n = shape.width
     self.dual, self.radius = <Prices*>take(&base.space.item, sizeof(Prices)), tuning.PRICE_RADIUS
-    open_network(&self.network, shape.rows, &base.space.item)
+    open_network(&self.network, n, &base.space.item)
     memset(marginals, 0, <size_t>shape.rows * shape.cols * sizeof(double))
-    base.declined = not (open_prices(self.dual, scores, shape, self.single_root, base.space) and find_prices(self))
-    if base.declined:
+    if not (open_prices(self.dual, scores, self.starts, n, self.single_root, base.space) and find_prices(self)):
+        base.declined = True
         return STOPPED
-    for index in range(shape.rows):
+    for index in range(n):
         word = self.dual.words + index
         for arc in word.used[:word.n_used]:
-            marginals[index * shape.cols + arc.column] = arc.priced - word.threshold if word.n_used > 1 else 1
+            marginals[arc.part] = arc.priced - word.threshold if word.n_used > 1 else 1
     return SOLVED
 
 
@@ -340,7 +341,7 @@ cdef int finish_tree(Projector* base, Face* face, const int* positions, int* slo
         word = dual.words + index
         if word.n_used > 1:
             for arc in word.used[:word.n_used]:
-                add_variable(face, 1, positions[index * dual.cols + arc.column])
+                add_variable(face, 1, positions[arc.part])
             close_cell(face, GROUP, face.size - word.n_used)
     while rest:
         bit = pop_bit(&rest)
@@ -349,11 +350,11 @@ cdef int finish_tree(Projector* base, Face* face, const int* positions, int* slo
     return 0
 
 
-cdef int describe_lone_tree(Program* program, Scope* scope, bint single_root) except -1 nogil:
+cdef int describe_lone_tree(Program* program, Scope* scope, const int* starts, bint single_root) except -1 nogil:
     cdef Block* block = add_solver_block(program, scope)
     cdef TreeSolver* self = <TreeSolver*>new_projector(
         sizeof(TreeSolver), scope, program.space, program.weights + block.start
     )
-    self.base.project, self.base.finish, self.single_root = project_tree, finish_tree, single_root
+    self.base.project, self.base.finish, self.starts, self.single_root = project_tree, finish_tree, starts, single_root
     block.projector = scope.projector = &self.base
     return 1

@@ -58,7 +58,15 @@ from sparsemap._ext.model.program cimport (
     add_solver_block,
     literal_value,
 )
-from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, new_projector, position_of_literal
+from sparsemap._ext.model.scope cimport (
+    INFEASIBLE,
+    SOLVED,
+    STOPPED,
+    Projector,
+    Scope,
+    new_projector,
+    position_of_literal,
+)
 from sparsemap._ext.model.structure cimport Structure, drop_padded_rows
 from sparsemap._ext.oracle cimport Shape
 
