@@ -23,6 +23,7 @@ from sparsemap.factors.segments import Segments
 from sparsemap.factors.sequence import Sequence
 from sparsemap.factors.spans import SpanTree
 from sparsemap.factors.table import Table
+from sparsemap.factors.transport import Transport
 from sparsemap.factors.tree import DepTree
 from sparsemap.graph import FactorGraph, TorchFactorGraph
 from sparsemap.mappings import *  # noqa: F403
@@ -60,6 +61,7 @@ __all__ = [
     "SpanTree",
     "Table",
     "TorchFactorGraph",
+    "Transport",
     "Variables",
     "Xor",
     "XorOut",

@@ -66,7 +66,7 @@ def _heads(item: Item) -> Numbers:
 
 
 def structure_graph(item: Item, words: Labels, columns: Labels) -> Graph:
-    return _portable((matching_graph if item.family == "Matching" else tree_graph)(item, words, columns))
+    return _portable((tree_graph if item.family == "DepTree" else matching_graph)(item, words, columns))
 
 
 def _portable(graph: Graph) -> Graph:

@@ -27,7 +27,7 @@ from sparsemap._base.arrays import (
 )
 from sparsemap._base.eager import eager
 from sparsemap._engine.constraint_gradients import constraint_gradients
-from sparsemap._engine.description import Description
+from sparsemap._engine.description import Description, JoinOrder
 from sparsemap._engine.mixtures import Mixtures, Saved
 from sparsemap._engine.options import LINEAR
 from sparsemap._engine.solve import Outputs, Task, backward
@@ -196,7 +196,8 @@ class Solution:
         """
         from sparsemap._networkx import structure_graph  # networkx is optional.
 
-        chosen = item_of(self.descriptions, self.marginals, tuple(self._value.shape), item, "DepTree", "Matching")
+        families = "DepTree", "Matching", "Transport"
+        chosen = item_of(self.descriptions, self.marginals, tuple(self._value.shape), item, *families)
         return structure_graph(chosen, words, columns)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -214,7 +215,8 @@ class Solution:
     def _best_parts(self) -> Sequence[Array]:
         task, marginals = self._task, self._marginals
         if not task.options.integral:
-            search = not self.has_distribution
+            real_valued = task.model.alone and self.descriptions[0].join_order == JoinOrder.REAL_VALUED
+            search = not (self.has_distribution or real_valued)
             if search and task.clamp is None:
                 raise ValueError("this solution was stored by an older version: solve its factor or graph again")
             best = replace(task, options=LINEAR._replace(integral=search or self._free is not None))

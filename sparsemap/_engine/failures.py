@@ -35,6 +35,10 @@ def explain(
         limit = "must be finite or -inf" if not np.isfinite(value) else "over the temperature may be at most 1e150"
         return ValueError(f"{where}{score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
+        assert inputs[0] is not None
+        scores = inputs[0].reshape(statuses.size, -1)[item]
+        if len(blamed) == 1 and (own := problem.explain_infeasible(item, blamed[0], scores > -np.inf)):
+            return type(own)(f"{where}{own}")
         return InfeasibleError(where + _conflict(model, blamed))
     if status == Status.unbounded:
         return ValueError(

@@ -40,6 +40,14 @@ class SettingValues:
     def indices(self, name: str, shape: Shape) -> Numbers:
         return self._spread(self._arrays[name], shape, np.int32)
 
+    def compact_numbers(self, name: str, shape: Shape) -> Numbers:
+        """As `numbers`, but with one entry for each slice if the setting is the same along all of that shape."""
+        array = self._arrays[name]
+        leading = array.shape[: max(array.ndim - len(shape), 0)]
+        if array.size == math.prod(leading):
+            return self._spread(array.reshape(leading), (), np.float64)
+        return self.numbers(name, shape)
+
     def counts(self, name: str, most: float = math.inf) -> Numbers:
         """One whole number for each slice, as float64."""
         array, noun = self._arrays[name], name.split()[-1]

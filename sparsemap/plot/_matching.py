@@ -1,4 +1,4 @@
-"""A matching, an alignment or an attention map, as a grid."""
+"""A matching, a transport plan, an alignment or an attention map, as a grid."""
 
 from __future__ import annotations
 
@@ -16,14 +16,16 @@ from sparsemap.plot._read import read_item
 from sparsemap.solution import Solution
 
 MOST_NUMBERED = 24  # A grid with more rows or columns has small cells and a colour key.
-GRIDS = ("Matching", "Alignment")
-GAP, KEY = 6.0, 44.0
+GRIDS = ("Matching", "Alignment", "Transport")
+GAP, KEY = 6.0, 52.0
 
 
 def matching(
     marginals: Any, rows: Labels = None, columns: Labels = None, *, item: Index = None, ax: Axes | None = None
 ) -> Axes:
     """Draw a matrix of weights from 0 to 1. Exact zeros are blank, and any other weight shows, however small.
+
+    The weights of a `Transport` may have any size, and are shaded from 0 to the largest.
 
     Args:
         marginals: a `Solution` whose marginals are a matrix, or an array ``(..., n, m)`` such as attention weights.
@@ -56,21 +58,32 @@ def matching(
             )
     if not weights.size:
         return canvas.ax
-    _shade(canvas, weights, (start, end, 0, height))
+    full = (weights.max() or 1.0) if chosen.family == "Transport" else 1.0
+    _shade(canvas, weights / full, (start, end, 0, height))
     for x in np.linspace(start, end, len(top) + 1).tolist():
         canvas.line([(x, 0), (x, height)], 0.6, ink(0.12))
     for y in np.linspace(0, height, len(left) + 1).tolist():
         canvas.line([(start, y), (end, y)], 0.6, ink(0.12))
     if numbered:
         for i, j in np.argwhere(weights).tolist():
-            x, y, color = start + cell * (j + 0.5), height - cell * (i + 0.5), "white" if weights[i, j] > 0.7 else ink()
-            canvas.text(x, y, as_number(weights[i, j]), SMALL, color=color)
+            x, y, weight = start + cell * (j + 0.5), height - cell * (i + 0.5), weights[i, j]
+            number = as_number(weight) if 0.1 <= full < 10 else _as_mass(weight)
+            canvas.text(x, y, number, SMALL, color="white" if weight > 0.7 * full else ink())
     else:
         bottom = max(height - 100, 0)
         _shade(canvas, np.linspace(1, 0, 64)[:, None], (end + 12, end + 22, bottom, height))
-        canvas.text(end + 30, height - 3, "1", SMALL)
-        canvas.text(end + 30, bottom + 3, "0", SMALL)
+        canvas.text(end + 26, height - 3, _as_mass(full), SMALL, ha="left")
+        canvas.text(end + 26, bottom + 3, "0", SMALL, ha="left")
     return canvas.ax
+
+
+def _as_mass(weight: float) -> str:
+    """At most five characters, for all but extreme sizes."""
+    if 10 <= weight < 1e4:
+        return f"{weight:.0f}"
+    if 1e-3 <= weight < 10:
+        return f"{weight:.2g}".removeprefix("0")
+    return f"{weight:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
 def _shade(canvas: Canvas, weights: Numbers, extent: tuple[float, float, float, float]) -> None:

@@ -128,6 +128,17 @@ def matching(n, m, is_partial):
     )
 
 
+def transport(name, shape, rows, cols, padding, **options):
+    """Whole masses give whole vertices."""
+    amounts = range(options.get("capacity", rows) + 1)
+    lines = [line for line in itertools.product(amounts, repeat=shape[1]) if sum(line) == rows]
+    plans = np.array(list(itertools.product(lines, repeat=shape[0])))
+    meets_cols = plans.sum(1) == cols if options.get("exact", True) else plans.sum(1) <= cols
+    plans = list(plans[meets_cols.all(1)])
+    build = partial(sm.Transport, rows=rows, cols=cols, **options)
+    return case(f"transport-{name}", build, plans, np.array, padding=padding, has_oracle=False, zero_one=False)
+
+
 def labelled_tree(n, n_labels, projective, layout):
     return case(
         f"tree-labelled{'-projective' * projective}-{layout}",
@@ -362,6 +373,8 @@ CASES = [
     sibling_tree(3, True, "square", n_labels=2),
     budgeted_matching(3, 4, 2, exact=False),
     budgeted_matching(4, 3, 2, exact=True),
+    transport("counts", (3, 3), 4, 4, TWO_SIDES._replace(any_length=False)),
+    transport("routing", (4, 3), 2, 3, TWO_SIDES._replace(any_length=False), exact=False, capacity=1),
     highlights(6, 3),
     highlights(6, 3, exact=True),
     highlights(5, None),

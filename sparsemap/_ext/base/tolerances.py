@@ -103,6 +103,21 @@ COARSEST_FLOW_TIE = 1e-7
 LEAST_DAMPING = 1e-13
 DAMPING_PER_GAIN = 1e-5
 
+# Transport.
+
+# A column's sum is met to this share of a typical mass, which leaves ACCURACY after it has added up along a long path.
+MASS_RESIDUAL = 1e-11
+# An error in the columns' sums can leave this many times as much in a cell that should be empty.
+TIE_PER_EXCESS = 64.0
+# Masses have often been through single precision, so totals that differ by this share count as equal.
+MASS_ROUNDING = 2e-6
+# Masses are at most this, so that their squares and their products with scores stay finite.
+LARGEST_MASS = 1e70
+# Scores and prices up to this size are rounded by less than HARMLESS_MOVE. Others are left to the general engines.
+LARGEST_PRICE = 2.0**27
+# Conjugate gradients reach this relative residual for the backward pass, although the system is singular.
+SUMS_SYSTEM = 1e-12
+
 # Newton's method.
 
 # The rows are met to this, which gives ACCURACY on any face that passes the checks.

@@ -218,6 +218,54 @@ LARGE_FLOW = 0.2
 KEPT_FLOW = 0.12
 SHORTEST_FLOW_STEP = 0.01
 
+# Transport and matchings: benchmarks/transport.py.
+
+# The masses grow until there are this many free cells for each column, besides the first of each row, or
+# until that share of all cells is.
+WARM_CELLS = 1.5
+WARM_SHARE = 0.03
+# Up to this many rows of equal mass start from the best assignment instead, if at most that share has split its mass.
+LARGEST_ASSIGNMENT = 128
+SPLIT_ROWS = 0.3
+# A typical mass first becomes at least this share of the scores' spread.
+FIRST_HEAT = 1e-4
+# They shrink by this power of two at a time, and by up to that one once a stage needs no step.
+MASS_COOLING = 4.0
+FASTEST_COOLING = 1024.0
+# A stage that only starts a colder one ends with each column's sum this near, relative to a typical mass.
+ROUGH_MASS = 0.1
+# The general engines take over after this many steps, and one more for each column.
+PRICE_STEPS = 600
+# A step's linear system is solved to at least this share of the residual, and that many lengths are tried.
+PRICE_FORCING = 0.1
+PRICE_ATTEMPTS = 30
+# The damping is at least this, so that rounding errors do not move a component far.
+LEAST_DAMPING = 1e-10
+# A step's radius starts at this many typical masses, and grows to that many. Components with further to go move whole.
+FIRST_RADIUS = 2.0
+LARGEST_RADIUS = 64.0
+# It grows at least this much after a step that ends with that share of its slope left.
+RADIUS_GROWTH = 2.3
+SHORT_STEP_SLOPE = 0.15
+# It shrinks by up to this after a step that was cut short, or that ends with that share of its slope reversed.
+RADIUS_SHRINK = 0.4
+LONG_STEP_SLOPE = 0.6
+# After this many steps in a stage, components move first, if their excess is over that share of the worst column's.
+STEPS_BEFORE_BALANCING = 8
+BALANCED_SHARE = 0.01
+# Cells that they have reached count as free up to this share of a typical mass.
+WIDEST_MARGIN = 0.01
+# Rows of this length get a shortlist. It reaches that many typical masses of the first stage under the row's price.
+SHORTLISTED_COLUMNS = 200
+SHORTLIST_WIDTH = 2.0
+# It may hold one cell in this many.
+SHORTLIST_SHARE = 8
+# Leaves are looked for in a graph with up to this many edges for each node.
+LEAFY_GRAPH = 3
+# Tied scores get noise up to this many times, and the masses then shrink by that factor.
+TIE_BREAKS = 8
+TIE_COOLING = 65536.0
+
 # Distributions: benchmarks/structures.py.
 
 # A tree is peeled if its face has more variables than these, or if it has no more than that many words.

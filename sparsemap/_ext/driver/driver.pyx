@@ -92,7 +92,7 @@ from sparsemap._ext.model.scope cimport (
     Scope,
     position_of_literal,
 )
-from sparsemap._ext.model.structure cimport Structure
+from sparsemap._ext.model.structure cimport Effort, Structure
 from sparsemap._ext.newton.newton cimport (
     Limits,
     Outcome,

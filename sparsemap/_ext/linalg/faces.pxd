@@ -104,6 +104,20 @@ cdef struct Dependence:
     double slope  # the derivative of the optimal value; for a bound, `scale` times its row's multiplier
 
 
+# A graph between rows and columns. Its nodes are the columns and then the rows.
+cdef struct Bipartite:
+    int n_rows, n_cols
+    int* starts  # row i is joined to columns[starts[i]:ends[i]]
+    int* ends
+    int* columns
+    double* diagonal  # for each node, at least its number of edges; INFINITY fixes its unknown at zero
+
+
+# Overwrites `x`, the right side, with a solution for the matrix that has that diagonal and a 1 for each edge.
+# Returns 0 if the length of the residual did not come under `accuracy`.
+cdef int solve_bipartite(const Bipartite* graph, Workspace* space, double* x, double accuracy) except -1 nogil
+
+
 cdef struct Face:
     double temperature  # the Jacobian in the caller's units is divided by this
     int size
@@ -113,6 +127,9 @@ cdef struct Face:
     Cell* cells
     SparseMatrix matrix
     bint spanned  # instead, all cells are FREE and the rows are directions that span the face
+    # If this has rows, its edges are the variables, which are FREE. Row k of the matrix is then stored empty, and
+    # stands for the sum over node k's edges, unless that node is fixed. Only `meet_rows` takes such rows.
+    Bipartite sums
     SparseMatrix lifts  # terms of other parts, mostly extra ones, in the variables; the tag is the part's position
     int n_dependences, dependence_room
     Dependence* dependences
@@ -120,6 +137,9 @@ cdef struct Face:
 
 
 cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t cells) except -1 nogil
+
+# The same for a face of sums. Its graph has room for that many edges, and is left for the caller to write.
+cdef int open_sums_face(Face* face, Arena* arena, Py_ssize_t variables, int n_rows, int n_cols) except -1 nogil
 
 # Vectors over a face start with a zero at index -1.
 cdef double* face_vector(const Face* face, Arena* arena) except NULL nogil
@@ -163,7 +183,7 @@ cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, doubl
 cdef inline void clear_face(Face* face) noexcept nogil:
     face.size = face.n_cells = face.matrix.count = face.matrix.size = face.lifts.count = face.lifts.size = 0
     face.n_dependences = face.redundancies.count = face.redundancies.size = 0
-    face.spanned = False
+    face.spanned, face.sums.n_rows = False, 0
 
 
 cdef inline int add_dependence(Face* face, Dependence dependence) except -1 nogil:

@@ -7,6 +7,7 @@ from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.base.memory cimport doubles, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Lanes,
+    add_at,
     dot,
     fill,
     lane_sum,
@@ -34,6 +35,7 @@ from sparsemap._ext.linalg.sparse cimport (
 include "cholesky.pxi"
 include "circulations.pxi"
 include "envelope.pxi"
+include "bipartite.pxi"
 include "normal_equations.pxi"
 include "sensitivity.pxi"
 include "packing.pxi"
@@ -47,6 +49,17 @@ cdef int open_face(Face* face, Arena* arena, Py_ssize_t variables, Py_ssize_t ce
     open_matrix(&face.lifts, arena)
     face.redundancies.starts, face.dependence_room = NULL, 0
     clear_face(face)
+    return 0
+
+
+cdef int open_sums_face(Face* face, Arena* arena, Py_ssize_t variables, int n_rows, int n_cols) except -1 nogil:
+    cdef size_t n = <size_t>n_rows + n_cols
+    cdef int* starts = ints(arena, n_rows + 1)
+    open_face(face, arena, variables, 1)
+    face.sums = Bipartite(n_rows, n_cols, starts, starts + 1, ints(arena, variables), doubles(arena, n))
+    face.matrix.count = face.matrix.row_capacity = n
+    face.matrix.starts = <int*>memset(ints(arena, n + 1), 0, (n + 1) * sizeof(int))
+    face.matrix.tags = <int*>memset(ints(arena, n), -1, n * sizeof(int))
     return 0
 
 

@@ -102,6 +102,8 @@ cdef inline double input_size(const Face* face, const double* x, const double* b
 cdef double subtract_normal_part(
     const Face* face, Workspace* space, double* x, const double* bounds, double* multipliers
 ) except -1 nogil:
+    if face.sums.n_rows:
+        return subtract_sums(face, space, x, bounds, multipliers, tolerances.SUMS_SYSTEM * input_size(face, x, bounds))
     cdef Arena mark = space.temp
     cdef double* y = doubles(&space.temp, face.matrix.count)
     cdef double* correction = face_vector(face, &space.temp)

@@ -52,9 +52,16 @@ cdef void transfer_hull(Cursor* cursor, Hull* hull, bint with_factor) noexcept n
             transfer(cursor, column(&hull.factor, j) + j, (count - j) * sizeof(double))
 
 
+cdef void transfer_sums(Cursor* cursor, Bipartite* graph, size_t edges) noexcept nogil:
+    transfer_numbers(cursor, &graph.n_rows, &graph.n_cols)
+    graph.starts = <int*>transfer(cursor, graph.starts, (graph.n_rows + 1) * sizeof(int))
+    graph.ends, graph.columns = graph.starts + 1, <int*>transfer(cursor, graph.columns, edges * sizeof(int))
+    graph.diagonal = <double*>transfer(cursor, graph.diagonal, (graph.n_rows + graph.n_cols) * sizeof(double))
+
+
 cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
     """The one description of the flat form, for measuring, writing and reading."""
-    cdef int c, kind, start = 0, flags = face.spanned + 2 * (face.n_dependences > 0)
+    cdef int c, kind, start = 0, flags = face.spanned + 2 * (face.n_dependences > 0) + 4 * (face.sums.n_rows > 0)
     cdef Cell* cell
     transfer_numbers(cursor, &face.size, &face.n_cells)
     face.temperature = (<double*>transfer(cursor, &face.temperature, sizeof(double)))[0]
@@ -79,6 +86,8 @@ cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
         face.n_dependences = (<int*>transfer(cursor, &face.n_dependences, sizeof(int)))[0]
         face.dependences = <Dependence*>transfer(cursor, face.dependences, face.n_dependences * sizeof(Dependence))
         transfer_rows(cursor, &face.redundancies)
+    if flags & 4:
+        transfer_sums(cursor, &face.sums, face.size)
 
 
 cdef size_t packed_size(const Face* face) noexcept nogil:

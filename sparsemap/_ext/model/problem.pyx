@@ -186,16 +186,22 @@ cdef class Problem:
         """A factor's literals without padding, keyed by their row, for error messages."""
         cdef Scratchpad scratch = Scratchpad()
         cdef Scope scope
-        cdef const Member* member
-        cdef const char* real
-        self.find_real(item, &scratch.arena, &real)
-        for member in self.members[:self.n_members]:
-            if 0 <= factor - member.first_factor < (<Group>member.group).count:
-                self.open_scope(&scope, member, item, factor - member.first_factor, real, &scratch.arena)
-        if scope.literals == NULL:
+        if not open_factor(self, &scope, item, factor, &scratch.arena):
             return {}
         rows, cols = scope.shape.rows, scope.shape.cols
         return {scope.kept_rows[i]: [scope.literals[i * cols + j] for j in range(cols)] for i in range(rows)}
+
+    def explain_infeasible(self, Py_ssize_t item, int factor, allowed):
+        """See `Structure.explain_infeasible`. `allowed` says which of the item's scores are not -inf."""
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Scope scope
+        if not open_factor(self, &scope, item, factor, &scratch.arena):
+            return None
+        rows, cols = scope.shape.rows, scope.shape.cols
+        literals = as_array(scope.literals, rows * cols).reshape(rows, cols)
+        allowed = np.where(literals < 0, literals != PADDING, allowed.take(literals, mode="clip"))
+        lines = as_array(scope.kept_rows, rows), as_array(scope.kept_cols, cols)
+        return (<Structure>scope.structure).explain_infeasible(item, scope.slice, *lines, allowed)
 
     def mark_real(self, Py_ssize_t item, marks):
         """Set the booleans of the item's scores and extra scores that are not padding.
@@ -219,6 +225,21 @@ cdef class Problem:
                     mark_scope(&scope, view.data)
                     places += scope.shape.width + scope.shape.extra_width
         return places
+
+
+cdef int open_factor(Problem problem, Scope* scope, Py_ssize_t item, int factor, Arena* arena) except -1:
+    """`Problem.open_scope` for the factor of that number."""
+    cdef const Member* member
+    cdef const char* real
+    problem.find_real(item, arena, &real)
+    for member in problem.members[:problem.n_members]:
+        if 0 <= factor - member.first_factor < (<Group>member.group).count:
+            return problem.open_scope(scope, member, item, factor - member.first_factor, real, arena)
+    return 0
+
+
+cdef as_array(const int* numbers, Py_ssize_t n):
+    return np.frombuffer((<const char*>numbers)[:n * sizeof(int)], np.intc)
 
 
 cdef void mark_scope(const Scope* scope, char* marks) noexcept nogil:

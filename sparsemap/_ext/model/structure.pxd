@@ -9,9 +9,18 @@ from sparsemap._ext.model.scope cimport Scope
 from sparsemap._ext.oracle cimport Oracle, Shape
 
 
+# What `Structure.solve_alone` may spend, and what it has spent.
+cdef struct Effort:
+    double tolerance  # this and the next are -1 for the solver's own
+    long long limit
+    long long iterations
+    double overshoot  # what the objective has gained because the constraints hold only within the tolerance
+
+
 cdef class Structure(Oracle):
     cdef readonly bint has_map  # False for linear constraints, whose vertices can be fractional
     cdef bint ranged  # its variables have bounds of their own, in place of 0 and 1
+    cdef bint solves_alone  # it overrides `solve_alone`
     cdef bint compares_only  # `best` never adds scores up, so scores of any size lose nothing in it
 
     # Padding.
@@ -37,6 +46,11 @@ cdef class Structure(Oracle):
     cdef bint pads_extra(self, const Scope* scope, int part) noexcept nogil
 
     # Routes to speed.
+
+    # For a lone factor, in place of all the stages of a solve: read the program's input, check any gold, and leave an
+    # open program with the marginals and positions of the parts that the solution or gold has on. Open and write the
+    # face too. Returns SOLVED, INFEASIBLE, or STOPPED to leave the item to the engines, such as for a bad score.
+    cdef int solve_alone(self, Program* program, Scope* scope, Face* face, Effort* effort) except -1 nogil
 
     # For a lone factor with a penalty, before it joins the program: leave out parts that its scores show to stay at
     # zero. This may replace the scope's literals, shape and structure. Gold's parts and bad scores must stay.

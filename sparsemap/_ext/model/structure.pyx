@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from sparsemap._ext.model.scope cimport Grid, all_padding, position_of_literal
+from sparsemap._ext.model.scope cimport STOPPED, Grid, all_padding, position_of_literal
 
 
 cdef class Structure(Oracle):
@@ -47,6 +47,9 @@ cdef class Structure(Oracle):
     ) except -1 nogil:
         return 0
 
+    cdef int solve_alone(self, Program* program, Scope* scope, Face* face, Effort* effort) except -1 nogil:
+        return STOPPED
+
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         return 0
 
@@ -55,6 +58,12 @@ cdef class Structure(Oracle):
 
     cdef int finish_extra(self, Program* program, Scope* scope, Face* face, const int* slots) except -1 nogil:
         return 0
+
+    def explain_infeasible(self, item, piece, rows, cols, allowed):
+        """None, or an error that says why that slice of that item has no structure.
+
+        `rows` and `cols` are those that are not padding, and `allowed` says which of their parts are not forbidden.
+        """
 
     def as_tables(self, int rows, int cols, extra):
         """None, or the same polytope as tables over runs of parts, for solvers that need explicit rows.

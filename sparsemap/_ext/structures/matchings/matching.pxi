@@ -14,7 +14,7 @@ cdef class MatchingOracle(Structure):
     cdef bint partial  # with a budget, whether fewer pairs are allowed
 
     def __init__(self, bint partial):
-        self.partial = partial
+        self.partial, self.solves_alone = partial, True
 
     cdef void drop_padding(self, Scope* scope, const char* real) noexcept nogil:
         drop_padded_rows(scope, real, 1)
@@ -96,6 +96,14 @@ cdef class MatchingOracle(Structure):
                 slack = min(column_loss[j], state.prices[j]) if may_be_free else column_loss[j]
                 regrets[part_of(shape, state.row_of[j], j)] += slack
         return 0
+
+    cdef int solve_alone(self, Program* program, Scope* scope, Face* face, Effort* effort) except -1 nogil:
+        """Without a budget, this is transport with masses of 1."""
+        cdef int rows = scope.shape.rows, cols = scope.shape.cols
+        if scope.shape.settings != NULL:
+            return STOPPED
+        cdef Sums sums = Sums(NULL, NULL, NULL, False, self.partial or rows > cols, self.partial or cols > rows, 0)
+        return solve_sums(sums, program, scope, face, effort)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         cdef int i, j, side, rows = scope.shape.rows, cols = scope.shape.cols
