@@ -43,7 +43,7 @@ def check_floating(tensor: Tensor, name: str) -> None:
 
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """With the temperature in its scores, a factor's own `solve` agrees with the layer that made it."""
-    wide: Tensor = widened(scores)
+    wide: Tensor = scores if scores.dtype is torch.float32 else widened(scores)
     return wide if temperature == 1 else wide / temperature  # Dividing takes a sixth of a tagger's decoding.
 
 

@@ -110,7 +110,7 @@ class SequenceTagger(nn.Module):
         `allowed` is boolean, shaped like the emissions, and False for the tags that a position cannot have.
         """
         dispatch.check_reduction(reduction, REDUCTIONS)
-        sequence, real = self._prepare(emissions, mask, lengths)
+        sequence = self.factor(emissions, mask, lengths=lengths)
         gold = None if tags is None else self._per_position(tags, emissions, "tags")
         if allowed is not None:
             allowed = self._swap_if_time_first(allowed_parts(allowed, emissions))
@@ -120,17 +120,19 @@ class SequenceTagger(nn.Module):
             loss: Tensor = sequence.loss(gold, allowed=allowed, margin=margin, reduction=over_items, tol=self.tol)
         except ValueError:
             if gold is not None:
-                self._name_broken_rule(gold, real)
+                self._name_broken_rule(gold, self._real(emissions, mask, lengths))
             raise
-        loss = self.temperature * loss
+        if self.temperature != 1:
+            loss = self.temperature * loss
         if reduction == "token_mean":
+            real = self._real(emissions, mask, lengths)
             return loss / (max(math.prod(emissions.shape[:2]), 1) if real is None else real.sum().clamp(min=1))
         return loss
 
     def decode(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[int]]:
         """Each item's best tags, without the padding."""
-        sequence, real = self._prepare(emissions, mask, lengths)
-        best: list[list[int]] = sequence.argmax().tolist()
+        best: list[list[int]] = self.factor(emissions, mask, lengths=lengths).argmax().tolist()
+        real = self._real(emissions, mask, lengths)
         return best if real is None else [list(compress(*item)) for item in zip(best, real.tolist(), strict=True)]
 
     def marginals(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Tensor:
@@ -140,7 +142,18 @@ class SequenceTagger(nn.Module):
 
     def factor(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Sequence:
         """The underlying factor, always batch first, with its scores already divided by the temperature."""
-        return self._prepare(emissions, mask, lengths)[0]
+        check_floating(emissions, "emissions")
+        if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
+            axes = "batch, positions" if self.batch_first else "positions, batch"
+            raise ValueError(f"emissions must have shape ({axes}, {self.num_tags}), not {tuple(emissions.shape)}")
+        return Sequence(
+            tempered(self._swap_if_time_first(emissions), self.temperature),
+            self._under_rule(self.transitions, self.allowed_transitions),
+            start=self._under_rule(self.start_transitions, self.allowed_start),
+            end=self._under_rule(self.end_transitions, self.allowed_end),
+            lengths=lengths,
+            mask=None if mask is None else self._per_position(mask, emissions, "mask"),
+        )
 
     def extra_repr(self) -> str:
         margin = margin_repr(self.margin) + tol_repr(self.tol)
@@ -159,29 +172,16 @@ class SequenceTagger(nn.Module):
         real = torch.ones_like(gold, dtype=torch.bool) if real is None else real.to(gold.device)
         through_numpy(partial(check_tags, rules, self._tag_names, self.num_tags), torch.stack([gold, real], -1))
 
-    def _prepare(self, emissions: Tensor, mask: Any, lengths: Any) -> tuple[Sequence, Tensor | None]:
-        check_floating(emissions, "emissions")
-        if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
-            axes = "batch, positions" if self.batch_first else "positions, batch"
-            raise ValueError(f"emissions must have shape ({axes}, {self.num_tags}), not {tuple(emissions.shape)}")
-        if mask is not None:
-            mask = self._per_position(mask, emissions, "mask")
-        emissions = self._swap_if_time_first(emissions)
-        real = real_positions(tuple(emissions.shape[:2]), emissions.device, lengths, mask)
-        sequence = Sequence(
-            self._scores(emissions, None),
-            self._scores(self.transitions, self.allowed_transitions),
-            start=self._scores(self.start_transitions, self.allowed_start),
-            end=self._scores(self.end_transitions, self.allowed_end),
-            mask=real,
-        )
-        return sequence, real
+    def _real(self, emissions: Tensor, mask: Any, lengths: Any) -> Tensor | None:
+        """The positions that are not padding, batch first."""
+        mask = None if mask is None else self._per_position(mask, emissions, "mask")
+        return real_positions(tuple(self._swap_if_time_first(emissions).shape[:2]), emissions.device, lengths, mask)
 
-    def _scores(self, scores: Tensor, allowed: Numbers | None) -> Tensor:
+    def _under_rule(self, scores: Tensor, allowed: Numbers | None) -> Tensor:
         scores = tempered(scores, self.temperature)
-        return (
-            scores if allowed is None else torch.where(as_tensor(allowed, "rules").to(scores.device), scores, -math.inf)
-        )
+        if allowed is None or allowed.all():
+            return scores
+        return torch.where(as_tensor(allowed, "rules").to(scores.device), scores, -math.inf)
 
     def _per_position(self, values: Any, emissions: Tensor, name: str) -> Tensor:
         values = as_tensor(values, name)
