@@ -63,6 +63,8 @@ THIN_MARGINALS = 0.25
 SWEPT_PAIRS = 16
 FIRST_SWEEPS = 8
 LATER_SWEEPS = 2
+# In a graph of nothing but pairs, this many rounds bound the marginals, so that idle pairs can be dropped.
+PAIR_BOUND_ROUNDS = 2
 # The exact step of a sweep is 0.5. Going past it converges faster.
 SWEEP_STEP = 0.75
 # This many rows are factored as a full triangle, with no look at their pattern.

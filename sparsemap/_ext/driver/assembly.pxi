@@ -41,6 +41,7 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
     cdef Scope* scope
     cdef int index, position, first_variable, first_row, rejecting = -1
     cdef const char* real
+    cdef bint may_prune = program.input.penalised and item.request.solver == NULL and not item.request.listing.wanted
     memset(&item.extremes, 0, sizeof(Extremes))
     problem.find_real(item.index, arena, &real)
     open_program(program, problem.n_parts + (0 if problem.alone else problem.size), problem.n_factors)
@@ -57,6 +58,9 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
             if problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL:
                 scope.lone = item.request.limit < 0 and not (item.request.listing.wanted or item.request.declined)
                 (<Structure>scope.structure).prune(scope, &program.input, arena)
+            elif problem.n_factors == 1 and not problem.alone and may_prune and not member.use_oracle:
+                if not (<Structure>scope.structure).prune_in_graph(scope, &program.input, arena):
+                    continue
             add_factor(program, scope, oracles_only or member.use_oracle)
             if program.input.gold != NULL and not accepts_gold(program, scope, first_variable, first_row):
                 rejecting = scope.factor

@@ -43,12 +43,26 @@ cdef int screen(Extremes* self, const double* scores, Py_ssize_t n) noexcept nog
     return -1
 
 
+cdef vectorised read_extra(const Scope* scope, const Input* source, double* extra) noexcept nogil:
+    cdef Input given = source[0]
+    cdef const int* positions = scope.extra_positions
+    cdef Py_ssize_t i, n = scope.extra_size, first = positions[0] - given.size
+    cdef int irregular = 0
+    for i in range(n):
+        irregular |= positions[i] ^ <int>(positions[0] + i)
+    if irregular:
+        for i in range(n):
+            extra[i] = given.coldness * without_overflow(read(given.extra, positions[i] - given.size))
+    else:
+        for i in range(n):
+            extra[i] = given.coldness * without_overflow(read(given.extra, first + i))
+
+
 cdef int load_extra(Extremes* self, Scope* scope, const Input* source, Arena* arena) except -2 nogil:
     cdef double* extra = doubles(arena, scope.extra_size)
-    cdef Input given = source[0]
     cdef int i
-    for i in range(scope.extra_size):
-        extra[i] = given.coldness * without_overflow(read(given.extra, scope.extra_positions[i] - given.size))
+    if scope.extra_size:
+        read_extra(scope, source, extra)
     scope.extra = extra
     if screen(self, extra, scope.extra_size) < 0:
         return -1

@@ -33,8 +33,12 @@ cdef void switch_off_masked(Group group, Py_ssize_t item, char* real) noexcept n
 
 cdef inline int list_unmasked(const char* mask, int n, int* kept) noexcept nogil:
     cdef int i, count = 0
+    if mask == NULL:
+        for i in range(n):
+            kept[i] = i
+        return n
     for i in range(n):
-        if not hides(mask, i):
+        if mask[i]:
             kept[count] = i
             count += 1
     return count
@@ -46,6 +50,9 @@ cdef int copy_kept(Scope* scope, const char* part_mask, Arena* arena) except -1 
     cdef const int* line
     cdef int* out = ints(arena, <size_t>scope.shape.rows * n_cols)
     scope.literals = out
+    if part_mask == NULL and n_cols == scope.padded.cols and scope.kept_rows[scope.shape.rows - 1] < scope.shape.rows:
+        memcpy(out, scope.padded.literals, <size_t>scope.shape.rows * n_cols * sizeof(int))
+        return 0
     for row in scope.kept_rows[:scope.shape.rows]:
         line = scope.padded.literals + <Py_ssize_t>row * scope.padded.cols
         if cols[n_cols - 1] == n_cols - 1:

@@ -56,6 +56,10 @@ cdef class Structure(Oracle):
     # zero. This may replace the scope's literals, shape and structure. Gold's parts and bad scores must stay.
     cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil
 
+    # The same for the only factor of a graph, whose other variables are free. It may drop rows and their extra scores.
+    # Returns 0 if none is left.
+    cdef int prune_in_graph(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil
+
     # How many scores can change when a structure gives up one part, or infinity. The default suits all 0/1 vertices.
     # A valued structure that overrides it gets the fast route for fills; see extremes.pxd.
     cdef double largest_exchange(self, const Shape* shape) noexcept nogil

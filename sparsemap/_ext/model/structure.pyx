@@ -30,6 +30,9 @@ cdef class Structure(Oracle):
     cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
         return 0
 
+    cdef int prune_in_graph(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+        return 1
+
     cdef double largest_exchange(self, const Shape* shape) noexcept nogil:
         return shape.width + shape.extra_width if self.has_map and not self.valued else INFINITY
 
@@ -123,6 +126,11 @@ cdef void drop_padded_cols(Scope* scope, const char* real) noexcept nogil:
 
 cdef int locate_by_row(const Scope* scope, int first_row, int start, int size, int* positions) noexcept nogil:
     cdef int j, row, count = 0, share = size // max(scope.padded.rows - first_row, 1)
+    if scope.shape.rows == scope.padded.rows:
+        count = share * max(scope.shape.rows - first_row, 0)
+        for j in range(count):
+            positions[j] = start + j
+        return count
     for row in scope.kept_rows[first_row:scope.shape.rows]:
         for j in range(share):
             positions[count + j] = start + (row - first_row) * share + j

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.string cimport memcpy, memset
 
-from sparsemap._ext.base cimport tolerances
+from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.base.arrays cimport View, view_of
 from sparsemap._ext.base.memory cimport Arena, doubles, ints
-from sparsemap._ext.base.vectors cimport fill
+from sparsemap._ext.base.vectors cimport fill, list_above, vectorised
 from sparsemap._ext.linalg.projections cimport choose
 from sparsemap._ext.linalg.sparse cimport append, close_row, reserve
 from sparsemap._ext.model.program cimport (
+    Input,
     Rounding,
     Sides,
     add_bounds,
@@ -19,6 +21,7 @@ from sparsemap._ext.model.program cimport (
     add_free,
     add_row,
     add_weighted_row,
+    input_score,
     literal_value,
     track_parts,
 )

@@ -45,6 +45,71 @@ cdef int finish_pairs(Program* program, Scope* scope, int stride, Face* face, co
     return 0
 
 
+cdef vectorised find_plain(const int* literals, Py_ssize_t n, bint* plain) noexcept nogil:
+    """Whether no literal is negated or padding."""
+    cdef int literal, bits = 0
+    for literal in literals[:n]:
+        bits |= literal
+    plain[0] = bits >= 0
+
+
+cdef vectorised list_attracting(const Scope* scope, int* pairs, int* count) noexcept nogil:
+    """Those whose weight is not negative."""
+    count[0] = list_above(scope.extra, 0, scope.extra_size, -DBL_MIN, pairs)
+
+
+cdef int bound_marginals(
+    const Scope* scope, const Input* source, int* attracting, int count, double* bounds
+) noexcept nogil:
+    """Upper bounds, which are negative for variables that stay off. Gold's variables get at least a half.
+
+    A variable gains at most the positive weights of its pairs, and nothing from a partner that stays off.
+    Leaves the attracting pairs that both variables can use, and returns their count.
+    """
+    cdef const int* literals = scope.literals
+    cdef int i, pair, kept, _round
+    cdef double score
+    for _round in range(tuning.PAIR_BOUND_ROUNDS):
+        for i in range(source.size):
+            score = input_score(source, i)
+            bounds[i] = score + tolerances.ACCURACY * (1 + fabs(score)) if score != -INFINITY else score
+        for pair in attracting[:count]:
+            score = scope.extra[pair] * (1 + tolerances.ACCURACY)
+            bounds[literals[2 * pair]] += score
+            bounds[literals[2 * pair + 1]] += score
+        for i in range(source.size):
+            score = -1 if bounds[i] < 0 else min(bounds[i], 1.0)
+            bounds[i] = max(score, 0.5) if source.gold != NULL and source.gold[i] else score
+        kept = 0
+        for pair in attracting[:count]:
+            attracting[kept] = pair
+            kept += (bounds[literals[2 * pair]] >= 0) & (bounds[literals[2 * pair + 1]] >= 0)
+        count = kept
+    return count
+
+
+cdef int drop_idle_pairs(Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+    """Keep the pairs that the solution or gold may have on. Where most labels are off, those are few."""
+    cdef int* literals = scope.literals
+    cdef const double* weights = scope.extra
+    cdef const int* positions = scope.extra_positions
+    cdef int* kept = ints(arena, scope.extra_size)
+    cdef double* bounds = doubles(arena, source.size)
+    cdef int i, count
+    list_attracting(scope, kept, &count)
+    count = bound_marginals(scope, source, kept, count, bounds)
+    # A pair that repels is on only as far as its marginals add up to more than one.
+    for i in range(scope.extra_size):
+        if bounds[literals[2 * i]] + bounds[literals[2 * i + 1]] >= 1 and weights[i] <= -DBL_MIN:
+            kept[count], count = i, count + 1
+    scope.literals, scope.extra, scope.extra_positions = ints(arena, 2 * count), doubles(arena, count), kept
+    for i in range(count):
+        memcpy(scope.literals + 2 * i, literals + 2 * kept[i], 2 * sizeof(int))
+        scope.extra[i], kept[i] = weights[kept[i]], positions[kept[i]]
+    scope.shape.rows = scope.extra_size = count
+    return 0
+
+
 cdef class PairOracle(Structure):
     cdef void drop_padding(self, Scope* scope, const char* real) noexcept nogil:
         drop_padded_rows(scope, real, 2)
@@ -77,6 +142,14 @@ cdef class PairOracle(Structure):
             other = scores[part ^ 1]
             regrets[part] = fabs(scores[part] + max(other + extra[part // 2], 0.0) - max(other, 0.0))
         return 0
+
+    cdef int prune_in_graph(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
+        cdef bint plain
+        find_plain(scope.literals, 2 * scope.shape.rows, &plain)
+        if plain and source.gold_values == NULL:
+            drop_idle_pairs(scope, source, arena)
+            self.measure(&scope.shape)
+        return scope.shape.rows > 0
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
         return describe_pairs(program, scope, 2)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
