@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap._base.arrays import Array, Numbers
+from sparsemap._base.arrays import Array, Numbers, item_name
 from sparsemap._base.eager import eager
 from sparsemap._base.precision import rounding_of
 from sparsemap._engine.description import Description, JoinOrder, OracleInputs
@@ -112,8 +112,24 @@ class Transport(GridFactor):
             pins = np.ascontiguousarray(np.where(pins == MISSING, np.nan, pins))
             if not np.nan_to_num(pins).any():  # A cell that is known to be empty needs only a capacity of zero.
                 capacities, pins = np.where(pins == 0, 0, np.inf if capacities is None else capacities), None
-        leeway = max(2 * rounding_of(*given), MASS_ROUNDING)
-        return OracleInputs(_Oracle(rows, cols, capacities, pins, self.exact, leeway), *self._real_sides(settings))
+        leeway, (real_rows, real_cols) = max(2 * rounding_of(*given), MASS_ROUNDING), self._real_sides(settings)
+        _check_partners(settings, "rows", rows, real_rows, real_cols, self._item[1])
+        if self.exact:
+            _check_partners(settings, "columns", cols, real_cols, real_rows, self._item[0])
+        return OracleInputs(_Oracle(rows, cols, capacities, pins, self.exact, leeway), real_rows, real_cols)
+
+
+def _check_partners(
+    settings: SettingValues, name: str, masses: Numbers, real: Numbers | None, others: Numbers | None, n_others: int
+) -> None:
+    """The core skips an item that has no rows or no columns, so it would not see the mass of the other side."""
+    if n_others and (others is None or others.any(-1).all()):
+        return
+    alone = np.True_ if others is None else ~others.any(-1, keepdims=True)
+    stranded = ((masses != 0) & (True if real is None else real) & alone).any((1, 2))
+    if stranded.any():
+        where = item_name(int(stranded.argmax()), settings.batch) if len(stranded) > 1 else ""
+        raise InfeasibleError(f"{where}Transport is infeasible: the {name} have mass, but the other side is empty")
 
 
 class _Oracle(TransportOracle):

@@ -211,6 +211,20 @@ def test_nothing_to_move():
     assert_array_equal(sm.Transport([[1, 2], [-np.inf] * 2], [1, 0], np.inf, exact=False).argmax(), [[0, 1], [0, 0]])
 
 
+def test_mass_without_a_partner_is_refused():
+    assert not sm.Transport(np.ones((2, 2)), 1, 1, False, lengths=(0, 2)).solve().marginals.any()
+    with pytest.raises(sm.InfeasibleError, match="item 1: .* the rows have mass, but the other side is empty"):
+        sm.Transport(np.ones((2, 2, 2)), 1, 1, lengths=([0, 2], [0, 0])).solve()
+    with pytest.raises(sm.InfeasibleError, match="the columns have mass"):
+        sm.Transport(np.ones((0, 2)), 1, 1).solve()
+
+
+def test_a_long_sum_of_equal_masses_stays_on_the_fast_route(rng):
+    solution = sm.Transport(rng.normal(size=(1, 100_000)), 1, 1e-5).solve()
+    assert solution.iterations == 0
+    assert_allclose(solution.marginals, 1e-5, rtol=1e-12)
+
+
 CORNER = np.array([[0, -np.inf, -np.inf], [0, -np.inf, -np.inf], [0, 0, 0], [0, 0, 0]])
 
 

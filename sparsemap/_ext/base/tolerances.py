@@ -113,6 +113,8 @@ TIE_PER_EXCESS = 64.0
 MASS_ROUNDING = 2e-6
 # Masses are at most this, so that their squares and their products with scores stay finite.
 LARGEST_MASS = 1e70
+# The solver squares small shares of the masses and of the scores' spread, which would underflow if those were less.
+LEAST_SCALE = 1e-100
 # Scores and prices up to this size are rounded by less than HARMLESS_MOVE. Others are left to the general engines.
 LARGEST_PRICE = 2.0**27
 # Conjugate gradients reach this relative residual for the backward pass, although the system is singular.

@@ -255,8 +255,8 @@ LONG_STEP_SLOPE = 0.6
 # After this many steps in a stage, components move first, if their excess is over that share of the worst column's.
 STEPS_BEFORE_BALANCING = 8
 BALANCED_SHARE = 0.01
-# Cells that they have reached count as free up to this share of a typical mass.
-WIDEST_MARGIN = 0.01
+# From then on, cells that are within the worst excess of being free count as free, up to this share of a typical mass.
+WIDEST_MARGIN = 0.03
 # Rows of this length get a shortlist. It reaches that many typical masses of the first stage under the row's price.
 SHORTLISTED_COLUMNS = 200
 SHORTLIST_WIDTH = 2.0

@@ -162,9 +162,11 @@ cdef int is_vertex(Search* self) except -1 nogil:
     cdef Arena* arena = &self.problem.space.temp
     cdef Arena mark = arena[0]
     cdef const Plan* plan = self.plan
-    cdef Bipartite graph = free_cells(self)
+    cdef Bipartite graph
     cdef Components components
-    cdef Py_ssize_t node, cycles = 0, m = graph.n_cols
+    cdef Py_ssize_t node, cycles = 0, m = self.problem.n_cols
+    evaluate(self)  # The last step may have counted cells that are only nearly free.
+    graph = free_cells(self)
     for node in range(m + graph.n_rows):
         self.diagonal[node] = INFINITY if node < m and self.excess[node] < -goal_of(self, self.tolerance) else 0
     find_components(&components, &graph, NULL, arena)

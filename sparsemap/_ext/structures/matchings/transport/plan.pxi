@@ -9,6 +9,10 @@ Columns and rows are *nodes*, in that order. A cell is *free* if it is neither e
 """
 
 
+cdef enum:
+    ROW_BLOCK = 256
+
+
 cdef struct Transport:
     Workspace* space
     int n_rows, n_cols
@@ -53,6 +57,7 @@ cdef struct Plan:
     Support support, last
     Shortlist shortlist
     Column* columns
+    double* carried  # the columns' totals over the earlier blocks of rows
     double value, value_size  # the semi-dual, and the sum of the sizes of its terms
     double* gains  # scratch for one row: scores less prices, and less a bound on the row's price
     double* limits  # the same for capacities
@@ -200,7 +205,7 @@ cdef inline double solve_row(const Transport* problem, Plan* plan, Py_ssize_t i,
         gain = gains[k]
         gains[count], columns[count] = gain, columns[k]
         count += gain >= least
-    if count == 0 and floor == -INFINITY:  # Equal gains can all round to under their mean.
+    if count == 0 < n and floor == -INFINITY:  # Equal gains can all round to under their mean.
         count, gains[0] = 1, level + mass
     for k in range(count):
         flow, column = max(gains[k] - level, 0.0), plan.columns + columns[k]
@@ -258,7 +263,7 @@ cdef inline double solve_capped_row(const Transport* problem, Plan* plan, Py_ssi
 
 
 cdef vectorised solve_rows(const Transport* problem, Plan* plan) noexcept nogil:
-    cdef Py_ssize_t i, m = problem.n_cols
+    cdef Py_ssize_t i, first, end, n = problem.n_rows, m = problem.n_cols
     cdef double term, value = 0, size = 0, drift = -INFINITY
     plan.support, plan.last = plan.last, plan.support
     memset(plan.columns, 0, m * sizeof(Column))
@@ -266,12 +271,21 @@ cdef vectorised solve_rows(const Transport* problem, Plan* plan) noexcept nogil:
         for i in range(m):
             drift = max(drift, plan.shortlist.prices[i] - plan.prices[i])
     plan.shortlist.drift, plan.shortlist.misses = drift, 0
-    if problem.capacities == NULL:
-        for i in range(problem.n_rows):
-            size += solve_row(problem, plan, i, plan.heat * problem.masses[m + i])
-    else:
-        for i in range(problem.n_rows):
-            size += solve_capped_row(problem, plan, i, plan.heat * problem.masses[m + i])
+    # The rows are added up in blocks, because the errors of a long sum of equal masses would not cancel.
+    fill(plan.carried, m if n > ROW_BLOCK else 0, 0)
+    end = 0
+    while end < n:
+        first, end = end, min(end + <int>ROW_BLOCK, n)
+        if problem.capacities == NULL:
+            for i in range(first, end):
+                size += solve_row(problem, plan, i, plan.heat * problem.masses[m + i])
+        else:
+            for i in range(first, end):
+                size += solve_capped_row(problem, plan, i, plan.heat * problem.masses[m + i])
+        if n > ROW_BLOCK:
+            for i in range(m):
+                plan.carried[i] += plan.columns[i].total
+                plan.columns[i].total = plan.carried[i] if end == n else 0
     value = size
     for i in range(m + problem.n_rows):
         term = plan.heat * problem.masses[i] * plan.prices[i]
@@ -326,6 +340,7 @@ cdef int open_plan(const Transport* problem, Plan* plan) except -1 nogil:
     plan.prices, plan.floors, plan.origins = doubles(arena, n + m), doubles(arena, n + m), doubles(arena, n + m)
     plan.gains, plan.limits, plan.candidates = doubles(arena, m + 4), doubles(arena, m), ints(arena, m + 1)
     plan.heat, plan.columns = 1, <Column*>take(arena, m * sizeof(Column))
+    plan.carried = doubles(arena, m)
     open_support(&plan.support, arena, n, m)
     open_support(&plan.last, arena, n, m)
     fill(plan.prices, n + m, 0)

@@ -200,9 +200,12 @@ cdef int converge(Search* self, double tolerance) except -1 nogil:
             status = balance(self, max(tuning.BALANCED_SHARE * self.worst, goal_of(self, self.tolerance) / 2))
             if status != SOLVED:
                 return status
+            # Between components that balance, cells with no flow would keep leaving the linear system and coming back.
+            self.plan.margin = min(self.worst, tuning.WIDEST_MARGIN * scale)
         self.steps += 1
         reach_empty_columns(self)
         forcing = min(tuning.PRICE_FORCING, self.worst / scale)
         find_direction(self, max(goal_of(self, tolerance) / 4, forcing * self.norm))
         renew_shortlist(self)
         search_line(self, goal_of(self, tolerance))
+        self.plan.margin = 0

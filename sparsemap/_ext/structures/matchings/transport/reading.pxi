@@ -229,4 +229,8 @@ cdef int read_item(Reading* self, Sums sums, const Program* program, const Scope
     survey_scores(problem, doubles(arena, 2 * <size_t>problem.n_cols), &least_top)
     if least_top == -INFINITY:
         return INFEASIBLE
+    if largest(problem.masses + problem.n_cols, problem.n_rows) < tolerances.LEAST_SCALE:
+        return STOPPED
+    if not self.source.penalised and 0 < problem.spread < tolerances.LEAST_SCALE:
+        return STOPPED
     return SOLVED if least_top >= -tolerances.LARGEST_PRICE else STOPPED

@@ -32,7 +32,7 @@ cdef int settle_row(const Search* search, Flows* flows, Py_ssize_t i, double tie
         elif flow > top:
             best, top = j, flow
     flows.tight[m + i] = plan.prices[m + i] > plan.floors[m + i] or total >= left - 10 * tie
-    if n_free == n_full == 0 and not problem.open_rows:  # The whole mass is under the tie.
+    if n_free == n_full == 0 and best >= 0 and not problem.open_rows:  # The whole mass is under the tie.
         columns[0], n_free = best, 1
     if flows.tight[m + i] and n_free == 1:
         amounts[0] = max(left, 0.0)
