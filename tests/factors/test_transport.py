@@ -213,7 +213,7 @@ def test_nothing_to_move():
 
 def test_mass_without_a_partner_is_refused():
     assert not sm.Transport(np.ones((2, 2)), 1, 1, False, lengths=(0, 2)).solve().marginals.any()
-    with pytest.raises(sm.InfeasibleError, match="item 1: .* the rows have mass, but the other side is empty"):
+    with pytest.raises(sm.InfeasibleError, match=r"item 1: .* the rows have mass, but the other side is empty"):
         sm.Transport(np.ones((2, 2, 2)), 1, 1, lengths=([0, 2], [0, 0])).solve()
     with pytest.raises(sm.InfeasibleError, match="the columns have mass"):
         sm.Transport(np.ones((0, 2)), 1, 1).solve()
