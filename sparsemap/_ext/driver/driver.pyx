@@ -18,7 +18,7 @@ from sparsemap._ext.active_set.active_set cimport MAX_VERTICES, ActiveSet, new_a
 from sparsemap._ext.base.arrays cimport Numbers, View, read, rows_of, view_of, write
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.threads cimport Job, Worker
-from sparsemap._ext.base.vectors cimport Bits, fill, largest_size, list_above, vectorised
+from sparsemap._ext.base.vectors cimport Bits, fill, largest, largest_size, list_above, lowest_bit, vectorised
 from sparsemap._ext.decomposition.decomposition cimport peel
 from sparsemap._ext.linalg.faces cimport (
     FREE,

@@ -1,12 +1,16 @@
 """Checks that the gold structure is one, and finds its extra parts."""
 
 
-cdef void scale_extra(const Scope* scope, double size, double forbidden, double* extra) noexcept nogil:
+cdef vectorised scale_extra(const Scope* scope, double size, double forbidden, double* extra) noexcept nogil:
     """Scale the extra scores to that size. Forbidden ones become `forbidden` times it."""
-    cdef double top = max(largest_size(scope.extra, scope.extra_size), 1 / tolerances.HUGE)
-    cdef int i
-    for i in range(scope.extra_size):
-        extra[i] = size * (scope.extra[i] / top if scope.extra[i] > -INFINITY else forbidden)
+    cdef const double* given = scope.extra
+    cdef Py_ssize_t i, n = scope.extra_size
+    cdef double inverse
+    for i in range(n):
+        extra[i] = fabs(given[i]) if given[i] > -INFINITY else 0
+    inverse = 1 / max(largest(extra, n), 1 / tolerances.HUGE)
+    for i in range(n):
+        extra[i] = size * (given[i] * inverse if given[i] > -INFINITY else forbidden)
 
 
 cdef int oracle_returns_gold(Program* program, Scope* scope) except -1 nogil:

@@ -48,15 +48,22 @@ cdef int write_marginals(const Program* program, double temperature, Numbers tar
     return 0
 
 
-cdef void write_extra_marginals(const Program* program, Numbers target, Total* total) noexcept nogil:
+cdef vectorised write_extra_marginals(const Program* program, Numbers target, Total* total) noexcept nogil:
     cdef const Scope* scope
-    cdef int i, index
+    cdef const double* amounts
+    cdef int i, start, index
+    cdef Bits used
     for scope in program.scopes[:program.n_scopes]:
-        for i in range(scope.extra_size):
-            if scope.extra_marginals[i] != 0:
+        amounts = scope.extra_marginals
+        for start in range(0, scope.extra_size, 64):
+            used = 0
+            for i in range(min(scope.extra_size - start, 64)):
+                used |= <Bits>(amounts[start + i] != 0) << i
+            while used:
+                i, used = start + lowest_bit(used), used & (used - 1)
                 index = scope.extra_positions[i] - program.input.size
-                add_term(total, scope.extra_positions[i], read(program.input.extra, index), 0, scope.extra_marginals[i])
-                write(target, index, scope.extra_marginals[i])
+                add_term(total, scope.extra_positions[i], read(program.input.extra, index), 0, amounts[i])
+                write(target, index, amounts[i])
 
 
 cdef int write_results(Item* item, double temperature, Numbers marginals, Numbers extra, Numbers value) except -1 nogil:

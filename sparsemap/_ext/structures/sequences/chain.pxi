@@ -26,9 +26,6 @@ cdef inline void load_scores(Chain* self, const double* scores) noexcept nogil:
     for j in range(k):
         self.unary[j] += ends[j]
         self.unary[(n - 1) * width + j] += ends[k + j]
-    # The caller may have rescaled the transitions since the last call.
-    for t in range(n - 1 if self.stride else 1):
-        load_transitions(ends + 2 * k + t * self.stride, k, width, self.steps[t].transitions)
     for step in self.steps[:n - 1]:
         for node in step.nodes[:step.size]:
             node.offset = offset_under(self, step, node.index, node.parent)
@@ -173,56 +170,21 @@ cdef vectorised run_with_vectors(Chain* self, const double* scores, int* status)
     status[0] = (<Unchecked>run_rounds)(self, scores)
 
 
-cdef double coupling_of(const Chain* self) noexcept nogil:
-    """How far a tag's best transition stands out, from all others and from the next best, judged by a few tags.
-
-    Strong transitions leave few sequences to mix, which suits the active set. The rules are fitted to timings.
-    """
-    cdef Py_ssize_t i, k = self.k, rows = min(k, tuning.COUPLING_TAGS)
-    cdef const double* line
-    cdef double score, top, total = 0, count = 0, lead = 0
-    for i in range(rows):
-        line = self.base.scope.extra + 2 * k + i * (k // rows) * k
-        top = max(largest(line, k), -tolerances.HUGE)
-        lead += min(top - best_other(line, k, position_of(line, k, top)), 4.0)
-        for score in line[:k]:
-            if score > -INFINITY:
-                total, count = total + min(top - score, 4.0), count + 1
-    return total / max(count, 1.0) + (lead / rows) ** 2
-
-
-cdef int continue_active_set(Chain* self, const double* scores, double* marginals, long long most) except -1 nogil:
-    """Until the call has taken `most` steps in all, or for -1 as many as the caller allows."""
-    cdef Projector* base = &self.base
-    cdef long long limit = most if base.limit < 0 or 0 <= most < base.limit else base.limit
-    if self.active_set == NULL:
-        self.active_set = &new_active_set(base.scope, base.space, base.weights).base
-    self.active_set.tolerance, self.active_set.limit = base.tolerance, limit - base.iterations if limit >= 0 else -1
-    cdef int status = self.active_set.project(self.active_set, scores, marginals)
-    base.iterations, base.gap = base.iterations + self.active_set.iterations, self.active_set.gap
-    return status
-
-
-cdef int try_active_set(Chain* self, const double* scores, double* marginals) except -1 nogil:
-    """For as long as the face seems to be small."""
-    cdef int status = continue_active_set(self, scores, marginals, tuning.CHAIN_TRIAL)
-    if status == STOPPED and self.base.gap < tuning.CHAIN_GAP_PER_COUPLING * self.coupling:
-        return continue_active_set(self, scores, marginals, tuning.CHAIN_STEPS)
-    return status
-
-
 cdef int project_chain(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Chain* self = <Chain*>base
     cdef Py_ssize_t t
     cdef int status
     base.iterations = 0
+    # The caller may have rescaled the transitions since the last call.
+    for t in range(self.n - 1 if self.stride else 1):
+        load_transitions(base.scope.extra + 2 * self.k + t * self.stride, self.k, self.width, self.transitions + t)
     if self.steps == NULL:
         if self.coupling > tuning.WEAK_COUPLING and not base.listing.wanted:
             status = try_active_set(self, scores, marginals)
             if status != STOPPED or base.iterations == base.limit:
                 return status
         self.active_set = NULL
-        open_chain(self)
+        open_steps(self)
     if self.active_set == NULL:
         run_with_vectors(self, scores, &status)
         if status == -1 or status == INFEASIBLE:
@@ -273,4 +235,6 @@ cdef Projector* new_chain(Scope* scope, Workspace* space, const double* weights,
     self.n, self.k, self.stride = scope.shape.rows, scope.shape.cols, stride
     self.width = (self.k + 3) // 4 * 4
     self.coupling = coupling_of(self) if self.n <= tuning.SHORT_CHAIN else 0
+    self.reduced, self.sums = doubles(&space.item, 2 * self.width), doubles(&space.item, 8 * self.width)
+    open_transitions(self)
     return &self.base

@@ -154,19 +154,19 @@ cdef inline void save_forest(Chain* self, Step* step) noexcept nogil:
     """Write the step's nodes, without their masses and flows, and leave the forest empty."""
     cdef Forest* forest = &self.forest
     cdef Node* nodes = step.nodes
-    cdef int pair, root, edge, node, parent, size = 0
+    cdef int pair, root, edge, node, parent, size = 0, tree = 0
     cdef double offset
     for pair in range(0, forest.n_edges, 2):
         root = forest.heads[pair + 1]
         if forest.first[root] < 0:
             continue
-        nodes[size], forest.places[root] = Node(root, -1, 0, forest.softness[root], 0, 0, 0, 0), size
+        nodes[size], forest.places[root] = Node(root, -1, tree, forest.softness[root], 0, 0, 0, 0), size
         size += 1
         for edge in forest.walks[:walk_tree(forest, root, forest.walks)]:
             node, parent = forest.heads[edge], forest.places[forest.heads[edge ^ 1]]
             offset = offset_under(self, step, node, parent)
-            nodes[size], forest.places[node] = Node(node, parent, 0, forest.softness[node], offset, 0, 0, 0), size
-            forest.first[node] = -1
+            nodes[size] = Node(node, parent, tree, forest.softness[node], offset, 0, 0, 0)
+            forest.places[node], forest.first[node] = size, -1
             size += 1
-        forest.first[root] = -1
-    step.size = size
+        forest.first[root], tree = -1, tree + 1
+    step.size, step.n_trees = size, tree

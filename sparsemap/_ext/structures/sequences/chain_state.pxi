@@ -61,10 +61,12 @@ cdef struct Forest:
 cdef struct Chain:
     Projector base
     Projector* active_set  # NULL while the sweeps are in charge
+    Scope padded  # what that sees of the factor
     double coupling  # the strength of the transitions, or 0 if the active set gets no trial
     Py_ssize_t n, k, width
     Py_ssize_t stride  # between the scope's transition matrices
-    Step* steps
+    Transitions* transitions
+    Step* steps  # NULL until the first sweep
     double* unary  # the scores, with those of the start and the end, less a constant for each position
     Forest forest
     bint changed  # some forest has, in this sweep
@@ -166,7 +168,7 @@ cdef inline int best_sender(Chain* self, const Step* step, const double* scores,
     return position_of(self.sums, self.width, best[0])
 
 
-cdef inline void load_transitions(
+cdef vectorised load_transitions(
     const double* matrix, Py_ssize_t k, Py_ssize_t width, Transitions* out
 ) noexcept nogil:
     cdef Py_ssize_t i, j, start
@@ -193,26 +195,32 @@ cdef int open_forest(Forest* forest, Arena* arena, Py_ssize_t nodes) except -1 n
     return 0
 
 
-cdef int open_chain(Chain* self) except -1 nogil:
+cdef int open_transitions(Chain* self) except -1 nogil:
     cdef Arena* arena = &self.base.space.item
-    cdef Py_ssize_t t, n = self.n, k = self.k, width = self.width, count = n - 1 if self.stride else 1
-    cdef Transitions* transitions = <Transitions*>take(arena, count * sizeof(Transitions))
+    cdef Py_ssize_t count = self.n - 1 if self.stride else 1, size = self.k * self.width
+    cdef Transitions* matrix
+    self.transitions = <Transitions*>take(arena, count * sizeof(Transitions))
+    for matrix in self.transitions[:count]:
+        matrix.forward, matrix.backward = doubles(arena, size), doubles(arena, size)
+    return 0
+
+
+cdef int open_steps(Chain* self) except -1 nogil:
+    cdef Arena* arena = &self.base.space.item
+    cdef Py_ssize_t t, n = self.n, width = self.width
     cdef double* scores = doubles(arena, 2 * (n - 1) * width)
     cdef double* potentials = doubles(arena, 2 * (n - 1) * width)
     cdef double* masses = doubles(arena, 2 * n * width) + width  # with both views of the first and the last position
     cdef int* trees = ints(arena, 2 * (n - 1) * width)
     cdef Step* step
-    for t in range(count):
-        transitions[t].forward, transitions[t].backward = doubles(arena, k * width), doubles(arena, k * width)
     self.steps = <Step*>memset(take(arena, (n - 1) * sizeof(Step)), 0, (n - 1) * sizeof(Step))
     for t in range(n - 1):
         step = self.steps + t
         step.scores, step.potentials = scores + 2 * t * width, potentials + 2 * t * width
         step.masses, step.trees = masses + 2 * t * width, trees + 2 * t * width
-        step.transitions = transitions + (t if self.stride else 0)
+        step.transitions = self.transitions + (t if self.stride else 0)
     self.unary, self.message = doubles(arena, n * width), doubles(arena, width)
-    self.reduced, self.sums = doubles(arena, 2 * width), doubles(arena, 8 * width)
-    self.listed = ints(arena, 2 * width)
+    self.listed = ints(arena, 2 * width + 1)
     return open_forest(&self.forest, arena, 2 * width)
 
 

@@ -19,7 +19,7 @@ cdef inline int start_forest(Chain* self, Py_ssize_t t) except -1 nogil:
     counts[0] = list_above(before, 0, width, 0, self.listed)
     counts[1] = list_above(step.masses + width, 0, width, 0, self.listed + width)
     make_room(self, step, counts[0] + counts[1] + 1)
-    counts[0] -= 1
+    counts[0], step.n_trees = counts[0] - 1, 1
     index = self.listed[counts[0]]
     step.nodes[0], step.size, left = Node(index, -1, 0, softness_of(self, t, index), 0, 0, 0, 0), 1, before[index]
     while True:
@@ -45,91 +45,85 @@ cdef inline int start_forest(Chain* self, Py_ssize_t t) except -1 nogil:
     return 0
 
 
-cdef inline double spread_mass(Chain* self, Step* step) noexcept nogil:
+cdef inline double spread_mass(Chain* self, Step* step, bint refine) noexcept nogil:
     """Shift the reduced scores of each tree so that it balances and the total is one. Returns the rise of the level.
 
-    A node's `mass` comes in without its softness.
+    It starts from the offsets, or to `refine` them from its last results.
     """
     cdef Node* nodes = step.nodes
     cdef Node* node
     cdef double* sums = self.sums  # for each tree and side, of masses; and then of softness
     cdef double* tree
-    cdef double inverse, level, shift, total = 0, slope = 0
-    cdef int side, width = self.width
+    cdef const double* scores = step.scores
+    cdef double inverse, level, shift, excess, total = 0, slope = 0, size = 0
+    cdef int i, width = self.width
     fill_tags(sums, 4 * step.n_trees, 0)
     for node in nodes[:step.size]:
-        tree = sums + 4 * node.tree + (node.index >= width)
-        tree[0], tree[2] = tree[0] + node.softness * node.mass, tree[2] + node.softness
-    for side in range(step.n_trees):
-        tree = sums + 4 * side
+        excess = node.mass / node.softness if refine else scores[node.index] - node.offset
+        tree, size = sums + 4 * node.tree + (node.index >= width), max(size, fabs(excess) + fabs(node.offset))
+        node.mass, tree[0], tree[2] = excess, tree[0] + node.softness * excess, tree[2] + node.softness
+    for i in range(step.n_trees):
+        tree = sums + 4 * i
         inverse = 1 / (tree[2] + tree[3])
         total += (tree[0] * tree[3] + tree[1] * tree[2]) * inverse
         slope += tree[2] * tree[3] * inverse
         tree[0], tree[1] = (tree[0] - tree[1]) * inverse, tree[3] * inverse
     level = (total - 1) / slope
-    for side in range(step.n_trees):
-        tree = sums + 4 * side
+    for i in range(step.n_trees):
+        tree = sums + 4 * i
         tree[0] += tree[1] * level
         tree[1] = level - tree[0]
     for node in nodes[:step.size]:
         shift = sums[4 * node.tree + (node.index >= width)]
-        node.reduced += shift
+        node.reduced = (node.reduced if refine else node.offset) + shift
         node.flow = node.mass = node.softness * (node.mass - shift)
+    if not refine:
+        step.rounding = tolerances.SUM_ROUNDING * size
     return level
 
 
-cdef inline double find_masses(Chain* self, Step* step) noexcept nogil:
-    """The optimum on the step's forest, whose flows may be negative. Returns the level."""
+cdef inline double find_flows(Step* step) noexcept nogil:
+    """From the masses, which the flows start as. Returns the lowest."""
     cdef Node* nodes = step.nodes
-    cdef Node* node
-    cdef double level, size = 0
-    cdef int i, n_trees = 0
-    for node in nodes[:step.size]:
-        (nodes - 1).tree = n_trees
-        node.tree, n_trees = nodes[node.parent].tree, n_trees + (node.parent < 0)
-        node.reduced, node.mass = node.offset, step.scores[node.index] - node.offset
-        size = max(size, fabs(node.mass) + fabs(node.offset))
-    step.n_trees, step.rounding = n_trees, tolerances.SUM_ROUNDING * size
-    level = spread_mass(self, step)
-    if size > tolerances.REFINED_SCORE:  # Large scores would magnify an error in the total.
-        for node in nodes[:step.size]:
-            node.mass /= node.softness
-        level += spread_mass(self, step)
+    cdef double lowest = INFINITY
+    cdef int i
     for i in range(step.size - 1, 0, -1):
+        lowest = min(lowest, nodes[i].flow + NO_LIMIT[nodes[i].parent < 0])
         nodes[nodes[i].parent].flow -= nodes[i].flow
-    return level
+    return lowest
 
 
-cdef inline bint drop_empty(Step* step, int* places) noexcept nogil:
-    """Remove the transitions without flow, and the nodes that this leaves alone. Returns whether there were any."""
+cdef inline void drop_empty(Step* step, double least, int* places) noexcept nogil:
+    """Remove the transitions with no more flow than that, and the nodes that this leaves alone."""
     cdef Node* nodes = step.nodes
-    cdef double least = min(tolerances.LEAST_FLOW + step.rounding / 8, tolerances.HARMLESS_MOVE)
-    cdef int i, parent, kept, size = 0, n_empty = 0
-    for i in range(step.size):
-        n_empty += (nodes[i].parent >= 0) & (nodes[i].flow <= least)
-    if not n_empty:
-        return False
-    memset(places, 0, step.size * sizeof(int))
+    cdef int i, parent, kept, size = 0, n_trees = 0
     for i in range(step.size):
         kept = (nodes[i].parent >= 0) & (nodes[i].flow > least)
         parent = nodes[i].parent = (nodes[i].parent + 1) * kept - 1
-        places[i] = kept
-        places[max(parent, 0)] |= kept
+        places[i] = places[parent] = kept
+    (places - 1)[0] = -1
     for i in range(step.size):
-        kept, places[i], parent = places[i], size, nodes[i].parent
+        kept, places[i], parent = places[i], size, places[nodes[i].parent]
+        (nodes - 1).tree = n_trees
         nodes[size] = nodes[i]
-        nodes[size].parent = (places[max(parent, 0)] + 1) * (parent >= 0) - 1
-        size += kept
-    step.size = size
-    return True
+        nodes[size].parent, nodes[size].tree = parent, nodes[parent].tree
+        size, n_trees = size + kept, n_trees + (kept & (parent < 0))
+    step.size, step.n_trees = size, n_trees
 
 
 cdef inline double balance(Chain* self, Step* step) noexcept nogil:
     """Find the optimum on a part of the forest where all flows are positive, set self.reduced, and return the level."""
     cdef const Node* node
-    cdef double level = find_masses(self, step)
-    while drop_empty(step, self.listed):
-        self.changed, level = True, find_masses(self, step)
+    cdef double level, least
+    while True:
+        level = spread_mass(self, step, False)
+        if step.rounding > tolerances.SUM_ROUNDING * tolerances.REFINED_SCORE:
+            level += spread_mass(self, step, True)
+        least = min(tolerances.LEAST_FLOW + step.rounding / 8, tolerances.HARMLESS_MOVE)
+        if not find_flows(step) <= least:
+            break
+        drop_empty(step, least, self.listed + 1)
+        self.changed = True
     copy_tags(step.scores, 2 * self.width, self.reduced)
     for node in step.nodes[:step.size]:
         self.reduced[node.index] = node.reduced
@@ -141,7 +135,7 @@ cdef inline int admit_violated(Chain* self, Py_ssize_t t, double level, bint* lo
     cdef Step* step = self.steps + t
     cdef Forest* forest = &self.forest
     cdef double* reduced = self.reduced
-    cdef double best, limit = level + tolerances.STEP_EXCESS + 4 * step.rounding
+    cdef double best, limit = level + max(tolerances.STEP_EXCESS, self.base.tolerance / 4) + 4 * step.rounding
     cdef int tag, tail, head, count = 0, width = self.width
     add_tags(self.message, reduced + width, 0, width, self.sums)
     best = max(limit, level + tuning.LARGE_EXCESS * (largest(self.sums, width) - level))

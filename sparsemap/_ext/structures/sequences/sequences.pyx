@@ -16,6 +16,7 @@ from sparsemap._ext.base.vectors cimport (
     bits_above,
     fill,
     if_above,
+    lane_bits,
     lane_max,
     lane_sum,
     larger,
@@ -56,6 +57,7 @@ include "chain_step.pxi"
 include "chain_newton.pxi"
 include "chain_face.pxi"
 include "chain_mixture.pxi"
+include "chain_trial.pxi"
 include "chain.pxi"
 include "tags.pxi"
 include "highlights.pxi"

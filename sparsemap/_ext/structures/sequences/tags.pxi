@@ -46,8 +46,7 @@ cdef class SequenceOracle(Structure):
         cdef int n = shape.rows, k = shape.cols
         if not viterbi(scores, extra, extra + 2 * k, self.step(shape), n, k, vertex, <double*>scratch):
             return 0
-        vertex[2 * n - 1], vertex[2 * n] = vertex[0], k + vertex[n - 1]
-        write_path(vertex, n, k, self.step(shape), 2 * k)
+        write_path(vertex, n, k, self.step(shape))
         return 1
 
     cdef int bound_regrets(

@@ -5,11 +5,12 @@ one for all steps, or one for each.
 """
 
 
-cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step, int first_transition) noexcept nogil:
-    """Turn n tags into their parts, followed by their n - 1 transitions."""
+cdef inline void write_path(int* vertex, int n, int k, Py_ssize_t step) noexcept nogil:
+    """Turn n tags into their parts, followed by their n - 1 transitions, their start and their end."""
     cdef int t
     for t in range(n - 1):
-        vertex[n + t] = first_transition + t * step + vertex[t] * k + vertex[t + 1]
+        vertex[n + t] = 2 * k + t * step + vertex[t] * k + vertex[t + 1]
+    vertex[2 * n - 1], vertex[2 * n] = vertex[0], k + vertex[n - 1]
     for t in range(n):
         vertex[t] += t * k
 
@@ -92,7 +93,7 @@ cdef vectorised decode(
     cdef Py_ssize_t t, j
     cdef double top
     for j in range(k):
-        line[j] = scores[j] + (0 if ends == NULL else ends[j])
+        line[j] = scores[j] + ends[j]
     for t in range(1, n):
         tags[t - 1] = only_tag(scores + (t - 1) * k, k)
         if tags[t - 1] < 0:
@@ -106,9 +107,8 @@ cdef vectorised decode(
             top = max(largest(line, k), -tolerances.HUGE)
             for j in range(k):
                 line[j] -= top
-    if ends != NULL:
-        for j in range(k):
-            line[j] += ends[k + j]
+    for j in range(k):
+        line[j] += ends[k + j]
     top = largest(line, k)
     if top == -INFINITY:
         tags[n - 1] = -1
@@ -119,7 +119,7 @@ cdef vectorised decode(
             tags[t] = best_previous(table + t * k, transitions + t * step, k, tags[t + 1])
 
 
-# Writes the best tags, or returns False. `ends` is the start and then the end scores, or NULL. `step` is the
+# Writes the best tags, or returns False. `ends` is the start and then the end scores. `step` is the
 # distance between transition matrices, and `table` holds n * k numbers.
 cdef bint viterbi(
     const double* scores, const double* ends, const double* transitions, Py_ssize_t step, int n, int k, int* tags,
