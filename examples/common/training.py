@@ -166,6 +166,7 @@ def fit(
     optimizer = torch.optim.Adam(parameter_groups(model, learning_rate, own_rates or {}), betas=(0.9, 0.98), fused=True)
     average = copy.deepcopy(model).eval().requires_grad_(False)
     best, best_score, step = average, -float("inf"), 0
+    all_loss_seconds = all_step_seconds = 0.0
     for epoch in range(1, epochs + 1):
         losses, loss_seconds, step_seconds = [], 0.0, 0.0
         for batch in tqdm(own_share(batches()), desc=f"epoch {epoch}/{epochs}", leave=False, disable=rank() > 0):
@@ -187,4 +188,6 @@ def fit(
             f"{step_seconds:.1f} s in training steps, {loss_seconds / step_seconds:.1%} of it in the loss",
             flush=True,
         )
+        all_loss_seconds, all_step_seconds = all_loss_seconds + loss_seconds, all_step_seconds + step_seconds
+    print(f"in all: {all_step_seconds:.1f} s in training steps, {all_loss_seconds:.2f} s of it in the loss", flush=True)
     return best
