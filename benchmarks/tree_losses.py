@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import workloads
 from peers import needs
-from timing import Timed, fastest, milliseconds
+from timing import Timed, add_device_option, device, fastest, milliseconds, use_device
 from torch import Tensor
 
 import sparsemap as sm
@@ -31,7 +31,7 @@ class Work(NamedTuple):
 
 
 def tensor(array: np.ndarray) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
+    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=device())
 
 
 def with_gradient(loss: Callable[[Tensor], Tensor], scores: np.ndarray) -> Timed:
@@ -129,6 +129,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=BUILDERS, help="the trees to time")
     parser.add_argument("--workloads", type=Path, help="a folder with arcs.npz, tags.npz and alignments.npz")
+    add_device_option(parser)
     args = parser.parse_args()
-    torch.set_num_threads(1)
+    use_device(args.device)
     tree_losses(workloads.load(args.workloads), args.only)

@@ -45,3 +45,27 @@ def test_more_sets_than_bits(rng):
     u = solution.marginals
     assert_allclose(u[words, words ^ 1].reshape(70, 2).sum(1), 1, atol=1e-9)
     assert_allclose(best_scores.tree(scores - u, True) + np.sum(u * u) / 2, solution.value, rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_labels", [1, 3, 8, 13])
+def test_losses_with_the_root_in_its_own_column(n_labels, dtype, rng):
+    scores = 2 * rng.normal(size=(5, 9, 10, n_labels))
+    mask = np.arange(9) != np.array([9, 8, 4, 0, 9])[:, None]
+    gold = sm.DepTree(rng.normal(size=scores.shape), mask=mask, labelled=True).argmax()
+    tree = sm.DepTree(scores.astype(dtype), mask=mask, labelled=True)
+    for options in ({}, {"margin": 2.5}, {"temperature": 0.3, "margin": 0.5}, {"temperature": 7.0}):
+        found, expected = (tree.loss(gold, reduction="none", method=m, **options) for m in ("auto", "active-set"))
+        assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("others", [0, -np.inf])
+@pytest.mark.parametrize("n_labels", [1, 3, 9])
+def test_the_bounds_hide_no_bad_score(n_labels, bad, others):
+    for label in range(n_labels):
+        scores = np.zeros((3, 3, n_labels), np.float32)
+        scores[0, 1] = others
+        scores[0, 1, label] = bad
+        with pytest.raises(ValueError, match=rf"scores\[0, 1, {label}\] is {bad}"):
+            sm.DepTree(scores, labelled=True).solve()

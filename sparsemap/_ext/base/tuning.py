@@ -134,8 +134,11 @@ SHORTEST_CHAIN_STEP = 0.05
 
 # The prices of a non-projective tree's sets: benchmarks/tree_losses.py.
 
-# A word's list of arcs grows to twice its depth, and this much more.
-ARC_MARGIN = 0.5
+# A word first lists the arcs this close to its best, or with labels that close. Later lists go this many times as deep
+# as they must.
+FIRST_CUTOFF = 0.7
+FIRST_LABELLED_CUTOFF = 0.4
+CUTOFF_GROWTH = 1.25
 # Sets are looked for from this residual down, if the words use fewer than that many arcs each.
 EARLY_SET_LOOK = 0.1
 CONCENTRATED_ARCS = 4

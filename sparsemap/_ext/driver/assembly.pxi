@@ -56,7 +56,7 @@ cdef int assemble(Item* item, Problem problem, bint oracles_only) except -1 nogi
                 if position >= 0:
                     return bad_score(program, position)
             if problem.alone and program.input.penalised and not member.use_oracle and item.request.solver == NULL:
-                scope.lone = item.request.limit < 0 and not (item.request.listing.wanted or item.request.declined)
+                scope.lone = item.request.limit < 0 and not item.request.listing.wanted
                 (<Structure>scope.structure).prune(scope, &program.input, arena)
             elif problem.n_factors == 1 and not problem.alone and may_prune and not member.use_oracle:
                 if not (<Structure>scope.structure).prune_in_graph(scope, &program.input, arena):

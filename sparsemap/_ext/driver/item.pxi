@@ -8,7 +8,6 @@ cdef struct Request:
     long long limit
     Listing listing
     bint reduced  # the scores are taken as they are, whatever their sizes
-    bint declined  # a lone factor's own solver has left the item to the general engines
     void* solver  # NULL, or a Python function that goes first; see export.pxi
 
 

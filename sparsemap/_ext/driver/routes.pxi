@@ -42,9 +42,6 @@ cdef int solve_item(Item* item) except -1 nogil:
     if status != STOPPED:
         return status
     status = attempt(item, has_oracle and not program.input.penalised, NULL)
-    if status == STOPPED and has_oracle and program.scopes.projector != NULL and program.scopes.projector.declined:
-        item.request.declined = True
-        status = attempt(item, False, NULL)
     # Newton's method leaves a lone factor to the active set when that looks faster.
     if status == STOPPED and item.request.limit < 0 and has_oracle and program.scopes.projector == NULL:
         status = attempt(item, True, NULL)

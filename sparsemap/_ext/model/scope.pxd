@@ -92,7 +92,6 @@ cdef struct Projector:
     # How the last call went.
     long long iterations
     double gap
-    bint declined  # it has STOPPED, and the item is to be solved again as if it were not `lone`
 
 
 cdef inline void* new_projector(size_t size, Scope* scope, Workspace* space, const double* weights) except NULL nogil:

@@ -17,12 +17,13 @@ cdef class TreeOracle(ChartOracle):
     cdef bint projective
     cdef bint single_root
     cdef bint siblings
-    cdef PrunedLabels pruned  # None without labels
+    cdef PrunedLabels pruned  # for a projective tree with labels
 
     def __init__(self, bint projective, bint single_root, bint siblings=False, bint labelled=False):
         self.projective, self.single_root, self.siblings = projective, single_root, siblings
-        if labelled:
-            self.pruned = (PrunedLabels if projective else PrunedArcs)(TreeOracle(projective, single_root, siblings))
+        self.solves_alone = not projective
+        if labelled and projective:
+            self.pruned = PrunedLabels(TreeOracle(projective, single_root, siblings))
 
     cdef inline size_t search_scratch(self, size_t n) noexcept nogil:
         if self.siblings:
@@ -46,8 +47,11 @@ cdef class TreeOracle(ChartOracle):
     cdef int locate_extra(self, const Scope* scope, int array, int start, int size, int* positions) noexcept nogil:
         return locate_siblings(scope, self.single_root, start, size, positions)
 
+    cdef int solve_alone(self, Program* program, Scope* scope, Face* face, Effort* effort) except -1 nogil:
+        return solve_lone_tree(program, scope, self.single_root, face, effort) if effort.limit < 0 else STOPPED
+
     cdef int prune(self, Scope* scope, const Input* source, Arena* arena) except -1 nogil:
-        if scope.shape.cols > scope.shape.rows and (self.projective or scope.lone):
+        if self.pruned is not None and scope.shape.cols > scope.shape.rows:
             self.pruned.take_over(scope, scope.shape.cols // scope.shape.rows, source, arena)
         return 0
 
@@ -135,8 +139,6 @@ cdef class TreeOracle(ChartOracle):
         cdef int* roots
         if self.projective:
             return describe_chart(program, scope)
-        if scope.lone:
-            return describe_lone_tree(program, scope, NULL, self.single_root)
         for word in range(n):
             add_count(program, scope.literals + word * cols, cols, 1, 1)
         scope.start = start if program.size == start + n * cols and all_claimed(program, n, cols, start) else -1
@@ -151,10 +153,3 @@ cdef class TreeOracle(ChartOracle):
 
     cdef int add_violated(self, Program* program, Scope* scope, double slack) except -1 nogil:
         return add_violated_sets(program, scope, slack)
-
-
-cdef class PrunedArcs(PrunedLabels):
-    """A lone labelled tree whose arcs may cross."""
-
-    cdef int describe(self, Program* program, Scope* scope) except -1 nogil:
-        return describe_lone_tree(program, scope, labels_of(&scope.shape).starts, (<TreeOracle>self.plain).single_root)

@@ -14,32 +14,12 @@ cdef enum:
     CURVATURE_STRIDE = 65  # a power of two would crowd a column into a few of the cache's sets
 
 
-cdef struct Arc:
-    double score  # less the best of its word
-    double priced
-    double nudge  # see nudge_along_face
-    int part
-    int head  # n for the root
-
-
-cdef struct Word:
-    Arc* arcs  # those from the root first, and then all that score above the cutoff
-    Arc** used  # those whose priced score is above the threshold
-    int n_arcs, n_roots, n_used
-    double top  # the best score
-    double cutoff
-    double threshold
-    double value  # its term in the dual
-
-
 cdef struct Prices:
     Py_ssize_t n
-    const double* scores
-    const int* starts  # of each arc's labels among the parts; NULL without labels
+    Candidates candidates
     Workspace* space
     Word* words
     Bits* sets_of  # each word, and then the root, which is in none
-    int* parts  # spare
     Bits sets  # in use
     Bits root_set  # 0 if the root may have several dependents
     int n_tables
@@ -79,47 +59,19 @@ cdef inline Bits sets_entered(const Prices* self, Py_ssize_t word, const Arc* ar
     return self.sets_of[word] & ~self.sets_of[arc.head]
 
 
-cdef inline int first_part(const Prices* self, Py_ssize_t word, Py_ssize_t head) noexcept nogil:
-    return word * self.n + head if self.starts == NULL else self.starts[word * self.n + head]
-
-
-cdef inline int list_arcs(Prices* self, Py_ssize_t index, double cutoff) except -1 nogil:
-    """The arcs are left without prices, and none is in use."""
-    cdef Word* word = self.words + index
-    cdef const double* scores = self.scores
-    cdef int* parts = self.parts
-    cdef int part, head = 0, first = first_part(self, index, 0), end = first_part(self, index, self.n)
-    cdef double top = word.top
-    word.n_roots = list_above(
-        scores, first_part(self, index, index), first_part(self, index, index + 1), -INFINITY, parts
-    )
-    cdef int count = word.n_roots + list_above(scores, first, end, top + cutoff, parts + word.n_roots)
-    cdef Arc* arc = <Arc*>take(&self.space.item, count * (sizeof(Arc) + sizeof(Arc*)))
-    word.arcs, word.used, word.cutoff, word.n_used = arc, <Arc**>(arc + count), cutoff, 0
-    for part in parts[:word.n_roots]:
-        arc[0], arc = Arc(scores[part] - top, scores[part] - top, 0, part, self.n), arc + 1
-    for part in parts[word.n_roots:count]:
-        if self.starts == NULL:
-            head = part - first
-        else:
-            while first_part(self, index, head + 1) <= part:
-                head += 1
-        arc[0] = Arc(scores[part] - top, scores[part] - top, 0, part, head)
-        arc += head != index
-    word.n_arcs = arc - word.arcs
-    return 0
-
-
 cdef inline void choose_heads(Prices* self, Py_ssize_t index) noexcept nogil:
     """Sparsemax over the listed arcs, by the algorithm of Michelot (1986)."""
     cdef Word* word = self.words + index
     cdef Arc** used = word.used
     cdef Arc* arc
     cdef Py_ssize_t i, before, count = 0
-    cdef double total = 0, squares = 0, threshold = -INFINITY
+    cdef int head = -1
+    cdef double price = 0, total = 0, squares = 0, threshold = -INFINITY
     cdef bint stays
     for arc in word.arcs[:word.n_arcs if self.sets_of[index] & ~self.root_set else word.n_roots]:
-        arc.priced = arc.score + price_of(self, sets_entered(self, index, arc))
+        if arc.head != head:
+            head, price = arc.head, price_of(self, sets_entered(self, index, arc))
+        arc.priced = arc.score + price
     # Any arcs give a threshold that is not too high, and those of the last choice often give the right one.
     if word.n_used:
         for arc in used[:word.n_used]:
@@ -150,61 +102,69 @@ cdef inline double unlisted_gap(const Prices* self, Py_ssize_t index) noexcept n
     return word.threshold - word.cutoff - price_of(self, self.sets_of[index] & ~self.root_set)
 
 
-cdef inline int list_more_arcs(Prices* self, Py_ssize_t index) except -1 nogil:
-    """The cutoff's depth doubles, so a word's row is read only a few times."""
-    cdef double cutoff = self.words[index].cutoff
-    list_arcs(self, index, 2 * cutoff - tuning.ARC_MARGIN if cutoff > -tolerances.MODERATE else -INFINITY)
+cdef inline double root_gap(const Prices* self, Py_ssize_t index) noexcept nogil:
+    """The same for the arc from the root, whether it is listed or not."""
+    return self.words[index].threshold - self.words[index].root - price_of(self, self.sets_of[index])
+
+
+cdef inline int list_more_arcs(Prices* self, Py_ssize_t index, double lower) except -1 nogil:
+    """Lower the cutoff by that, and then by a share of its depth, so that a word's row is read only a few times."""
+    cdef Word* word = self.words + index
+    cdef double cutoff = tuning.CUTOFF_GROWTH * (word.cutoff - lower)
+    list_arcs(&self.candidates, index, cutoff if cutoff > -tolerances.MODERATE else -INFINITY, word.n_roots > 0, word)
     choose_heads(self, index)
+    return 0
+
+
+cdef inline int settle_word(Prices* self, Py_ssize_t index) except -1 nogil:
+    """Sparsemax over all its arcs."""
+    cdef Word* word = self.words + index
+    choose_heads(self, index)
+    if word.n_roots == 0 and root_gap(self, index) < 0:
+        list_arcs(&self.candidates, index, word.cutoff, True, word)
+        choose_heads(self, index)
+    while unlisted_gap(self, index) < 0:
+        list_more_arcs(self, index, -unlisted_gap(self, index))
     return 0
 
 
 cdef int reprice(Prices* self, Bits changed) except -1 nogil:
     """After the prices of these sets have changed."""
     cdef Py_ssize_t index
-    cdef Word* word
-    cdef Arc* arc
-    cdef bint matters
     tabulate_prices(self)
     for index in range(self.n):
-        word = self.words + index
-        matters = self.sets_of[index] & changed & ~self.root_set != 0
-        if changed & self.root_set and not matters:
-            for arc in word.arcs[:word.n_roots]:
-                matters |= max(arc.priced, arc.score + price_of(self, self.sets_of[index])) > word.threshold
-        if matters:
-            choose_heads(self, index)
-            while unlisted_gap(self, index) < 0:
-                list_more_arcs(self, index)
+        if self.sets_of[index] & changed & ~self.root_set:
+            settle_word(self, index)
+        elif changed & self.root_set and (self.words[index].used[0].head == self.n or root_gap(self, index) < 0):
+            settle_word(self, index)
     return 0
 
 
-cdef vectorised find_tops(Prices* self) noexcept nogil:
-    cdef Py_ssize_t index, first
-    for index in range(self.n):
-        first = first_part(self, index, 0)
-        self.words[index].top = largest(self.scores + first, first_part(self, index, self.n) - first)
-
-
-cdef int open_prices(
-    Prices* self, const double* scores, const int* starts, Py_ssize_t n, bint single_root, Workspace* space
-) except -1 nogil:
-    """Returns 0 if some word's best score is too large, or forbidden."""
-    cdef Py_ssize_t index
-    self.n, self.starts, self.scores, self.space = n, starts, scores, space
-    self.words = <Word*>take(&space.item, n * sizeof(Word))
-    self.parts = ints(&space.item, 2 * <size_t>first_part(self, n - 1, n))
-    self.sets_of = <Bits*>take(&space.item, (n + 1) * sizeof(Bits))
+cdef int open_prices(Prices* self, const Scope* scope, const Input* source, bint single_root) except -1 nogil:
+    """Returns 0 if some score is NaN, or if some word's best is too large or forbidden."""
+    cdef Arena* arena = &scope.shape.space.item
+    cdef Py_ssize_t index, n = scope.shape.rows
+    cdef const double* bounds
+    cdef Word* word
+    cdef double cutoff = -(tuning.FIRST_CUTOFF if scope.shape.cols == n else tuning.FIRST_LABELLED_CUTOFF)
+    cutoff -= source.margin * source.coldness  # a margin loosens the bounds, and the best arc must be listed
+    self.n, self.space, self.words = n, scope.shape.space, <Word*>take(arena, n * sizeof(Word))
+    self.sets_of = <Bits*>take(arena, (n + 1) * sizeof(Bits))
     self.sets = self.root_set = single_root
-    self.sets_of[n], self.n_tables = 0, 0
+    for index in range(n + 1):
+        self.sets_of[index] = self.root_set * (index < n)
     fill(self.prices, MAX_SETS, 0)
-    find_tops(self)
-    for index in range(n):
-        if not fabs(self.words[index].top) < tolerances.MODERATE:
-            return 0
-        self.sets_of[index] = self.root_set
-        list_arcs(self, index, -1)
-        choose_heads(self, index)
     tabulate_prices(self)
+    if not (cutoff > -tolerances.MODERATE and open_candidates(&self.candidates, scope, source, arena)):
+        return 0
+    for index in range(n):
+        word, bounds = self.words + index, self.candidates.bounds + index * n
+        word.top = largest(bounds, n)
+        if not fabs(word.top) < tolerances.MODERATE:
+            return 0
+        word.root = bounds[index] - word.top
+        list_arcs(&self.candidates, index, cutoff, word.root > cutoff, word)
+        settle_word(self, index)
     return 1
 
 
@@ -261,7 +221,7 @@ cdef double measure_sets(Prices* self) noexcept nogil:
 cdef int raise_price(Prices* self, int bit) except -1 nogil:
     """To about where a unit enters the set. Newton's method could not tell how far the nearest arc is from use.
 
-    Returns 0 if no arc can enter.
+    Returns 0 if no arc can enter, or only one with an extreme score.
     """
     cdef Arena mark = self.space.temp
     cdef double* gaps = doubles(&self.space.temp, self.n)  # of each word's best entering arc that is not in use
@@ -288,10 +248,10 @@ cdef int raise_price(Prices* self, int bit) except -1 nogil:
         for i in range(count):
             index = members[i]
             while chosen != self.root_set and unlisted_gap(self, index) < min(step, gaps[i]) - missing:
-                list_more_arcs(self, index)
+                list_more_arcs(self, index, min(step, -self.words[index].cutoff))
                 gaps[i] = nearest_gap(self, index, chosen)
                 step = min(step, gaps[i] + 2 * missing)
-        if step == INFINITY:
+        if not step < tolerances.MODERATE:
             return 0
         # Each of those arcs takes half of what it gains past its gap.
         for _round in range(2):
@@ -309,9 +269,10 @@ cdef int raise_price(Prices* self, int bit) except -1 nogil:
 cdef inline double nearest_gap(const Prices* self, Py_ssize_t index, Bits chosen) noexcept nogil:
     cdef const Word* word = self.words + index
     cdef const Arc* arc
-    cdef double gap = tolerances.HUGE
-    for arc in word.arcs[:word.n_roots if chosen == self.root_set else word.n_arcs]:
-        gap = min(gap, word.threshold - arc.priced + tolerances.HUGE * (self.sets_of[arc.head] & chosen != 0))
+    cdef double gap = root_gap(self, index)
+    if chosen != self.root_set:
+        for arc in word.arcs[:word.n_arcs]:
+            gap = min(gap, word.threshold - arc.priced + tolerances.HUGE * (self.sets_of[arc.head] & chosen != 0))
     return max(gap, 0.0) if gap < tolerances.HUGE else INFINITY
 
 

@@ -1,16 +1,14 @@
 """SparseMAP over a lone non-projective tree, by Newton's method on the prices of its sets.
 
 This is the method of the Newton engine, without its rows. A row for a large set has most of the arcs, and few of those
-are ever in use. Whatever is unusual here, such as a conflict, huge scores or many sets, is declined and left to it.
+are ever in use. Whatever is unusual here, such as a conflict, huge scores or many sets, is left to it.
 """
 
 
 cdef struct TreeSolver:
-    Projector base
     Prices* dual
     Network network
-    const int* starts  # as in `Prices`
-    bint single_root
+    int iterations
     double value  # of the dual
     double residual
     double radius  # how far a price may move where it has no curvature
@@ -24,10 +22,9 @@ cdef void measure_dual(TreeSolver* self) noexcept nogil:
     cdef Prices* dual = self.dual
     cdef Bits rest = dual.sets
     cdef int bit
-    self.value, self.residual, self.base.gap = measure_sets(dual), 0, 0
+    self.value, self.residual = measure_sets(dual), 0
     while rest:
         bit = pop_bit(&rest)
-        self.base.gap += fabs(dual.prices[bit] * (dual.masses[bit] - 1))
         if dual.prices[bit] > 0 or dual.masses[bit] < 1 or not has_bound(dual, bit):
             self.residual = max(self.residual, fabs(dual.masses[bit] - 1))
 
@@ -176,7 +173,7 @@ cdef int nudge_along_face(Prices* dual) except -1 nogil:
     for index in range(dual.n):
         word = dual.words + index
         for arc in word.used[:word.n_used]:
-            arc.nudge = tolerances.PROBE_STEP * noise(arc.part, 0)
+            arc.nudge = tolerances.PROBE_STEP * noise(arc.literal, 0)
         centre_nudges(word)
         for arc in word.used[:word.n_used]:
             entered = sets_entered(dual, index, arc)
@@ -262,17 +259,17 @@ cdef bint is_concentrated(const Prices* dual) noexcept nogil:
 
 
 cdef int find_prices(TreeSolver* self) except -1 nogil:
-    """Returns 0 to decline. A loose tolerance would save only a step or two, so the answer is always exact."""
+    """Returns 0 to give up. A loose tolerance would save only a step or two, so the answer is always exact."""
     cdef Prices* dual = self.dual
     # Sets that are found late undo the polishing of earlier ones, so it looks as soon as those are roughly met.
     cdef bint looks_early = is_concentrated(dual)
     cdef Bits added
     cdef int _round
-    if self.single_root and not raise_price(dual, 0):
+    if dual.root_set and not raise_price(dual, 0):
         return 0
     measure_dual(self)
     for _round in range(tuning.PRICE_ROUNDS):
-        spend(dual.space, 300.0 * dual.n + 5.0 * first_part(dual, dual.n - 1, dual.n))
+        spend(dual.space, 300.0 * dual.n + 5.0 * dual.n * dual.n)
         if self.residual <= (tuning.EARLY_SET_LOOK if looks_early else tolerances.PRICE_RESIDUAL):
             if not add_word_sets(self, &added):
                 return 0
@@ -287,74 +284,7 @@ cdef int find_prices(TreeSolver* self) except -1 nogil:
                 measure_dual(self)
         if self.residual > tolerances.PRICE_RESIDUAL:
             step_prices(self)
-            self.base.iterations += 1
+            self.iterations += 1
         if not self.radius < tolerances.MODERATE:
             break
     return 0
-
-
-cdef int project_tree(Projector* base, const double* scores, double* marginals) except -1 nogil:
-    cdef TreeSolver* self = <TreeSolver*>base
-    cdef const Shape* shape = &base.scope.shape
-    cdef const Word* word
-    cdef const Arc* arc
-    cdef Py_ssize_t index, n = shape.width
-    self.dual, self.radius = <Prices*>take(&base.space.item, sizeof(Prices)), tuning.PRICE_RADIUS
-    open_network(&self.network, n, &base.space.item)
-    memset(marginals, 0, <size_t>shape.rows * shape.cols * sizeof(double))
-    if not (open_prices(self.dual, scores, self.starts, n, self.single_root, base.space) and find_prices(self)):
-        base.declined = True
-        return STOPPED
-    for index in range(n):
-        word = self.dual.words + index
-        for arc in word.used[:word.n_used]:
-            marginals[arc.part] = arc.priced - word.threshold if word.n_used > 1 else 1
-    return SOLVED
-
-
-cdef int add_set_row(const Prices* dual, int bit, Face* face) except -1 nogil:
-    cdef const Word* word
-    cdef const Arc* arc
-    cdef int index, variable = 0
-    reserve(&face.matrix, face.size)
-    for index in range(dual.n):
-        word = dual.words + index
-        if word.n_used > 1 and dual.sets_of[index] >> bit & 1:
-            for arc in word.used[:word.n_used]:
-                if not dual.sets_of[arc.head] >> bit & 1:
-                    append(&face.matrix, variable, 1)
-                variable += 1
-        elif word.n_used > 1:
-            variable += word.n_used
-    if face.matrix.size > face.matrix.starts[face.matrix.count]:
-        close_row(&face.matrix, -1)
-    return 0
-
-
-cdef int finish_tree(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
-    cdef const Prices* dual = (<TreeSolver*>base).dual
-    cdef const Word* word
-    cdef const Arc* arc
-    cdef Bits rest = dual.sets
-    cdef int index, bit
-    for index in range(dual.n):
-        word = dual.words + index
-        if word.n_used > 1:
-            for arc in word.used[:word.n_used]:
-                add_variable(face, 1, positions[arc.part])
-            close_cell(face, GROUP, face.size - word.n_used)
-    while rest:
-        bit = pop_bit(&rest)
-        if is_tight(dual, bit):
-            add_set_row(dual, bit, face)
-    return 0
-
-
-cdef int describe_lone_tree(Program* program, Scope* scope, const int* starts, bint single_root) except -1 nogil:
-    cdef Block* block = add_solver_block(program, scope)
-    cdef TreeSolver* self = <TreeSolver*>new_projector(
-        sizeof(TreeSolver), scope, program.space, program.weights + block.start
-    )
-    self.base.project, self.base.finish, self.starts, self.single_root = project_tree, finish_tree, starts, single_root
-    block.projector = scope.projector = &self.base
-    return 1

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.active_set.active_set cimport ActiveSet, new_active_set, reweigh
-from sparsemap._ext.base.arrays cimport read
+from sparsemap._ext.base.arrays cimport Numbers, read
 from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
@@ -21,6 +21,7 @@ from sparsemap._ext.base.vectors cimport (
     fill,
     lane_bits,
     lane_max,
+    lane_sum,
     larger,
     largest,
     largest_size,
@@ -56,7 +57,9 @@ from sparsemap._ext.model.program cimport (
     add_count,
     add_row,
     add_solver_block,
+    input_score,
     literal_value,
+    open_program,
 )
 from sparsemap._ext.model.scope cimport (
     INFEASIBLE,
@@ -67,7 +70,7 @@ from sparsemap._ext.model.scope cimport (
     new_projector,
     position_of_literal,
 )
-from sparsemap._ext.model.structure cimport Structure, drop_padded_rows
+from sparsemap._ext.model.structure cimport Effort, Structure, drop_padded_rows
 from sparsemap._ext.oracle cimport Shape
 
 include "arborescence.pxi"
@@ -81,9 +84,11 @@ include "siblings.pxi"
 include "outside.pxi"
 include "pruning.pxi"
 include "cuts.pxi"
+include "labels.pxi"
+include "candidates.pxi"
 include "set_prices.pxi"
 include "tree_solver.pxi"
-include "labels.pxi"
+include "lone_tree.pxi"
 include "label_elimination.pxi"
 include "dependency.pxi"
 include "constituency.pxi"
