@@ -222,6 +222,12 @@ DAMPED_FLOW = 0.07
 LARGE_FLOW = 0.2
 KEPT_FLOW = 0.12
 SHORTEST_FLOW_STEP = 0.01
+# Under this damping, each poor step lowers the resolution by that ratio, down to the last number.
+LOW_DAMPING = 1e-5
+RESOLUTION_RATIO = 0.1
+FINEST_RESOLUTION = 1e-6
+# Past this caution, which two failed steps reach, every detour gets some flow.
+SEEDING_CAUTION = 20.0
 
 # Transport and matchings: benchmarks/transport.py.
 

@@ -127,7 +127,7 @@ cdef double list_support(Solver* self) except -1 nogil:
     cdef Arc* arcs = self.arcs
     cdef Py_ssize_t word = 0
     cdef int node, count, kept
-    cdef double potential = 0, reach, gain = 0, allowance = tuning.ALLOWANCE * self.mean_flow
+    cdef double potential = 0, reach, gain = 0, allowance = tuning.ALLOWANCE * self.mean_flow / (1 + self.caution)
     sweep.new.n_links = sweep.new.n_nodes = 0
     mark_node(&sweep, sweep.target)
     while True:

@@ -2,8 +2,12 @@
 
 The step is the current in an electrical network, where a penalised arc has a resistance of one. The other arcs have no
 curvature, so they get *damping*: a resistance that is largest where the flow is smallest, as in an interior-point
-method. It falls from step to step. After a step that gained nothing, *caution* adds resistance to the detours, which
-in the end makes some of them take flow.
+method. It falls from step to step.
+
+The projection can undo what a step gains, and two things guard against that. If steps are poor though the damping is
+low, the *resolution* falls, which is the scale of the flows that count as nearly zero. Steps then overshoot zero less.
+If a step gains nothing, *caution* rises. It holds back the arcs with little or no flow, lets the line search go on, and
+in the end gives every detour some flow. So some step succeeds.
 
 Slopes are updated step by step rather than recomputed. So the solves deal in small numbers, however large the scores.
 """
@@ -23,11 +27,13 @@ cdef struct Step:
 
 
 cdef inline double resistance_of(const Solver* self, const Link* link) noexcept nogil:
-    cdef double resistance = self.caution if link.flow == 0 else 0
-    if link.part >= 0:
-        return resistance + 1
-    cdef double damping = self.damping + tuning.SLOPE_DAMPING * max(-link.slope, 0.0)
-    return resistance + damping / (link.flow + tuning.DAMPED_FLOW * self.mean_flow)
+    cdef double resistance = 1, floor = tuning.DAMPED_FLOW * self.mean_flow
+    if link.part < 0:
+        resistance = self.damping + tuning.SLOPE_DAMPING * max(-link.slope, 0.0)
+        resistance /= link.flow + floor * self.resolution
+    if self.caution and link.flow < floor:
+        resistance *= 1 + self.caution * (1 - link.flow / floor)
+    return resistance
 
 
 cdef int find_moves(Solver* self, Step* step) except -1 nogil:
@@ -73,12 +79,15 @@ cdef double try_length(const Solver* self, const Step* step, double length) noex
     cdef double* trial = step.trial
     cdef double* outflows = step.totals
     cdef double* inflows = outflows + source + 1
-    cdef double flow, gain = 0, large = INFINITY if step.is_feasible else tuning.LARGE_FLOW * self.mean_flow
+    cdef double flow, gain = 0, seed = 0
+    cdef double large = INFINITY if step.is_feasible else tuning.LARGE_FLOW * self.mean_flow * self.resolution
+    if self.caution > tuning.SEEDING_CAUTION:
+        seed = length * self.mean_flow / self.caution
     fill(outflows, 2 * (source + 1), 0)
     outflows[0] = inflows[source] = 1
     for i in range(n_links):
         flow = links[i].flow
-        flow = max(flow + length * step.moves[i], tuning.KEPT_FLOW * flow if flow > large else 0)
+        flow = max(flow + length * step.moves[i], tuning.KEPT_FLOW * flow if flow > large else seed if flow == 0 else 0)
         trial[i] = flow = flow if outflows[links[i].head] > 0 else 0
         outflows[links[i].tail] += flow
     if outflows[source] == 0:
@@ -93,9 +102,10 @@ cdef double try_length(const Solver* self, const Step* step, double length) noex
 cdef double search(const Solver* self, const Step* step) noexcept nogil:
     """Leave a better flow in `trial`, and return the step's quality; or 0 if none was found."""
     cdef double gain, length = 1
-    while length > tuning.SHORTEST_FLOW_STEP:
+    while length * (1 + self.caution) > tuning.SHORTEST_FLOW_STEP:
         gain = try_length(self, step, length)
-        if step.is_feasible and gain > -INFINITY:  # any loss is rounding error
+        if step.is_feasible and gain > -INFINITY and self.caution <= tuning.SEEDING_CAUTION:
+            # Any loss is rounding error.
             return 1
         if gain > 0:
             return gain / max(step.promise, gain)
@@ -135,6 +145,8 @@ cdef int take_step(Solver* self, double gain, Outcome* outcome) except -1 nogil:
     if not find_moves(self, &step):
         return 0
     outcome.quality, outcome.is_stationary = search(self, &step), False
+    if outcome.quality < tuning.POOR_STEP and self.damping < tuning.LOW_DAMPING:
+        self.resolution = max(tuning.RESOLUTION_RATIO * self.resolution, tuning.FINEST_RESOLUTION)
     if outcome.quality:
         outcome.is_stationary = accept(self, &step)
         self.damping *= tuning.LAST_DAMPING_RATIO if step.is_feasible and gain <= self.tie else tuning.DAMPING_RATIO
@@ -142,6 +154,6 @@ cdef int take_step(Solver* self, double gain, Outcome* outcome) except -1 nogil:
     else:
         for link in support.links[:support.n_links]:
             link.flow = link.flow or DROPPED
-        self.damping, self.caution = min(10 * self.damping, 1.0), 4 * self.caution + 1
+        self.damping, self.caution = min(10 * self.damping, 1.0), 4 * self.caution + 10
     arena[0] = mark
     return 1

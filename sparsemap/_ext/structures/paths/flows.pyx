@@ -65,7 +65,7 @@ cdef struct Solver:
     Arc* arcs  # into one node
 
     # See flow_steps.pxi.
-    double damping, caution
+    double damping, resolution, caution
 
 
 include "flow_pricing.pxi"
@@ -104,7 +104,7 @@ cdef int solve_as_flow(Solver* self, const double* scores) except -1 nogil:
     if best_total(self) == -INFINITY:
         return INFEASIBLE
     open_toll(&toll, start_on_best_path(self), self.support.n_links)
-    self.damping = tuning.FIRST_DAMPING
+    self.damping, self.resolution = tuning.FIRST_DAMPING, 1
     while self.base.iterations < tuning.FLOW_ROUNDS:
         gain = add_detours(self, toll.level)
         if self.tie > tolerances.COARSEST_FLOW_TIE:
