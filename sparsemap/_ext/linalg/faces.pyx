@@ -1,6 +1,6 @@
 """Linear algebra on the face of a solution. faces.pxd says what a face is, and what its Jacobian is."""
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isnan, sqrt
 from libc.string cimport memcpy, memmove, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
@@ -21,6 +21,7 @@ from sparsemap._ext.base.vectors cimport (
     sum_at,
     vectorised,
 )
+from sparsemap._ext.linalg.laplacians cimport Edge, solve_laplacian
 from sparsemap._ext.linalg.sparse cimport (
     Entry,
     add_entries,
@@ -36,6 +37,7 @@ include "cholesky.pxi"
 include "circulations.pxi"
 include "envelope.pxi"
 include "bipartite.pxi"
+include "networks.pxi"
 include "normal_equations.pxi"
 include "sensitivity.pxi"
 include "packing.pxi"

@@ -137,7 +137,8 @@ cdef double meet_rows(
 
 
 cdef double enforce_rows(const Face* face, Workspace* space, double* x) except -1 nogil:
-    return meet_rows(face, space, x, NULL, NULL)
+    cdef double size = balance_network(face, space, x) if face.matrix.count else 0
+    return meet_rows(face, space, x, NULL, NULL) if isnan(size) else size
 
 
 cdef vectorised draw_noise(double* x, int n, unsigned int seed) noexcept nogil:
