@@ -3,8 +3,15 @@
 
 cdef vectorised gather(Numbers source, const Scope* scope, double* scores) noexcept nogil:
     cdef const int* literals = scope.literals
-    cdef Py_ssize_t i
-    for i in range(scope.shape.rows * scope.shape.cols):
+    cdef Py_ssize_t i, size = scope.shape.rows * scope.shape.cols
+    cdef int irregular = 0
+    for i in range(size):
+        irregular |= literals[i] ^ <int>i
+    if not irregular:  # as for a lone factor without padding; a plain loop is several times faster
+        for i in range(size):
+            scores[i] = read(source, i)
+        return
+    for i in range(size):
         scores[i] = read(source, literals[i]) if literals[i] != PADDING else -INFINITY
 
 

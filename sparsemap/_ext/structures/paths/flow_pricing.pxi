@@ -35,7 +35,7 @@ cdef int open_pricing(Solver* self) except -1 nogil:
 
 
 cdef int grow(Support* support, Py_ssize_t links, Arena* arena) except -1 nogil:
-    if support.n_links + links > support.link_room:
+    if support.n_links + links >= support.link_room:
         support.link_room = 2 * (support.n_links + links) + 256
         support.links = <Link*>enlarged(
             arena, support.links, support.n_links * sizeof(Link), support.link_room * sizeof(Link)
@@ -49,8 +49,8 @@ cdef int grow(Support* support, Py_ssize_t links, Arena* arena) except -1 nogil:
 
 
 cdef inline int make_room(Support* support, Py_ssize_t links, Arena* arena) except -1 nogil:
-    """For one more node, with that many links."""
-    if support.n_links + links > support.link_room or support.n_nodes == support.node_room:
+    """For one more node with that many links, and for a link that marks the end."""
+    if support.n_links + links >= support.link_room or support.n_nodes == support.node_room:
         grow(support, links, arena)
     return 0
 
@@ -65,12 +65,13 @@ cdef double start_on_best_path(Solver* self) except -1 nogil:
     while True:
         make_room(support, 1, &self.base.space.item)
         i, support.n_nodes = support.n_nodes, support.n_nodes + 1
-        support.nodes[i] = Pin(node, 0)
+        support.nodes[i] = Pin(node, 0, 0)
         if node == network.source:
             break
         count = network.list_arcs(network, node, self.arcs)
         best, support.n_links = best_arc(self.arcs, count), i + 1
-        support.links[i], support.nodes[i].value = Link(i + 1, i, best.part, best - self.arcs, 1, 0), best.reach
+        support.links[i] = Link(i + 1, i, best.part, best - self.arcs, 1, 0)
+        support.nodes[i] = Pin(node, count, best.reach)
         node, best.reach = best.tail, -INFINITY
         if count > 1:
             leads, choices = leads + min(support.nodes[i].value - best_arc(self.arcs, count).reach, 1.0), choices + 1
@@ -88,6 +89,7 @@ cdef struct Sweep:
     Bits* marks
     Visit* visits
     int target
+    double allowance  # the most that a detour gets
 
 
 cdef inline bint mark_node(const Sweep* sweep, int node) noexcept nogil:
@@ -98,15 +100,17 @@ cdef inline bint mark_node(const Sweep* sweep, int node) noexcept nogil:
     return word >> bit % 64 & 1
 
 
-cdef inline void add_link(Sweep* sweep, const Arc* arcs, int place, double flow, double slope) noexcept nogil:
-    sweep.new.links[sweep.new.n_links] = Link(arcs[place].tail, sweep.new.n_nodes, arcs[place].part, place, flow, slope)
+cdef inline void add_link(Sweep* sweep, Link link) noexcept nogil:
+    link.head = sweep.new.n_nodes
+    sweep.new.links[sweep.new.n_links] = link
     sweep.new.n_links += 1
 
 
 cdef inline void add_unused(Sweep* sweep, const Arc* arcs, int place, double allowance) noexcept nogil:
-    cdef Visit* visit = sweep.visits + arcs[place].tail
-    visit.allowance = max(<float>allowance, visit.allowance if mark_node(sweep, arcs[place].tail) else 0)
-    add_link(sweep, arcs, place, 0, arcs[place].score)
+    cdef const Arc* arc = arcs + place
+    cdef Visit* visit = sweep.visits + arc.tail
+    visit.allowance = max(<float>allowance, visit.allowance if mark_node(sweep, arc.tail) else 0)
+    add_link(sweep, Link(arc.tail, 0, arc.part, place, 0, arc.score))
 
 
 cdef inline void add_all_from(Sweep* sweep, const Arc* arcs, int count, double least) noexcept nogil:
@@ -117,51 +121,66 @@ cdef inline void add_all_from(Sweep* sweep, const Arc* arcs, int count, double l
             add_unused(sweep, arcs, place, arcs[place].reach - least)
 
 
+cdef inline double add_flowless(
+    const Solver* self, Sweep* sweep, Pin* node, const Link* link, const Link* end
+) noexcept nogil:
+    """Add the node's old links that stay without flow, and its detours. Returns the largest gain of those."""
+    cdef Arc* arcs = self.arcs
+    cdef bint is_pinned = False
+    node.n_arcs = self.network.list_arcs(self.network, node.node, arcs)
+    for link in link[:end - link]:
+        if link.flow == 0:
+            add_unused(sweep, arcs, link.place, 0)
+        if link.flow != DROPPED:
+            arcs[link.place].reach, is_pinned = -INFINITY, True
+    cdef double reach = best_arc(arcs, node.n_arcs).reach
+    if not is_pinned:
+        node.value = reach
+        add_all_from(sweep, arcs, node.n_arcs, reach - sweep.visits[node.node].allowance)
+    elif reach - node.value > self.tie:
+        add_all_from(sweep, arcs, node.n_arcs, reach - min(0.9 * (reach - node.value), sweep.allowance))
+    return reach - node.value
+
+
 cdef double list_support(Solver* self) except -1 nogil:
     """List the links that were not dropped, and the detours. Returns the largest gain."""
-    cdef const Network* network = self.network
     cdef Support old = self.support
-    cdef Sweep sweep = Sweep(self.spare, self.marks, self.visits, network.target)
+    cdef double gain = 0, allowance = tuning.ALLOWANCE * self.mean_flow / (1 + self.caution)
+    cdef Sweep sweep = Sweep(self.spare, self.marks, self.visits, self.network.target, allowance)
     cdef const Link* link = old.links
-    cdef const Link* end = old.links + old.n_links
-    cdef Arc* arcs = self.arcs
+    cdef const Link* first
     cdef Py_ssize_t word = 0
-    cdef int node, count, kept
-    cdef double potential = 0, reach, gain = 0, allowance = tuning.ALLOWANCE * self.mean_flow / (1 + self.caution)
+    cdef int used, known = 0, source = self.network.source, most_arcs = self.network.most_arcs
+    cdef Pin node
     sweep.new.n_links = sweep.new.n_nodes = 0
+    old.links[old.n_links].head = old.n_nodes
     mark_node(&sweep, sweep.target)
     while True:
         while not sweep.marks[word]:
             word += 1
-        node = sweep.target - (64 * word + lowest_bit(sweep.marks[word]))
+        node, used = Pin(sweep.target - (64 * word + lowest_bit(sweep.marks[word])), -1, 0), 0
         sweep.marks[word] &= sweep.marks[word] - 1
-        make_room(&sweep.new, network.most_arcs, &self.base.space.item)
-        if node == network.source:
-            break
-        count, kept = network.list_arcs(network, node, arcs), 0
-        while link < end and old.nodes[link.head].node >= node:
-            if link.flow != DROPPED and old.nodes[link.head].node == node:
-                if link.flow:
-                    mark_node(&sweep, arcs[link.place].tail)
-                    add_link(&sweep, arcs, link.place, link.flow, link.slope)
-                else:
-                    add_unused(&sweep, arcs, link.place, 0)
-                arcs[link.place].reach, potential, kept = -INFINITY, old.nodes[link.head].value, kept + 1
+        make_room(&sweep.new, most_arcs, &self.base.space.item)
+        while old.nodes[known].node > node.node:
+            known += 1
+        while link.head < known:
             link += 1
-        if kept < count:
-            reach = best_arc(arcs, count).reach
-            if not kept:
-                potential = reach
-                add_all_from(&sweep, arcs, count, reach - sweep.visits[node].allowance)
-            elif reach - potential > self.tie:
-                gain = max(gain, reach - potential)
-                add_all_from(&sweep, arcs, count, reach - min(0.9 * (reach - potential), allowance))
-        sweep.visits[node].place, sweep.new.nodes[sweep.new.n_nodes] = sweep.new.n_nodes, Pin(node, potential)
+        first = link
+        if old.nodes[known].node == node.node:
+            node = old.nodes[known]
+            while link.head == known:
+                if link.flow > 0:
+                    mark_node(&sweep, old.nodes[link.tail].node)
+                    add_link(&sweep, Link(old.nodes[link.tail].node, 0, link.part, link.place, link.flow, link.slope))
+                    used += 1
+                link += 1
+        if used != node.n_arcs:
+            gain = max(gain, add_flowless(self, &sweep, &node, first, link))
+        sweep.visits[node.node].place, sweep.new.nodes[sweep.new.n_nodes] = sweep.new.n_nodes, node
         sweep.new.n_nodes += 1
-    sweep.visits[node].place, sweep.new.nodes[sweep.new.n_nodes] = sweep.new.n_nodes, Pin(node, 0)
-    sweep.new.n_nodes += 1
-    self.support, self.spare = sweep.new, old
-    return gain
+        if node.node == source:
+            self.support, self.spare = sweep.new, old
+            return gain
 
 
 cdef int relax_around_flow(Solver* self, double toll) except -1 nogil:
@@ -169,14 +188,14 @@ cdef int relax_around_flow(Solver* self, double toll) except -1 nogil:
     cdef Arena mark = self.base.space.temp
     cdef Pin* pins = <Pin*>take(&self.base.space.temp, (support.n_nodes + 1) * sizeof(Pin))
     cdef const Link* link
-    cdef int i, count = 1
+    cdef int i, last = -1, count = 1
     cdef double size = 0
     pins[0] = support.nodes[support.n_nodes - 1]
     for i in range(support.n_links - 1, -1, -1):
         link = support.links + i
-        pins[count] = support.nodes[link.head]
-        size = max(size, fabs(pins[count].value) if link.flow > 0 else 0)
-        count += (link.flow != DROPPED) & (pins[count].node != pins[count - 1].node)
+        pins[count], size = support.nodes[link.head], max(size, fabs(support.nodes[link.head].value) * (link.flow > 0))
+        count += (link.flow >= 0) & (link.head != last)
+        last = link.head if link.flow >= 0 else last
     pins[count].node, self.network.toll = self.network.target + 1, toll
     self.network.relax(self.network, pins)
     self.tie, self.base.space.temp = tolerances.PATH_TIE + 8 * tolerances.SUM_ROUNDING * size, mark

@@ -93,7 +93,7 @@ cdef double try_length(const Solver* self, const Step* step, double length) noex
     if outflows[source] == 0:
         return -INFINITY
     for i in range(n_links - 1, -1, -1):
-        trial[i] = flow = inflows[links[i].tail] * (trial[i] / (outflows[links[i].tail] or 1))
+        trial[i] = flow = inflows[links[i].tail] * (trial[i] / max(outflows[links[i].tail], DBL_MIN))
         inflows[links[i].head] += flow
         gain += gain_of(links + i, flow - links[i].flow)
     return gain

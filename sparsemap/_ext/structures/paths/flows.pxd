@@ -23,6 +23,7 @@ cdef struct Arc:
 # A node whose value is given.
 cdef struct Pin:
     int node
+    int n_arcs  # into it, where the solver knows that
     double value
 
 
@@ -49,6 +50,6 @@ cdef int describe_flow(Program* program, Scope* scope, Network* network) except 
 cdef inline void relax_from_source(Network* network, const double* scores) noexcept nogil:
     """Each node's value becomes the score of the best path to it."""
     cdef Pin[2] pins
-    pins[0], pins[1] = Pin(network.source, 0), Pin(network.target + 1, 0)
+    pins[0], pins[1] = Pin(network.source, 0, 0), Pin(network.target + 1, 0, 0)
     network.scores, network.toll = scores, 0
     network.relax(network, pins)

@@ -9,6 +9,7 @@ and is projected back to a true flow. Many arcs enter and leave in one round. So
 the size of the face, which is what slows the active set.
 """
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
