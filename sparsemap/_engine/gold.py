@@ -166,7 +166,7 @@ class Annotation:
 def chooses_padding(form: CompactForm, on: Numbers, real: Numbers) -> Numbers:
     """Where a row that is not padding has chosen a part that is. The arrays hold one form's parts for each item."""
     labels = form.labels()
-    if labels is None or not on.size:
+    if labels is None or real.all():
         return np.zeros(on.shape, bool)
     in_real_row = real.reshape(len(real), -1, labels.shape[1]).any(-1).repeat(labels.shape[1], -1)
     chosen: Numbers = on & ~real & in_real_row

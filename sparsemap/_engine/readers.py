@@ -65,7 +65,7 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
 def write_parts(batch: Batch, inputs: Halves, pieces: Sequence[Piece]) -> list[Numbers]:
     """The parts that the only piece is known to have."""
     (piece,) = pieces
-    codes, real = piece.encode(batch), batch.real[:, positions_of(piece.literals.ravel())]
+    codes, real = piece.encode(batch), batch.real.take(positions_of(piece.literals.ravel()), axis=1)
     if piece.form.valued:
         parts = np.where(real & (codes != MISSING), codes, 0)
     else:

@@ -201,12 +201,12 @@ FLOW_ROUNDS = 500
 ALLOWANCE = 0.25
 # The first toll is at most this, and at most that many times the best path's lead. It halves for a path of this length.
 FIRST_TOLL = 0.9
-TOLL_PER_MARGIN = 5.0
+TOLL_PER_MARGIN = 1.5
 TOLLED_LENGTH = 40.0
 # The toll falls by this ratio at first, and its ceiling by that one. Under this many means it becomes zero.
-TOLL_RATIO = 0.75
+TOLL_RATIO = 0.72
 TOLL_CEILING_RATIO = 0.9
-LEAST_TOLL = 0.015
+LEAST_TOLL = 0.1
 # A step of over this quality makes the toll fall faster. One under that raises it, if a detour gained this many means.
 GOOD_STEP = 0.5
 POOR_STEP = 0.15
