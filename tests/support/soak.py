@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from support.stress.factors import RICHER, try_factor
+from support.stress.factors import PATHS, RICHER, try_factor
 from support.stress.graphs import try_graph
 from support.stress.transport import try_transport
 
@@ -19,6 +19,8 @@ from support.stress.transport import try_transport
 def try_seed(seed, log):
     if seed % 20 == 6:
         return try_factor(np.random.default_rng(seed), log, RICHER)
+    if seed % 20 == 12:
+        return try_factor(np.random.default_rng(seed), log, PATHS)
     if seed % 20 == 16:
         return try_transport(np.random.default_rng(seed), log)
     return (try_graph if seed % 2 else try_factor)(np.random.default_rng(seed), log)

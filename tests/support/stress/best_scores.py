@@ -106,6 +106,23 @@ def alignment(scores):
     return last[n]
 
 
+def monotonic(scores):
+    row = np.full(scores.shape[1] + 1, -np.inf, scores.dtype)
+    row[1] = scores[0, 0]
+    for line in scores[1:]:
+        row[1:] = line + np.maximum(row[:-1], row[1:])
+    return row[-1]
+
+
+def path(scores, edges):
+    """From the first node to the last, where each edge leads to a later node."""
+    values = np.full(edges.max() + 1, -np.inf, scores.dtype)
+    values[0] = 0
+    for i in np.argsort(edges[:, 1]):
+        values[edges[i, 1]] = max(values[edges[i, 1]], values[edges[i, 0]] + scores[i])
+    return values[-1]
+
+
 def highlights(scores, bonuses, budget, exact):
     off, on = np.full((2, budget + 1), -np.inf, scores.dtype)
     off[0] = 0

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sparsemap as sm
-from support.reference import best_path_score, siblings_of
+from support.reference import best_path_score, grid_edges, in_band, siblings_of
 from support.stress import best_scores
 from support.stress.checks import TOLERANCE, check_gradient, check_value, join, split
 from support.stress.scores import KINDS, ordinary, pick, spoil
@@ -157,6 +157,36 @@ def alignment(rng, n):
     return Family(sm.Alignment, best_scores.alignment, [(n, n + int(rng.integers(-9, 9)))], np.array(-1), are_paths)
 
 
+def limited_alignment(rng, n):
+    steps, band = pick(rng, [("monotonic", None), ("monotonic", 3), ("dtw", 1), ("dtw", 4)])
+    shape = (n, int(rng.integers(2, n if steps == "monotonic" else 2 * n)))
+    allowed, best = in_band(*shape, band), best_scores.alignment if steps == "dtw" else best_scores.monotonic
+
+    def valid(cells):
+        return are_paths(cells) and not cells[:, ~allowed].any() and (steps == "dtw" or (cells.sum(2) == 1).all())
+
+    build, groups = partial(sm.Alignment, steps=steps, band=band), np.arange(n)[:, None] if steps != "dtw" else -1
+    return Family(build, lambda x: best(np.where(allowed, x, -np.inf)), [shape], np.array(groups), valid)
+
+
+def random_dag(rng, n, count, reach):
+    """A chain through all n nodes, and that many more edges, each to one of the next `reach` nodes."""
+    tails = rng.integers(0, n - 1, count)
+    heads = np.minimum(tails + 1 + rng.integers(0, reach, count), n - 1)
+    return np.vstack([np.c_[tails, heads], np.c_[np.arange(n - 1), np.arange(1, n)]])
+
+
+def path(rng, n):
+    edges = grid_edges(n // 3, 8) if rng.random() < 0.4 else random_dag(rng, 2 * n, 4 * n, pick(rng, [3, 12, 2 * n]))
+    nodes = np.eye(edges.max() + 1)
+
+    def valid(parts):
+        return (parts @ (nodes[edges[:, 0]] - nodes[edges[:, 1]]) == nodes[0] - nodes[-1]).all()
+
+    best = partial(best_scores.path, edges=edges)
+    return Family(partial(sm.Path, edges=edges), best, [(len(edges),)], np.array(-1), valid)
+
+
 def ranking(rng, n):
     return Family(
         sm.Ranking, best_scores.ranking, [(n,)], np.array(0), lambda r: (np.sort(r) == np.arange(n) + 1).all()
@@ -180,6 +210,7 @@ RICHER = {
     "segments": (segments, 2, True),
     "siblings": (sibling_tree, 1, True),
 }
+PATHS = {"path": (path, 1, True), "monotonic or banded alignment": (limited_alignment, 1, True)}
 
 
 def try_factor(rng, log, families=FAMILIES):
