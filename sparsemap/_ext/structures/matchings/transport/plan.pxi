@@ -59,7 +59,7 @@ cdef struct Plan:
     Column* columns
     double* carried  # the columns' totals over the earlier blocks of rows
     double value, value_size  # the semi-dual, and the sum of the sizes of its terms
-    double* gains  # scratch for one row: scores less prices, and less a bound on the row's price
+    double* gains  # scratch for one row: scores less prices, and less a bound on the row's price; with room to pad
     double* limits  # the same for capacities
     int* candidates
 
@@ -98,25 +98,31 @@ cdef inline double least_level(const double* gains, const double* limits, Py_ssi
     return clip(0, low, high)
 
 
-cdef inline double capped_level_of(const double* gains, const double* limits, Py_ssize_t n, double mass) noexcept nogil:
-    """The same where each gain counts up to a limit. Each round settles some cells (Bitran and Hax, 1981)."""
-    cdef double total, gain, level = 0, low = -INFINITY, high = INFINITY
-    cdef Py_ssize_t k, count, last = n + 1
-    cdef bint full, free
+cdef inline double capped_level_of(double* gains, double* limits, Py_ssize_t n, double mass) noexcept nogil:
+    """The level where each gain counts up to a limit. Each round settles some cells (Bitran and Hax, 1981)."""
+    cdef double count, total, level = 0, low = -INFINITY, high = INFINITY, last = INFINITY
+    cdef Lanes gain, limit, over, free, totals, counts, zero = splat(0)
+    cdef Py_ssize_t k
+    store(gains + n, splat(-INFINITY))
+    store(limits + n, zero)
     while True:
-        total, count = 0, 0
-        for k in range(n):
-            gain = gains[k]
-            full = gain - limits[k] >= high
-            free = (gain > low) & (not full)
-            total, count = total + (limits[k] if full else 0) + (gain if free else 0), count + free
+        totals = counts = zero
+        for k in range(0, n, 4):
+            gain, limit = load(gains + k), load(limits + k)
+            over = minus(gain, limit)
+            free = if_above(splat(high), over, if_above(gain, splat(low), splat(1)))
+            totals = plus(totals, plus(if_above(free, zero, gain), minus(limit, if_above(splat(high), over, limit))))
+            counts = plus(counts, free)
+        count = lane_sum(counts)
         if count == 0:
             return clip(0, low, high)
         if count == last:
             return level
-        level, last, total = clip((total - mass) / count, low, high), count, 0
-        for k in range(n):
-            total += clip(gains[k] - level, 0, limits[k])
+        level, last, totals = clip((lane_sum(totals) - mass) / count, low, high), count, zero
+        for k in range(0, n, 4):
+            gain = larger(minus(splat(level), load(gains + k)), minus(zero, load(limits + k)))
+            totals = minus(totals, if_above(zero, gain, gain))
+        total = lane_sum(totals)
         if fabs(total - mass) <= tolerances.DOUBLE_ROUNDING * mass:
             return least_level(gains, limits, n, level)
         if total > mass:
@@ -226,7 +232,9 @@ cdef inline double bound_capped_price(const Transport* problem, Plan* plan, Py_s
     for j in columns[:count]:
         room += capacities[j]
     if room < problem.masses[m + i] * (1 - tolerances.DOUBLE_ROUNDING):
-        count, columns = list_above(scores, 0, m, -INFINITY, plan.candidates), plan.candidates
+        for j in range(m):
+            plan.gains[j], plan.limits[j] = scores[j] - plan.prices[j], plan.heat * capacities[j]
+        return capped_level_of(plan.gains, plan.limits, m, mass)
     for k in range(count):
         j = columns[k]
         plan.gains[k], plan.limits[k] = scores[j] - plan.prices[j], plan.heat * capacities[j]
@@ -338,7 +346,7 @@ cdef int open_plan(const Transport* problem, Plan* plan) except -1 nogil:
     cdef size_t n = problem.n_rows, m = problem.n_cols
     memset(plan, 0, sizeof(Plan))
     plan.prices, plan.floors, plan.origins = doubles(arena, n + m), doubles(arena, n + m), doubles(arena, n + m)
-    plan.gains, plan.limits, plan.candidates = doubles(arena, m + 4), doubles(arena, m), ints(arena, m + 1)
+    plan.gains, plan.limits, plan.candidates = doubles(arena, m + 4), doubles(arena, m + 4), ints(arena, m + 1)
     plan.heat, plan.columns = 1, <Column*>take(arena, m * sizeof(Column))
     plan.carried = doubles(arena, m)
     open_support(&plan.support, arena, n, m)
