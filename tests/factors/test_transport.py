@@ -172,6 +172,13 @@ def test_blocks_that_bans_keep_apart_may_each_be_off_by_rounding(rng):
     assert_allclose(plan.sum(0), cols, atol=1e-7)
 
 
+@pytest.mark.parametrize("build", [sm.Transport, in_a_graph])
+@pytest.mark.parametrize("shape", [(10, 10), (3, 10), (10, 3)])
+def test_whole_masses_fit_capacities_that_were_rounded_down(rng, build, shape):
+    solution = build(rng.normal(size=shape), 0.7 * shape[1], 0.7 * shape[0], True, np.float32(0.7)).solve()
+    assert_allclose(solution.marginals if build is sm.Transport else solution.marginals[0], 0.7, atol=1e-6)
+
+
 def test_the_loss_of_a_fractional_plan(rng):
     scores = torch.tensor(rng.normal(size=(3, 5, 4)), requires_grad=True)
     rows, cols = softmaxes(rng, (3, 5), (3, 4))
@@ -274,3 +281,10 @@ def test_a_pickle_keeps_every_argument(rng):
 def test_a_peaked_matching_needs_no_newton_step(rng):
     solution = sm.Matching(1e4 * rng.normal(size=(8, 30, 30))).solve()
     assert solution.integral.all() and not solution.iterations.any()
+
+
+def test_vmap_may_map_over_the_masses(rng):
+    scores, (rows, cols) = torch.tensor(rng.normal(size=(3, 4))), softmaxes(rng, (5, 3), 4)
+    found = torch.func.vmap(torch.func.grad(lambda rows: sm.Transport(scores, rows, cols).solve().value))(rows)
+    value = sm.Transport(scores.expand(5, 3, 4), rows.requires_grad_(), cols).solve().value
+    torch.testing.assert_close(found, torch.autograd.grad(value.sum(), rows)[0])

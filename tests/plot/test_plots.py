@@ -285,3 +285,10 @@ def test_only_the_plots_need_their_packages(package):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert result.stdout == "imported\n"
     assert "pip install" in result.stderr and package in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("mass", "numbers"), [(400, {"300", "100"}), (0.004, {".003", ".001"})])
+def test_a_transport_plan_shows_masses_of_any_size(mass, numbers):
+    plan = sm.Transport(mass * np.eye(2) / 2, mass, mass).solve()
+    ax = plot.matching(plan, ["a", "b"], ["c", "d"], ax=Figure().subplots())
+    assert {text.get_text() for text in ax.texts} == numbers | set("abcd")

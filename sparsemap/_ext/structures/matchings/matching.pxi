@@ -102,7 +102,8 @@ cdef class MatchingOracle(Structure):
         cdef int rows = scope.shape.rows, cols = scope.shape.cols
         if scope.shape.settings != NULL:
             return STOPPED
-        cdef Sums sums = Sums(NULL, NULL, NULL, False, self.partial or rows > cols, self.partial or cols > rows, 0)
+        cdef bint open_rows = self.partial or rows > cols, open_cols = self.partial or cols > rows
+        cdef Sums sums = Sums(NULL, NULL, NULL, False, open_rows, open_cols, 0, True)
         return solve_sums(sums, program, scope, face, effort)
 
     cdef int describe(self, Program* program, Scope* scope) except -1 nogil:

@@ -25,7 +25,7 @@ cdef class TransportOracle(Structure):
         return Sums(
             <double*>self.rows.at(scope.item, scope.slice), <double*>self.cols.at(scope.item, scope.slice),
             <double*>self.capacities.at(scope.item, scope.slice), self.capacities.length > 1, False, not self.exact,
-            self.leeway,
+            self.leeway, False,
         )
 
     cdef int solve_alone(self, Program* program, Scope* scope, Face* face, Effort* effort) except -1 nogil:

@@ -7,7 +7,8 @@ cdef struct Sums:
     const double* capacities  # NULL for none
     bint per_cell  # otherwise there is one capacity for all
     bint open_rows, open_cols  # the sums of that side may fall short
-    double leeway  # masses that are not whole may be off by this share
+    double leeway  # numbers that are not whole may be off by this share
+    bint whole  # all masses and capacities are; `read_masses` finds that out
 
 
 # The arrays of parameters.
@@ -38,6 +39,17 @@ cdef inline void scale_masses(double* masses, Py_ssize_t n, double ratio) noexce
         masses[i] *= ratio
 
 
+cdef bint has_whole_capacities(const Sums* sums, const Scope* scope) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double capacity
+    for i in range(scope.shape.rows if sums.per_cell else 1):
+        for j in range(scope.shape.cols if sums.per_cell else 1):
+            capacity = capacity_of(sums, padded_cell(scope, i, j))
+            if capacity != rint(capacity):
+                return False
+    return True
+
+
 cdef bint read_masses(Sums* sums, const Scope* scope, double* rows, double* cols) noexcept nogil:
     """Those of the real rows and columns. Returns False if one is invalid, or if their totals admit no plan.
 
@@ -60,10 +72,12 @@ cdef bint read_masses(Sums* sums, const Scope* scope, double* rows, double* cols
         valid = valid & (cols[i] >= 0) & (sums.open_cols | (cols[i] <= tolerances.LARGEST_MASS))
         whole = whole & (cols[i] == rint(cols[i]) or cols[i] == 2 * total + 1)
     room = total_of(cols, m)
-    sums.leeway = tolerances.DOUBLE_ROUNDING if whole else sums.leeway
+    cdef double leeway = tolerances.DOUBLE_ROUNDING if whole else sums.leeway
+    sums.whole = whole and has_whole_capacities(sums, scope)
+    sums.leeway = leeway if sums.whole else sums.leeway
     if not valid or (sums.open_cols and room > total * (1 + tolerances.DOUBLE_ROUNDING)):
         return valid
-    if fabs(room - total) > sums.leeway * max(room, total):
+    if fabs(room - total) > leeway * max(room, total):
         return False
     if room != total:
         scale_masses(cols, m, total / room)

@@ -83,7 +83,7 @@ cdef int write_plan(const Reading* item, const Flows* flows, Program* program) e
     for i in range(n):
         for k in range(flows.support.starts[i], flows.support.starts[i + 1]):
             position, amount = literal_at(item, i, flows.support.columns[k]), flows.amounts[k]
-            if not item.source.penalised and amount > 0.5 and fabs(amount - rint(amount)) < tolerances.NEARLY_WHOLE:
+            if item.sums.whole and not item.source.penalised:  # Every vertex is whole then.
                 amount = rint(amount)
             if gold != NULL and gold[position]:
                 program.marginals[program.homes[position]] = amount
