@@ -14,7 +14,7 @@ from sparsemap._engine.failures import score_name
 from sparsemap._engine.forms import CHOSEN, INVALID, MISSING, CompactForm
 from sparsemap._engine.gold import Annotation, Piece, chooses_padding
 from sparsemap._engine.layout import Halves
-from sparsemap._engine.options import LINEAR
+from sparsemap._engine.options import LINEAR, Options
 from sparsemap._ext.base.tolerances import ACCURACY
 
 
@@ -40,7 +40,9 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
         closeness, literals = piece.form.closeness(piece.rows(batch.shape), piece.encode(batch)), piece.literals.ravel()
         np.add.at(batch.rows(scores).T, positions_of(literals), (np.where(literals < 0, -1, 1) * closeness).T)
     binary = not annotation.valued or np.isin(annotation.codes[batch.real], (0, 1, MISSING)).all()
-    if clamp is not None and binary:
+    if _is_projected(annotation, pieces, bool(binary)):
+        results = batch.solve((_known_values(annotation, inputs), extra), Options())
+    elif clamp is not None and binary:
         results = batch.search((scores, extra), LINEAR._replace(integral=True), clamp, math.inf)
     else:
         results = batch.solve((scores, extra), LINEAR)
@@ -60,6 +62,19 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
         own = parts[:, positions_of(literals)]
         found.append(_compact(batch, inputs, piece, piece.form, np.where(literals < 0, 1 - own, own)))
     return found
+
+
+def _is_projected(annotation: Annotation, pieces: Sequence[Piece], binary: bool) -> bool:
+    """Whether gold is a point among rows rather than a structure, so that nearest means the least distance."""
+    batch = annotation.batch
+    has_rows = any(not factor.has_map for factor in batch.model.factors)
+    return has_rows and (batch.problem.valued or not binary) and not any(piece.form.whole for piece in pieces)
+
+
+def _known_values(annotation: Annotation, inputs: Halves) -> Numbers:
+    batch, codes = annotation.batch, annotation.codes
+    known = np.where(np.isfinite(codes) & (codes != MISSING), codes, 0)
+    return batch.shaped(np.where(batch.rows(inputs[0]) == -np.inf, -np.inf, known))
 
 
 def write_parts(batch: Batch, inputs: Halves, pieces: Sequence[Piece]) -> list[Numbers]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -18,10 +18,12 @@ from sparsemap._engine.settings import Setting, SettingValues
 from sparsemap._ext.base.tolerances import DOUBLE_ROUNDING
 from sparsemap._ext.structures.logic.logic import LinearOracle
 from sparsemap.factors.knapsack import Knapsack  # noqa: F401  Older pickles look for it here.
+from sparsemap.factors.logic import clamp
 from sparsemap.factors.matrices import Dense, Sparse, is_sparse
-from sparsemap.factors.rows import RowFactor, free_if_missing, is_finite
+from sparsemap.factors.rows import ABSENT, RowFactor, free_if_missing, is_finite
 
 BOUNDS = "lower bounds", "upper bounds"  # The names of the settings that bound the variables.
+PLAIN = int, float, type(None)
 
 
 class Linear(RowFactor):
@@ -43,9 +45,16 @@ class Linear(RowFactor):
         array([1.5, 0.5])
     """
 
-    _options: ClassVar = {"matrix": "_matrix", "matrix_rounding": "_matrix_rounding", "given": "_given_shape"}
+    _options: ClassVar = {
+        "matrix": "_matrix",
+        "matrix_rounding": "_matrix_rounding",
+        "given": "_given_shape",
+        "plain": "_plain",
+    }
     _matrix: Any = None  # A sparse matrix. A dense one is a setting.
     _matrix_rounding = 0.0
+    _plain: Sequence[str] = ()  # The bounds that are no arrays, and so get no gradient.
+    _clamp = staticmethod(clamp)
 
     @eager
     def __init__(
@@ -98,7 +107,7 @@ class Linear(RowFactor):
         parameters = (
             Parameter("matrix", self._item, matrix=form, as_given=form.as_given if isinstance(form, Sparse) else None),
             *(Parameter(name, rows, of_rows=True) for name in ("lower", "upper")),
-            *(self._arranged_parameter(name) for name in BOUNDS),
+            *(ABSENT if name in self._plain else self._arranged_parameter(name) for name in BOUNDS),
         )
         inputs, ranged = partial(self._oracle_inputs, form, rows), BOUNDS[0] in settings
         return self._describe_rows("the linear constraints hold", inputs, parameters, ranged)._replace(
@@ -125,7 +134,8 @@ class Linear(RowFactor):
     def _set_bounds(self, bounds: Any) -> None:
         if not isinstance(bounds, tuple | list) or len(bounds) != 2:
             raise ValueError("bounds must be a pair (lower, upper) of numbers, arrays or None")
-        if all(type(bound) in (int, float) for bound in bounds) and tuple(bounds) == (0, 1):
+        self._plain = [name for name, bound in zip(BOUNDS, bounds, strict=True) if type(bound) in PLAIN]
+        if len(self._plain) == 2 and tuple(bounds) == (0, 1):
             return
         for name, bound, default in zip(BOUNDS, bounds, (-np.inf, np.inf), strict=True):
             self._set_arranged(name, default if bound is None else bound)

@@ -70,10 +70,10 @@ class Sparse:
             return
         matrix = matrix.to_sparse_coo().coalesce()
         self.entries, self._indices = matrix.values(), matrix.indices()
-        *items, rows, columns = indices = to_numpy(self._indices)
+        indices = to_numpy(self._indices)
         if matrix.dense_dim() or not ((indices >= 0) & (indices < np.array(self.shape)[:, None])).all():
             raise ValueError(f"a sparse matrix must have no dense axes, and only indices within its shape {self.shape}")
-        leading, m = self.shape[:-2], self.shape[-2]
+        (*items, rows, columns), leading, m = indices, self.shape[:-2], self.shape[-2]
         owners = np.ravel_multi_index(items, leading) if leading else np.zeros(len(rows), np.intp)
         lengths = np.bincount(owners * m + rows, minlength=math.prod(leading) * m).reshape(*leading, m)
         self.starts = np.concatenate([np.zeros((*leading, 1), int), lengths.cumsum(-1)], -1)

@@ -14,9 +14,10 @@ from sparsemap._engine.description import Description, JoinOrder
 from sparsemap._engine.forms import MISSING, CompactForm
 from sparsemap._engine.parameters import Parameter
 from sparsemap._ext.base.tolerances import DOUBLE_ROUNDING
-from sparsemap.factors.logic import clamp
 from sparsemap.factors.matrices import Compressed
 from sparsemap.factors.vector import VectorFactor
+
+ABSENT = Parameter("", ())  # It keeps the place of one that `LinearOracle` numbers.
 
 
 class Point(CompactForm):
@@ -27,9 +28,8 @@ class Point(CompactForm):
 
 
 class RowFactor(VectorFactor):
-    """A factor that explicit rows describe, and that has no MAP oracle."""
+    """A factor whose constraints are rows with the caller's numbers."""
 
-    _clamp = staticmethod(clamp)
     _given_shape: Shape | None = None  # Of the caller's scores or variables.
 
     def _set_arranged(self, name: str, value: Any) -> None:

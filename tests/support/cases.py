@@ -330,6 +330,7 @@ def rule(build, accepts, padding=POSITIONS, **traits):
 
 # An input that is 0 decides these gates, so masking one in a graph is not the same as leaving it out.
 GATE = POSITIONS._replace(sheds=False)
+COSTS = [4, 6, -2, 8, 2, 12]
 VECTOR_RULES = {
     "budget": rule(partial(sm.Budget, budget=2), lambda bits: sum(bits) <= 2),
     "budget-exact": rule(
@@ -345,6 +346,11 @@ VECTOR_RULES = {
     "and-out": rule(sm.AndOut, lambda bits: all(bits[:-1]) == bits[-1], GATE),
     # Unit costs and a matrix of intervals have 0/1 vertices, so these can be enumerated too.
     "knapsack": rule(partial(sm.Knapsack, costs=0.5, budget=1), lambda bits: sum(bits) <= 2, has_oracle=False),
+    "knapsack-integral": rule(
+        lambda scores, **options: sm.Knapsack(scores, np.resize(COSTS, scores.shape[-1]), 9, True, **options),
+        lambda bits: np.resize(COSTS, len(bits)) @ bits <= 9,
+        POSITIONS._replace(gaps=False),
+    ),
     "linear": rule(
         lambda scores, **options: sm.Linear(scores, np.tri(scores.shape[-1])[[1, -1]], [0, 1], [1, 2], **options),
         lambda bits: sum(bits[:2]) <= 1 and 1 <= sum(bits) <= 2,

@@ -13,6 +13,7 @@ import numpy as np
 
 from support.stress.factors import PATHS, RICHER, try_factor
 from support.stress.graphs import try_graph
+from support.stress.programs import try_program
 from support.stress.transport import try_transport
 
 
@@ -23,6 +24,8 @@ def try_seed(seed, log):
         return try_factor(np.random.default_rng(seed), log, PATHS)
     if seed % 20 == 16:
         return try_transport(np.random.default_rng(seed), log)
+    if seed % 20 == 18:
+        return try_program(np.random.default_rng(seed), log)
     return (try_graph if seed % 2 else try_factor)(np.random.default_rng(seed), log)
 
 

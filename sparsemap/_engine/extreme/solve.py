@@ -11,7 +11,6 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.extreme.multipliers import with_multipliers
 from sparsemap._engine.extreme.reduction import Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.options import LINEAR, Options
@@ -31,7 +31,7 @@ from sparsemap._ext.base.tolerances import (
     PROGRAM_RESOLUTION,
     SAME_POINT,
 )
-from sparsemap._ext.driver.driver import Column, RefitJob, SlopesJob
+from sparsemap._ext.driver.driver import Column, Export, Status
 
 CloseGaps = Callable[[Numbers, Numbers, float], Numbers]  # See `Description`.
 
@@ -107,7 +107,21 @@ def find_optimum(
         reduced = close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
         answer, anchor = item.solve(reduced + bias, options), item.best(reduced)
         return Optimum(answer, anchor, reduced @ (answer.point - anchor))
-    polytope = polytope_of(item, options)
+    try:
+        optimum = _reduce_scores(item, options, bias, required, near)
+    except Unsolved as failure:
+        if failure.answer.status != Status.unbounded or (required is not None and required.any()):
+            raise
+        optimum = _solve_unreduced(item, options, bias, item.inspect(partial(_lower_bounds, size=len(bias))))
+    if item.problem.n_parameters:
+        return optimum._replace(answer=with_multipliers(item, optimum.answer, bias, options.temperature, required))
+    return optimum
+
+
+def _reduce_scores(
+    item: Item, options: Options, bias: Numbers, required: Numbers | None, near: Numbers | None
+) -> Optimum:
+    polytope, temperature = polytope_of(item, options), options.temperature
 
     def begin(slope: float) -> Reduction:
         reduction = Reduction(polytope, item.scores, slope, temperature * polytope.spread or 1)
@@ -123,8 +137,6 @@ def find_optimum(
     except TooClose:
         reduction = begin(0)  # The scores may not be too large after all.
         answer = _solve_on_face(item, reduction, bias, options)
-    if item.problem.n_parameters:
-        _refit_multipliers(item, answer, bias, temperature)
     if reduction.anchor is None:
         return Optimum(answer, answer.point, 0.0)
     # What was taken out is the same all over the face, so an exact point of the face gives its score.
@@ -132,22 +144,27 @@ def find_optimum(
     return Optimum(answer, anchor, reduction.remainder @ (answer.point - anchor))
 
 
-def _refit_multipliers(item: Item, answer: Answer, bias: Numbers, temperature: float) -> None:
-    """The core's multipliers balance the reduced scores. The derivatives need those that balance the caller's."""
-    if (start := int(answer.report[Column.FACE])) >= 0:
-        gradient = np.where(item.scores > -np.inf, item.scores + bias, 0)
-        gradient[: item.size] -= temperature * answer.point[: item.size]
-        rough = _linear_slopes(item, gradient, answer.point)
-        RefitJob(np.frombuffer(answer.faces)[start:], item.halves(gradient), temperature, rough).run(1, 1)
+def _lower_bounds(export: Export, size: int) -> Numbers:
+    lower, positions = np.zeros(size), export.variables()[2]
+    lower[positions[positions >= 0]] = export.bounds()[0][positions >= 0]
+    return lower
 
 
-def _linear_slopes(item: Item, gradient: Numbers, point: Numbers) -> Numbers:
-    """The solution maximises its own gradient, and that linear program has the same multipliers."""
-    size, slopes = np.abs(gradient[point != 0]).max(initial=0) or 1.0, np.zeros(item.problem.n_parameters)
-    with suppress(Unsolved):
-        answer = item.solve(np.where(item.scores > -np.inf, gradient.clip(-MODERATE * size) / size, -np.inf), LINEAR)
-        SlopesJob(1, np.frombuffer(answer.faces), answer.report, slopes).run(1, 1)
-    return np.asarray(size * slopes)
+def _solve_unreduced(item: Item, options: Options, bias: Numbers, lower: Numbers) -> Optimum:
+    """For a set that may have no best point to reduce the scores by. Its marginals can be as large as those.
+
+    A fill may be raised, if the solution still keeps its variable at a lower bound of zero.
+    """
+    scores, unit = item.scores + bias, options.temperature or 1
+    fills = (scores < -MODERATE * unit) & (scores > -np.inf) & (lower == 0)
+    limit = LARGEST_SUM * unit if options.temperature else np.inf
+    others = np.abs(scores[~fills & (scores > -np.inf)]).max(initial=unit)
+    for tried in (np.where(fills, np.maximum(scores, -min(MODERATE / 8 * others, limit)), scores), scores):
+        if np.abs(tried[tried > -np.inf]).max(initial=0) <= limit:
+            answer = item.solve(tried, options)
+            if not answer.point[tried != scores].any():
+                return Optimum(answer, answer.point, 0.0)
+    raise TooClose
 
 
 def best_vertex(reduction: Reduction) -> Numbers:
@@ -264,6 +281,6 @@ def _clear_winner(item: Item, reduction: Reduction, bias: Numbers, options: Opti
         if np.abs(reduction.best(slopes + sign * shake) - vertex).max() > SAME_POINT * polytope.spread:
             return None
     answer = item.solve(reduction.weighed(slopes), options._replace(temperature=0.0, tol=None, max_iter=None))
-    if not options.list_structures and not item.problem.n_parameters:
+    if not options.list_structures:
         answer.report[Column.FACE] = -1
     return answer

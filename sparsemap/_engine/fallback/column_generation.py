@@ -18,7 +18,7 @@ import piqp
 from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.fallback.highs import run_highs
+from sparsemap._engine.fallback.highs import UNBOUNDED, run_highs
 from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
 from sparsemap._ext.base.tolerances import (
     HIGHS_DUAL,
@@ -33,6 +33,11 @@ from sparsemap._ext.driver.driver import Export, Status
 
 PRICES = (10.0, 1000.0, 100000.0)  # A violation costs these multiples of the largest score, in turn.
 MAX_ROUNDS = 300
+HIGHS_OPTIONS: dict[str, Any] = {
+    "primal_feasibility_tolerance": HIGHS_PRIMAL,
+    "dual_feasibility_tolerance": HIGHS_DUAL,
+    "small_matrix_value": HIGHS_ZERO,
+}
 
 
 class Point(NamedTuple):
@@ -47,6 +52,10 @@ def find_multipliers(export: Export) -> int:
         return Status.infeasible
     for price in PRICES:
         point = master.generate(price)
+        if point is None and master.has_ray():
+            return Status.unbounded
+        if point is None and master.is_open and price < PRICES[-1]:
+            continue  # At this price, violating a row paid without limit.
         if point is None:
             return Status.stopped
         if point.violation <= MASTER_VIOLATION:
@@ -69,10 +78,28 @@ class _Master:
         self.scores, self.weights, _ = export.variables()
         self.size, self.allowed = len(self.scores), self.scores > -np.inf
         self.rows, self.counts = read_rows(export, self.size), read_counts(export, self.size)
+        # The penalty pulls on marginals that rows or bounds hold this far from zero.
+        self.reach = max(np.abs(np.clip(0, *export.bounds())).max(initial=0), np.abs(self.rows.bound).max(initial=0))
+        self.reach *= np.max(np.abs(export.bounds()), initial=0) > 1
         self.hulls = [Hull(export, *block) for block in export.hulls()]
         for hull in self.hulls:
             if not hull.complete:
                 hull.extend(self.scores)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is a linear program with some infinite bound."""
+        return not self.export.penalised and bool(np.isinf(self.export.bounds()).any())
+
+    def has_ray(self) -> bool:
+        """Whether the score grows along a direction that no bound or row ever stops."""
+        if not self.is_open:
+            return False
+        rows, (lower, upper), gains = self.rows, self.export.bounds(), np.where(self.allowed, self.scores, 0)
+        sides = np.where(rows.lowest == -np.inf, 0, -np.inf), np.where(rows.highest == np.inf, 0, np.inf)
+        bounds = -1.0 * np.isinf(lower), 1.0 * np.isinf(upper)
+        solver = run_highs(-gains, bounds, rows.matrix, sides, **HIGHS_OPTIONS)
+        return bool(gains @ np.array(solver.getSolution().col_value) > HIGHS_DUAL)
 
     def generate(self, price: float) -> Point | None:
         for _ in range(MAX_ROUNDS):
@@ -99,7 +126,9 @@ class _Master:
             lower[hull.span], upper[hull.span] = -np.inf, np.inf
         linked, mixtures, right = link_hulls(self.hulls, self.size)
         gains = np.concatenate([self.scores[kept], *(hull.gains for hull in self.hulls)])
-        slacks, slack_costs, slack_limits = _slacks(rows, price * (1 + np.abs(gains).max(initial=0)))
+        slacks, slack_costs, slack_limits = _slacks(
+            rows, price * (1 + np.abs(gains).max(initial=0) + self.export.penalised * self.reach)
+        )
         free = counts.lower < counts.upper
         matrix = sparse.bmat(
             [
@@ -159,10 +188,8 @@ def _solve_linear(
     costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, right: Numbers, scale: float
 ) -> tuple[Numbers, Numbers] | None:
     """HiGHS has absolute tolerances. The scale keeps them small in the caller's units, where those are large."""
-    tolerances: dict[str, Any] = {
-        "primal_feasibility_tolerance": HIGHS_PRIMAL,
-        "dual_feasibility_tolerance": HIGHS_DUAL,
-    }
-    solver = run_highs(scale * costs, bounds, matrix, (right, right), small_matrix_value=HIGHS_ZERO, **tolerances)
+    solver = run_highs(scale * costs, bounds, matrix, (right, right), **HIGHS_OPTIONS)
     solution = solver.getSolution()
-    return (np.array(solution.col_value), -np.array(solution.row_dual) / scale) if solution.dual_valid else None
+    if not solution.dual_valid or solver.getModelStatus() in UNBOUNDED:
+        return None
+    return np.array(solution.col_value), -np.array(solution.row_dual) / scale

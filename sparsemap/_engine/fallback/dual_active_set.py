@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from sparsemap._base.arrays import Numbers
+from sparsemap._engine.fallback.dependences import add_dependences, tracked_sides
 from sparsemap._engine.fallback.matrices import Rows, diagonal, read_counts, read_rows
 from sparsemap._ext.base.tolerances import (
     DENSE_LEVEL_SLOPE,
@@ -52,7 +53,8 @@ def solve_densely(export: Export, tilts: list[float]) -> int:
             marginals[allowed] = projection.x
             if not export.add_violated(marginals, DENSE_VIOLATION):
                 break
-        moving, normals = projection.face()
+        sides = tracked_sides(export, rows, allowed)
+        moving, tight, normals = projection.face(sides.variables)
     except _Conflict as conflict:
         export.blame_rows([row for row in conflict.args[0] if row < n_own])
         return Status.infeasible
@@ -62,6 +64,8 @@ def solve_densely(export: Export, tilts: list[float]) -> int:
     x, (lower, upper) = projection.x, projection.box
     marginals[allowed] = np.where(moving, np.clip(x, lower, upper), np.where(x - lower < upper - x, lower, upper))
     export.complete(marginals, allowed[moving], normals)
+    if len(sides.rows):
+        add_dependences(export, sides, rows, projection.y, tight, rows.matrix[tight][:, moving] @ normals.T)
     return Status.solved
 
 
@@ -86,6 +90,7 @@ def _maximise(rows: Rows, scores: Numbers) -> _Projection:
         projection = _Projection(scaled, x + length * scores)
         level = max(DENSE_LEVEL_SLOPE * 2.0 ** max(step - PATIENCE, 0), projection.tilt)
         if np.abs(projection.x - x).max() <= level * length * size:
+            projection.y /= length
             return projection
         x = projection.x
     raise _NoProgress
@@ -119,8 +124,8 @@ class _Projection:
         """The slope that rounding can give a level edge. Nearly dependent rows magnify it."""
         return float(4 * ROW_ROUNDING / np.abs(self.r.diagonal()).min(initial=1))
 
-    def face(self) -> tuple[Numbers, Numbers]:
-        """Which variables are off their bounds, and an orthonormal basis of the tight rows over those."""
+    def face(self, released: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """Which variables are `released` or off their bounds, the tight rows, and an orthonormal basis of those."""
         n, near = len(self.x), np.abs(self.rows.matrix @ self.x - self.rows.bound) <= 100 * self._rounding() + EPS
         near[self.tight] = False
         for row in np.flatnonzero(near).tolist():
@@ -129,13 +134,14 @@ class _Projection:
                 self._insert(row, normal, outside)
         near[self.tight] = True
         moving = ~(near[-2 * n : -n] | near[-n:])
+        moving[released] = True
         if len(self.tight) and np.linalg.cond(self.r) > LARGEST_CONDITION:
             raise _NoProgress
         if not moving.any() or not self.tight:
-            return moving, np.empty((0, moving.sum()))
+            return moving, np.flatnonzero(near), np.empty((0, moving.sum()))
         # The bounds are among the tight rows, so these singular values are 0 or 1.
         basis, values, _ = np.linalg.svd(self.q[moving], full_matrices=False)
-        return moving, np.ascontiguousarray(basis[:, values > 0.5].T)
+        return moving, np.flatnonzero(near), np.ascontiguousarray(basis[:, values > 0.5].T)
 
     def _rounding(self) -> Numbers:
         bound = self.rows.bound

@@ -12,6 +12,7 @@ from scipy import sparse
 from sparsemap._base.arrays import Numbers
 
 GRACE = 0.3  # An interrupt waits this many seconds for HiGHS, which then ends in the background.
+UNBOUNDED = highspy.HighsModelStatus.kUnbounded, highspy.HighsModelStatus.kUnboundedOrInfeasible
 
 
 def run_highs(

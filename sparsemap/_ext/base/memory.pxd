@@ -21,6 +21,9 @@ cdef struct Arena:
 cdef struct Workspace:
     Arena item  # lives until the next batch item starts
     Arena temp  # a stack: a function that takes from it restores it before returning
+    Arena kept  # outlives items and calls, and holds only the memo
+    void* memo  # NULL, or what newton/elimination.pxi last found out about a pattern of rows
+    double spent  # operations so far; whoever wants to count them resets it
     double budget  # of operations until the next checkpoint
     int (*checkpoint)(Workspace* space) except -1 nogil  # lets Ctrl-C through, and renews the budget
     void* worker  # the checkpoint's own data
@@ -52,7 +55,7 @@ cdef inline int* ints(Arena* arena, size_t n) except NULL nogil:
 
 cdef inline int spend(Workspace* space, double operations) except -1 nogil:
     """Every unbounded loop reports its work here, at about five operations to the nanosecond."""
-    space.budget -= operations
+    space.budget, space.spent = space.budget - operations, space.spent + operations
     if space.budget < 0:
         space.checkpoint(space)
     return 0

@@ -63,11 +63,13 @@ cdef class Worker:
     def __cinit__(self):
         open_arena(&self.space.item, 1 << 18)
         open_arena(&self.space.temp, 1 << 16)
+        open_arena(&self.space.kept, 1 << 10)
         self.space.checkpoint, self.space.worker = checkpoint, <void*>self
 
     def __dealloc__(self):
         close_arena(&self.space.item)
         close_arena(&self.space.temp)
+        close_arena(&self.space.kept)
         free(self.homes)
         free(self.saved)
 
@@ -88,7 +90,8 @@ cdef class Worker:
         """Hand over what this job's items have left, and wait for another job."""
         self.job.collect(self)
         self.job = None
-        if arena_size(&self.space.item) + arena_size(&self.space.temp) + 8 * self.saved_room <= KEPT_BYTES:
+        cdef size_t size = arena_size(&self.space.item) + arena_size(&self.space.temp) + arena_size(&self.space.kept)
+        if size + 8 * self.saved_room <= KEPT_BYTES:
             idle_workers.append(self)
         return 0
 

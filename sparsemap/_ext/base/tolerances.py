@@ -126,6 +126,8 @@ SUMS_SYSTEM = 1e-12
 RESIDUAL = 1e-10
 # For tiny coefficients the residual must be smaller, but no lower than this share of it, which is its rounding error.
 FINEST_SHARE = 1e-4
+# Where variables have their own bounds, it shrinks with the largest marginal, down to this share.
+LEAST_MAGNITUDE = 1e-6
 # A residual under this, which that many steps fail to lower, is rounding error.
 STUCK_RESIDUAL = 1e-7
 STUCK_RESIDUAL_STEPS = 8
@@ -144,6 +146,8 @@ RESOLVED_BOUND = 1e-12
 
 # A pivot under this share of its row's squared norm is rounding error, so the row depends on the others.
 DEPENDENT_ROW = 1e-11
+# A damped pivot is at least this many times the rounding error that earlier ones have shown.
+PIVOT_OVER_ERROR = 100.0
 # Conjugate gradients can reach these residuals: absolute for a Newton step, and relative for the backward pass.
 NEWTON_SYSTEM = 1e-14
 BACKWARD_SYSTEM = 1e-13

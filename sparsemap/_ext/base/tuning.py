@@ -71,10 +71,53 @@ SWEEP_STEP = 0.75
 FEW_ROWS = 16
 # Conjugate gradients are tried only if factoring would cost more than this many of their steps.
 FEWEST_ITERATIONS = 8.0
-# They cannot tell which rows are dependent, so all get this share of a dependent row's damping.
+# With a good order of elimination, they are tried only if factoring would cost more than this many.
+FEWEST_SPARSE_ITERATIONS = 25.0
+# Conjugate gradients get this many steps before an order of elimination is looked for.
+UNORDERED_STEPS = 100.0
+# A factorisation in the envelope takes this many times its estimate, beside a sparse one.
+SPARSE_GAIN = 3.0
+# Finding a sparse factor's pattern costs this for each row and entry, and finding an order that many times as much.
+ANALYSIS_COST = 150.0
+ORDERING_COST = 8.0
+# A column with entries in over this share of the rows is multiplied as a dense vector.
+DENSE_COLUMN = 0.15
+# A face's factor serves several solves, and is kept if it costs under this many of their steps.
+KEPT_FACTOR_STEPS = 250.0
+# Conjugate gradients cannot tell which rows are dependent, so all get this share of a dependent row's damping.
 SHARED_DAMPING = 0.1
 # About this many parts change when a graph avoids a fill. If it takes more, the scores are reduced instead.
 TYPICAL_EXCHANGE = 32.0
+
+# The interior-point start: benchmarks/constraints.py.
+
+# Newton's method takes about this times the cube root of its rows in steps, times that power of the scores' size.
+STEPS_PER_ROWS = 1.8
+STEPS_PER_REACH = 0.65
+# A linear program takes about this many over all of its proximal steps.
+LINEAR_NEWTON_STEPS = 150.0
+# If fewer are expected than this, it takes that many before a restart is even considered.
+FEWEST_PLANNED_STEPS = 8.0
+UNPLANNED_STEPS = 24
+# A Newton step costs about this many products with the rows, and an interior step that many beside its factor.
+NEWTON_PRODUCTS = 35.0
+INTERIOR_PRODUCTS = 12.0
+USUAL_INTERIOR_STEPS = 9.0
+# Newton's method restarts once it has spent this many times what a restart costs.
+RESTART_PATIENCE = 1.2
+# There is no restart if a factor costs more than this for each row, variable and entry.
+COSTLIEST_FACTOR = 2e4
+# The first reactions are the usual score plus this much, in units of the marginals.
+LEAST_FIRST_FORCE = 0.15
+# A step goes this share of the way to the nearest bound.
+INTERIOR_SHARE = 0.995
+# The method ends at this mean product of gap and reaction, and that imbalance, in the same units.
+ROUGH_PRODUCT = 3e-8
+ROUGH_IMBALANCE = 1e-2
+# It is abandoned after this many steps, as it is when the rows conflict.
+MOST_INTERIOR_STEPS = 40
+# A linear program gets this much of a penalty, so that variables without bounds have some curvature.
+LINEAR_WEIGHT = 1e-7
 
 # Linear programs: the MAP rows of benchmarks/graphs.py.
 

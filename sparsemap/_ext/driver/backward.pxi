@@ -76,7 +76,7 @@ cdef class BackwardJob(Job):
         spend(&worker.space, 10.0 * face.size + 100.0 * face.matrix.count + <double>largest_hull(&face) ** 2)
         x = face_vector(&face, &worker.space.item)
         read_on_face(&face, &source, x)
-        if face.n_dependences:
+        if face.n_dependences or face.temperature == 0:
             if not self.multiply(&face, &worker.space, item, x):
                 self.stopped = True
         else:

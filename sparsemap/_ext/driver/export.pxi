@@ -9,6 +9,7 @@ cdef struct Answer:
 
 ENTRY = np.dtype([("index", np.intc), ("coefficient", float)], align=True)
 CONSTRAINT = np.dtype([(name, float) for name in ("bound", "lowest", "highest", "leeway", "multiplier", "warmer")])
+TRACKED = np.dtype([*((name, np.intc) for name in ("row", "variable", "lower", "upper")), ("scale", float)])
 
 
 cdef copy_out(const void* data, size_t count, dtype):
@@ -85,6 +86,10 @@ cdef class Export:
             copy_out(program.constraints, program.matrix.count, CONSTRAINT),
         )
 
+    def tracked(self):
+        """The rows and variables whose bounds have parameters."""
+        return copy_out(self.program.tracked, self.program.n_tracked, TRACKED)
+
     def tables(self, int block):
         """See Oracle.as_tables."""
         cdef const Scope* scope = self.program.blocks[block].projector.scope
@@ -152,8 +157,17 @@ cdef class Export:
             for i in range(face.size):
                 append(&face.matrix, i, normals[row, i])
             close_row(&face.matrix, -1)
+        add_part_dependences(program, face, slots)
         finish_extras(program, face, slots)
         self.answer.complete = True
+
+    def depend(self, int parameter, int opposite, double slope, const double[::1] scales):
+        """After `complete`: a bound's parameter has this slope, and moves the face's rows by these."""
+        cdef int row
+        add_dependence(self.face, Dependence(parameter, opposite, -1, -1, True, 0, slope))
+        for row in range(scales.shape[0]):
+            if scales[row] != 0:
+                add_dependence(self.face, Dependence(parameter, -1, row, -1, False, scales[row], 0))
 
 
 cdef int consult(void* solver, Program* program, Face* face, Answer* answer) except -1 with gil:

@@ -23,45 +23,46 @@ cdef class SlopesJob(Job):
 
 
 cdef class RefitJob(Job):
-    """For one item that was solved with other scores than its own, which have the same solution.
+    """For one item that was solved with other scores, whose multipliers are roughly the true ones over `scale`.
 
-    It refits the multipliers in place, so that they balance `gradient`, the true objective's, along the face. Where
-    that leaves them open, they follow the `rough` slopes. The face also gets the true temperature.
+    It corrects them in place, so that they balance `gradient`, the true objective's, along the face, and adds
+    each parameter's `rest`. The face also gets the true temperature.
     """
 
-    cdef View packed, scores, extra, rough
-    cdef double temperature
+    cdef View packed, scores, extra, rest
+    cdef double temperature, scale
 
-    def __init__(self, packed, tuple gradient, double temperature, rough):
-        self.packed, self.temperature, self.rough = view_of(packed), temperature, view_of(rough)
+    def __init__(self, packed, tuple gradient, double temperature, double scale, rest):
+        self.packed, self.rest, self.temperature, self.scale = view_of(packed), view_of(rest), temperature, scale
         self.scores, self.extra = rows_of(gradient[0], 1), rows_of(gradient[1], 1)
 
-    cdef double rough_slope(self, int parameter) noexcept nogil:
-        return (<double*>self.rough.data)[parameter] if parameter >= 0 else 0
+    cdef double rest_of(self, int parameter) noexcept nogil:
+        return (<double*>self.rest.data)[parameter] if parameter >= 0 else 0
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Halves source = Halves(self.scores.numbers(0), self.extra.numbers(0), self.scores.length)
         cdef Face face
         cdef Dependence* each
+        cdef double slope
         cdef int k
         unpack(&face, &worker.space.item, <double*>self.packed.data)
+        set_packed_temperature(<double*>self.packed.data, self.temperature)
+        if face.n_dependences == 0:
+            return 0
         cdef double* x = face_vector(&face, &worker.space.item)
         cdef double* fitted = doubles(&worker.space.item, face.n_dependences)
         cdef double* settled = doubles(&worker.space.item, face.n_dependences)
-        cdef char* was_negative = <char*>take(&worker.space.item, face.n_dependences)
         for k in range(face.n_dependences):
-            each, fitted[k], was_negative[k] = face.dependences + k, 0, face.dependences[k].slope < 0
-            if each.is_bound:
-                each.slope = self.rough_slope(each.parameter) + self.rough_slope(each.opposite)
-            settled[k] = each.slope if each.row >= 0 else 0
+            fitted[k], settled[k] = 0, face.dependences[k].slope if face.dependences[k].row >= 0 else 0
         drop_redundancies(&face, settled)
         read_on_face(&face, &source, x)
         multiply_with_parameters(&face, &worker.space, x, fitted)
         for k in range(face.n_dependences):
             each = face.dependences + k
             if each.is_bound:
-                each.slope = fitted[k] + (each.slope - settled[k])
-                if each.opposite >= 0 and was_negative[k] != (each.slope < 0):
+                slope = fitted[k] + self.scale * (each.slope - settled[k])
+                slope += self.rest_of(each.parameter) + self.rest_of(each.opposite)
+                if each.opposite >= 0 and (slope < 0) != (each.slope < 0):
                     each.parameter, each.opposite = each.opposite, each.parameter
-        set_packed_temperature(<double*>self.packed.data, self.temperature)
+                each.slope = slope
         return 0

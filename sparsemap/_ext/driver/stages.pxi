@@ -28,6 +28,7 @@ cdef int make_plan(Item* item, bint oracles_only, Plan* plan) except -1 nogil:
     plan.limits.tolerance = tolerances.RESIDUAL if request.tolerance < 0 else request.tolerance
     plan.limits.iterations = tuning.NEWTON_STEPS if request.limit < 0 else request.limit
     plan.limits.may_give_up = (<Problem>request.problem).has_oracle and request.limit < 0
+    plan.limits.may_restart = request.limit < 0 and request.solver == NULL
     plan.limits.with_multipliers = (<Problem>request.problem).n_parameters > 0
     # A projector's face can be finished only once.
     plan.limits.with_face = plan.lazy and only_rows and not plan.linear and request.tolerance < 0
@@ -98,10 +99,10 @@ cdef int solve_program(Item* item, bint oracles_only) except -1 nogil:
     cdef bint exact = status == SOLVED and (item.request.tolerance < 0 or item.outcome.residual <= tolerances.RESIDUAL)
     if not answer.complete:
         find_face(item, &plan, status, exact)
+        if item.program.finest < 1 or item.face.n_dependences:  # these take several solves
+            factorise_face(&item.face, item.program.space)
         if exact and not is_trustworthy(item):
             return ILL_CONDITIONED
-    elif plan.limits.with_multipliers:
-        return ILL_CONDITIONED
     if item.face.n_dependences and not finish_dependences(item):
         return ILL_CONDITIONED
     if exact and plan.linear:

@@ -15,6 +15,7 @@ cdef struct Envelope:
     double** lines  # entry (i, j) is lines[i][j]
     double size
     double cost
+    double error  # see `safe_pivot`
 
 
 # The rows that reach a group so far, each with the sum of its entries there.
@@ -39,7 +40,7 @@ cdef int measure_envelope(const System* system, Arena* arena, Envelope* envelope
     cdef int* uses = <int*>memset(ints(arena, face.size), 0, face.size * sizeof(int))
     cdef int c, v, row, first, i = 0
     cdef bint few = face.matrix.count <= tuning.FEW_ROWS
-    cdef long long links
+    cdef long long links, free_links
     cdef const Entry* entry
     cdef double norm
     envelope.rows, envelope.first = ints(arena, face.matrix.count), ints(arena, face.matrix.count)
@@ -51,7 +52,7 @@ cdef int measure_envelope(const System* system, Arena* arena, Envelope* envelope
     for row in range(face.matrix.count):
         if system.frozen != NULL and system.frozen[row]:
             continue
-        first, norm, links = 0 if few else i, 0, 0
+        first, norm, links, free_links = 0 if few else i, 0, 0, 0
         for entry in face.matrix.entries[face.matrix.starts[row]:face.matrix.starts[row + 1]]:
             v = entry.index
             norm += entry.coefficient * entry.coefficient * face.softness[v]
@@ -59,13 +60,15 @@ cdef int measure_envelope(const System* system, Arena* arena, Envelope* envelope
                 continue
             if face.cells[envelope.cell_of[v]].kind != FREE:
                 v = face.cells[envelope.cell_of[v]].start
+                links += uses[v]
+            else:
+                free_links += uses[v]
             earliest[v] = min(earliest[v], i)
             first = min(first, earliest[v])
-            links += uses[v]
             uses[v] += 1
         envelope.rows[i], envelope.first[i], envelope.norms[i] = row, first, norm if norm > 0 else 1
         envelope.size += i - first + 1
-        envelope.cost += 15.0 * min(links, <long long>(face.n_cells + 2) * i)  # of assembly
+        envelope.cost += 15.0 * (free_links + min(links, <long long>(face.n_cells + 2) * i))  # of assembly
         envelope.cost += (i - first + 1.0) * min(i - first + 1.0, envelope.size / (i + 1))
         i += 1
     envelope.count = i
@@ -156,12 +159,11 @@ cdef int assemble(const Face* face, Workspace* space, Envelope* envelope) except
     return 0
 
 
-cdef vectorised factor_line(const System* system, const Envelope* envelope, int i, double* y) noexcept nogil:
+cdef vectorised factor_line(const System* system, Envelope* envelope, int i, double* y) noexcept nogil:
     """Finish row i of L D L' and of the forward solve. The diagonal holds 1 / D."""
     cdef double* line = envelope.lines[i]
     cdef int j, start, first = envelope.first[i], row = envelope.rows[i]
-    cdef double scaled, least, pivot = line[i] + system.damping[row]
-    cdef double dependent = tolerances.DEPENDENT_ROW * envelope.norms[i]
+    cdef double scaled, pivot = line[i] + system.damping[row]
     for j in range(first + 1, i):
         start = max(first, envelope.first[j])
         line[j] -= dot(line + start, envelope.lines[j] + start, j - start)
@@ -170,15 +172,7 @@ cdef vectorised factor_line(const System* system, const Envelope* envelope, int 
         pivot -= scaled * line[j]
         y[i] -= scaled * y[j]
         line[j] = scaled
-    if system.singular_damping == INFINITY:
-        pivot = INFINITY if pivot <= dependent else pivot
-    else:
-        # A nearly dependent row is damped too, or one step could throw its multiplier out of all proportion.
-        least = system.singular_damping * (1 if pivot <= 0.01 * dependent else 0.01)
-        least = max(least, 0.001 * dependent)
-        system.damping[row] += max(least - pivot, 0.0)
-        pivot = max(pivot, least)
-    line[i] = 1 / pivot
+    line[i] = 1 / safe_pivot(pivot, envelope.norms[i], system.singular_damping, system.damping + row, &envelope.error)
 
 
 cdef int solve_directly(const System* system, Workspace* space, Envelope* envelope, double* y) except -1 nogil:
@@ -186,6 +180,7 @@ cdef int solve_directly(const System* system, Workspace* space, Envelope* envelo
     cdef const double* line
     cdef int i, j
     assemble(system.face, space, envelope)
+    envelope.error = 0
     for i in range(envelope.count):
         chosen[i] = y[envelope.rows[i]]
         factor_line(system, envelope, i, chosen)

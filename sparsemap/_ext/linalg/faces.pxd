@@ -10,6 +10,7 @@
 from sparsemap._ext.base.memory cimport Arena, Workspace, enlarged
 from sparsemap._ext.base.vectors cimport add_at
 from sparsemap._ext.linalg.sparse cimport SparseMatrix
+from sparsemap._ext.linalg.sparse_cholesky cimport Factorisation
 
 
 cdef enum:
@@ -99,7 +100,7 @@ cdef struct Dependence:
     int opposite  # where a row's two bounds are equal, the one that would apply if the slope had the other sign; or -1
     int row  # of the face, or -1
     int variable  # of the face, or -1
-    bint is_bound
+    bint is_bound  # the slope is a multiplier
     double scale
     double slope  # the derivative of the optimal value; for a bound, `scale` times its row's multiplier
 
@@ -131,6 +132,9 @@ cdef struct Face:
     # stands for the sum over node k's edges, unless that node is fixed. Only `meet_rows` takes such rows.
     Bipartite sums
     SparseMatrix lifts  # terms of other parts, mostly extra ones, in the variables; the tag is the part's position
+    bint ordered  # the rows are in a good order for elimination
+    double factor_cost  # a guess at what factorising in that order costs, or 0
+    Factorisation factor  # see `factorise_face`
     int n_dependences, dependence_room
     Dependence* dependences
     SparseMatrix redundancies  # orthonormal rows over the dependences; the bounds cannot move along these
@@ -182,6 +186,7 @@ cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, doubl
 
 cdef inline void clear_face(Face* face) noexcept nogil:
     face.size = face.n_cells = face.matrix.count = face.matrix.size = face.lifts.count = face.lifts.size = 0
+    face.ordered, face.factor_cost, face.factor.values = False, 0, NULL
     face.n_dependences = face.redundancies.count = face.redundancies.size = 0
     face.spanned, face.sums.n_rows = False, 0
 
@@ -229,6 +234,9 @@ cdef struct System:
 
 # Overwrites `y`, the right side, with the solution. Returns 0 if the accuracy was not reached.
 cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil
+
+# For a face whose rows are final: if it pays, keep a factorisation with it, which serves all solves without damping.
+cdef int factorise_face(Face* face, Workspace* space) except -1 nogil
 
 # x = J A' y, and image = (A J A' + damping) y.
 cdef void multiply_normal(

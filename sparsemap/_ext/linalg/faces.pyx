@@ -32,6 +32,17 @@ from sparsemap._ext.linalg.sparse cimport (
     reserve,
     row_dot,
 )
+from sparsemap._ext.linalg.sparse_cholesky cimport (
+    Columns,
+    Pattern,
+    analyse,
+    factorise,
+    find_order,
+    list_columns,
+    open_factorisation,
+    safe_pivot,
+    substitute,
+)
 
 include "cholesky.pxi"
 include "circulations.pxi"

@@ -94,3 +94,13 @@ cdef int solve_laplacian(Edge* edges, int n_edges, double* x, int n_nodes, Works
     restore_series(series, n_series, x)
     space.temp = mark
     return solved
+
+
+cdef int order_by_degree(Edge* edges, int n_edges, int n_nodes, int* ranks, Workspace* space) except -1 nogil:
+    cdef Arena mark = space.temp
+    cdef Graph graph = Graph(edges, n_edges, n_nodes, NULL, EdgeLists(NULL, NULL))
+    cdef Ordering ordering
+    find_fronts(&ordering, &graph, space)
+    rank_nodes(&ordering, ranks)
+    space.temp = mark
+    return 0

@@ -71,28 +71,116 @@ cdef double product_cost(const Face* face) noexcept nogil:
     return cost
 
 
-cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil:
+cdef int plan_sparse(
+    const System* system, double limit, Factorisation* factor, Columns* columns, Arena* arena, Workspace* space
+) except -1 nogil:
+    """Find the pattern of a sparse factorisation. Returns 0 if there is none that costs under `limit`."""
+    cdef const Face* face = system.face
+    cdef int i, row, count = 0
+    cdef double setup = tuning.ANALYSIS_COST * (face.matrix.size + face.matrix.count)
+    if limit < (setup if face.ordered else tuning.ORDERING_COST * setup):
+        return 0
+    for i in range(face.n_cells):
+        if face.cells[i].kind != FREE:
+            return 0
+    cdef int* order = ints(arena, face.matrix.count)
+    if not (face.ordered or find_order(&face.matrix, face.size, order, limit, space)):
+        return 0
+    for i in range(face.matrix.count):
+        row = order[count] = i if face.ordered else order[i]
+        count += system.frozen == NULL or not system.frozen[row]
+    factor.pattern.count, factor.pattern.order = count, order
+    list_columns(columns, &face.matrix, face.size, order, count, &space.temp)
+    return analyse(&factor.pattern, &face.matrix, columns, limit, arena, space)
+
+
+cdef int factorise_system(
+    const System* system, Factorisation* factor, const Columns* columns, Arena* arena, Workspace* space
+) except -1 nogil:
+    cdef const Face* face = system.face
+    open_factorisation(factor, arena)
+    return factorise(factor, &face.matrix, columns, face.softness, system.damping, system.singular_damping, space)
+
+
+cdef int solve_factorised(const Face* face, const Factorisation* factor, Workspace* space, double* y) except -1 nogil:
+    cdef const Pattern* pattern = &factor.pattern
     cdef Arena mark = space.temp
-    cdef Envelope envelope
-    cdef size_t size = system.face.matrix.count * sizeof(double)
-    cdef double step_cost = product_cost(system.face)
-    cdef double* right
-    cdef int solved = 0
-    measure_envelope(system, &space.temp, &envelope)
-    if envelope.size > MAX_ENVELOPE:
-        solved = solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
-        space.temp = mark
-        return solved
-    if envelope.cost > tuning.FEWEST_ITERATIONS * step_cost:
-        # Iterate for as long as factoring would take, which is within twice the better choice.
-        right = <double*>memcpy(take(&space.temp, size), y, size)
-        solved = solve_iteratively(system, space, &envelope, y, envelope.cost / step_cost, step_cost)
-        if not solved:
-            memcpy(y, right, size)
-    if not solved:
-        solve_directly(system, space, &envelope, y)
+    cdef double* ranked = doubles(&space.temp, pattern.count)
+    cdef int i
+    for i in range(pattern.count):
+        ranked[i] = y[pattern.order[i]]
+    substitute(factor, ranked)
+    fill(y, face.matrix.count, 0)
+    for i in range(pattern.count):
+        y[pattern.order[i]] = ranked[i]
     space.temp = mark
+    spend(space, 4.0 * pattern.starts[pattern.count])
     return 1
+
+
+cdef int factorise_face(Face* face, Workspace* space) except -1 nogil:
+    cdef double limit = tuning.KEPT_FACTOR_STEPS * product_cost(face)
+    if face.matrix.count <= tuning.FEW_ROWS or not face.ordered or face.factor_cost > 2 * limit:
+        return 0
+    cdef Arena mark = space.temp
+    cdef System system = System(face, NULL, doubles(&space.temp, face.matrix.count), INFINITY, 0)
+    cdef Columns columns
+    fill(system.damping, face.matrix.count, 0)
+    if plan_sparse(&system, limit, &face.factor, &columns, &space.item, space):
+        factorise_system(&system, &face.factor, &columns, &space.item, space)
+    space.temp = mark
+    return 0
+
+
+cdef int tries_iterating(
+    const System* system, Workspace* space, const Envelope* envelope, double* y, double cost, double step_cost
+) except -1 nogil:
+    """For about that many operations. If that is not enough, `y` stays the right side."""
+    cdef size_t size = system.face.matrix.count * sizeof(double)
+    cdef double* right = <double*>memcpy(take(&space.temp, size), y, size)
+    if solve_iteratively(system, space, envelope, y, cost / step_cost, step_cost):
+        return 1
+    memcpy(y, right, size)
+    return 0
+
+
+cdef int solve_afresh(const System* system, Workspace* space, double* y) except -1 nogil:
+    """Iterating for as long as a factorisation would take is within twice the better choice."""
+    cdef const Face* face = system.face
+    cdef Envelope envelope
+    cdef Factorisation factor
+    cdef Columns columns
+    measure_envelope(system, &space.temp, &envelope)
+    cdef double step_cost = product_cost(face), cost = envelope.cost if envelope.size <= MAX_ENVELOPE else INFINITY
+    cdef double spent = face.factor_cost if face.ordered else min(cost, tuning.UNORDERED_STEPS * step_cost)
+    cdef bint sparse = face.ordered or spent < cost
+    cdef bint cheap = face.ordered and spent <= tuning.FEWEST_SPARSE_ITERATIONS * step_cost
+    if cheap or cost <= tuning.FEWEST_ITERATIONS * step_cost:
+        spent = 0
+    elif tries_iterating(system, space, &envelope, y, spent, step_cost):
+        return 1
+    sparse = sparse and plan_sparse(system, tuning.SPARSE_GAIN * cost, &factor, &columns, &space.temp, space)
+    if sparse:
+        cost = factor.pattern.cost
+    if cost == INFINITY:
+        return solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
+    if cost > max(2 * spent, tuning.UNORDERED_STEPS * step_cost):
+        if tries_iterating(system, space, &envelope, y, cost, step_cost):
+            return 1
+    if not sparse:
+        solve_directly(system, space, &envelope, y)
+        return 1
+    factorise_system(system, &factor, &columns, &space.temp, space)
+    return solve_factorised(face, &factor, space, y)
+
+
+cdef int solve_normal(const System* system, Workspace* space, double* y) except -1 nogil:
+    if system.face.factor.values != NULL and system.singular_damping == INFINITY:
+        return solve_factorised(system.face, &system.face.factor, space, y)
+    cdef Arena mark = space.temp
+    cdef int solved = solve_afresh(system, space, y)
+    space.temp = mark
+    return solved
 
 
 cdef inline double input_size(const Face* face, const double* x, const double* bounds) noexcept nogil:

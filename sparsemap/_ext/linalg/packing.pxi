@@ -59,14 +59,28 @@ cdef void transfer_sums(Cursor* cursor, Bipartite* graph, size_t edges) noexcept
     graph.diagonal = <double*>transfer(cursor, graph.diagonal, (graph.n_rows + graph.n_cols) * sizeof(double))
 
 
+cdef void transfer_factor(Cursor* cursor, Factorisation* factor) noexcept nogil:
+    cdef Pattern* pattern = &factor.pattern
+    pattern.count = (<int*>transfer(cursor, &pattern.count, sizeof(int)))[0]
+    pattern.order = <int*>transfer(cursor, pattern.order, pattern.count * sizeof(int))
+    pattern.starts = <int*>transfer(cursor, pattern.starts, (pattern.count + 1) * sizeof(int))
+    pattern.ranks = <int*>transfer(cursor, pattern.ranks, pattern.starts[pattern.count] * sizeof(int))
+    factor.values = <double*>transfer(cursor, factor.values, pattern.starts[pattern.count] * sizeof(double))
+
+
 cdef void transfer_face(Cursor* cursor, Face* face) noexcept nogil:
     """The one description of the flat form, for measuring, writing and reading."""
     cdef int c, kind, start = 0, flags = face.spanned + 2 * (face.n_dependences > 0) + 4 * (face.sums.n_rows > 0)
     cdef Cell* cell
     transfer_numbers(cursor, &face.size, &face.n_cells)
     face.temperature = (<double*>transfer(cursor, &face.temperature, sizeof(double)))[0]
+    flags += 8 * face.ordered + 16 * (face.factor.values != NULL)
     flags = (<int*>transfer(cursor, &flags, sizeof(int)))[0]
-    face.spanned = flags & 1
+    face.spanned, face.ordered = flags & 1, flags & 8 != 0
+    if face.ordered:
+        face.factor_cost = (<double*>transfer(cursor, &face.factor_cost, sizeof(double)))[0]
+    if flags & 16:
+        transfer_factor(cursor, &face.factor)
     face.softness = <double*>transfer(cursor, face.softness, face.size * sizeof(double))
     face.positions = <int*>transfer(cursor, face.positions, face.size * sizeof(int))
     for c in range(face.n_cells):

@@ -152,6 +152,10 @@ cdef int soften_program(Extremes* self, Program* program, bint alone) except -1 
         for i in range(program.size):
             if is_fill(program.scores[i]) and program.lower[i] < 0:
                 return OUT_OF_RANGE
+    # The multiplier of a bound would balance the stand-in.
+    for i in range(program.n_tracked):
+        if program.tracked[i].variable >= 0 and is_fill(program.scores[program.tracked[i].variable]):
+            return OUT_OF_RANGE
     # One stand-in would make all structures tie, which is the active set's slowest case.
     if alone and scope.projector != NULL and are_shifted(program.scores, program.size):
         return OUT_OF_RANGE

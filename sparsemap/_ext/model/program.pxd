@@ -115,6 +115,7 @@ cdef struct Program:
     double* lower  # this and the next are NULL while all bounds are 0 and 1
     double* upper
     double bound_rounding  # the largest relative error among them
+    double magnitude  # of the marginals, in which tolerances are measured; 1 unless variables have such bounds
     size_t room  # for variables
     double stretch  # what `rescale` has multiplied the scores by
 
@@ -128,6 +129,8 @@ cdef struct Program:
     SparseMatrix matrix  # its rows are tagged with their factors
     Constraint* constraints
     bint has_coefficients  # some rows have the caller's coefficients
+    const int* row_order  # NULL, or all the rows in a good order for elimination
+    double factor_cost  # in that order
     double finest  # the smallest size of a coefficient, when the largest in its row is about 1
     int n_tracked, n_tracked_parts
     Tracked* tracked
@@ -181,6 +184,10 @@ cdef void share_with_copies(Program* program) noexcept nogil
 
 # Multiply everything that is measured in units of score.
 cdef void rescale(Program* program, double ratio) noexcept nogil
+
+
+cdef inline int row_in_order(const Program* program, int rank) noexcept nogil:
+    return rank if program.row_order == NULL else program.row_order[rank]
 
 
 cdef inline double lower_of(const Program* program, int variable) noexcept nogil:

@@ -25,6 +25,7 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     program.block_room = program.copy_room = program.constraint_room = 0
     program.n_tracked = program.n_tracked_parts = program.tracked_room = program.tracked_part_room = 0
     program.lower = program.upper = NULL
+    program.row_order, program.magnitude = NULL, 1
     program.room, program.stretch, program.has_solvers, program.bound_rounding = variables, 1, False, 0
     return open_matrix(&program.matrix, arena)
 

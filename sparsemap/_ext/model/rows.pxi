@@ -6,6 +6,7 @@ cdef int close_constraint(Program* program, double bound, double lowest, double 
         program, program.constraints, program.matrix.count, &program.constraint_room, sizeof(Constraint)
     )
     program.constraints[program.matrix.count] = Constraint(bound, lowest, highest, leeway, 0, 0)
+    program.row_order = NULL
     return close_row(&program.matrix, program.factor)
 
 

@@ -88,6 +88,13 @@ cdef int add_row_face(const Program* program, int row, Face* face, const int* sl
     return close_row(&face.matrix, row)
 
 
+cdef void note_order(const Program* program, Face* face) noexcept nogil:
+    """For a face whose rows were added by `row_in_order`."""
+    cdef double share = face.matrix.count / max(program.matrix.count, 1.0)
+    if program.row_order != NULL:
+        face.ordered, face.factor_cost = True, program.factor_cost * share * share
+
+
 cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
     # The face is read from the marginals. Multipliers need not be unique, and can sit at a kink that the
     # solution does not have.
@@ -95,7 +102,7 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
     cdef const Constraint* constraint
     cdef const Block* block
     cdef Projector* projector
-    cdef int row
+    cdef int rank, row
     clear_face(face)
     release_tracked_bounds(program, tie)
     memset(slots, -1, program.size * sizeof(int))
@@ -111,7 +118,8 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
             add_block_face(program, block, face, slots, max(tie, tolerances.LEAST_TIE))
         else:
             add_block_face(program, block, face, slots, tie)
-    for row in range(program.matrix.count):
+    for rank in range(program.matrix.count):
+        row = row_in_order(program, rank)
         constraint = program.constraints + row
         if (
             constraint.lowest < constraint.multiplier < constraint.highest
@@ -119,7 +127,10 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil:
         ):
             add_row_face(program, row, face, slots)
             face.matrix.count -= face.matrix.starts[face.matrix.count - 1] == face.matrix.size
-    add_dependences(program, face, slots)
+    note_order(program, face)
+    if program.n_tracked:
+        add_bound_dependences(program, face)
+    add_part_dependences(program, face, slots)
     return finish_extras(program, face, slots)
 
 

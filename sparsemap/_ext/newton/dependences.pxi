@@ -15,17 +15,20 @@ cdef int least_multipliers(Program* program, double* slopes) except -1 nogil:
     cdef int* slots = ints(arena, program.size)
     cdef const Tracked* tracked
     cdef Face whole
-    cdef int i
+    cdef int i, rank
     open_face(&whole, arena, program.size, 1)
     for i in range(program.size):
         slots[i] = add_variable(&whole, 1, -1)
     close_cell(&whole, FREE, 0)
-    for i in range(program.matrix.count):
+    for rank in range(program.matrix.count):
+        i = row_in_order(program, rank)
         rows[i] = whole.matrix.count if is_equality(program.constraints + i) else -1
         if rows[i] >= 0:
             add_row_face(program, i, &whole, slots)
     for tracked in program.tracked[:program.n_tracked]:
         depend_on_bound(&whole, -1, -1 if tracked.row < 0 else rows[tracked.row], tracked.scale, 0)
+    note_order(program, &whole)
+    factorise_face(&whole, program.space)
     if find_redundancies(&whole, program.space):
         drop_redundancies(&whole, slopes)
     return 0
@@ -63,12 +66,10 @@ cdef int add_bound_dependences(Program* program, Face* face) except -1 nogil:
     return 0
 
 
-cdef int add_dependences(Program* program, Face* face, const int* slots) except -1 nogil:
+cdef int add_part_dependences(const Program* program, Face* face, const int* slots) except -1 nogil:
     cdef const TrackedPart* part
     cdef double value
     cdef int slot
-    if program.n_tracked:
-        add_bound_dependences(program, face)
     for part in program.tracked_parts[:program.n_tracked_parts]:
         slot, value = slots[program.homes[position_of_literal(part.literal)]], literal_value(program, part.literal)
         if slot >= 0 or value != 0:

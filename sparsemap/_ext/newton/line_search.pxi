@@ -8,9 +8,10 @@ cdef int build_face(State* state) except -1 nogil:
     cdef int* working = ints(&program.space.temp, program.matrix.count)
     cdef const Constraint* constraint
     cdef const Entry* entry
-    cdef int row, b, count = 0, entries = 0
+    cdef int rank, row, b, count = 0, entries = 0
     cdef bint everything = False
-    for row in range(program.matrix.count):
+    for rank in range(program.matrix.count):
+        row = row_in_order(program, rank)
         constraint = program.constraints + row
         if state.gradient[row] != 0 or constraint.lowest < constraint.multiplier < constraint.highest:
             working[count] = row
@@ -33,6 +34,7 @@ cdef int build_face(State* state) except -1 nogil:
         add_row_face(program, row, state.face, state.slots)
         if state.gradient[row] == 0 and state.face.matrix.starts[state.face.matrix.count - 1] == state.face.matrix.size:
             state.face.matrix.count -= 1
+    note_order(program, state.face)
     return 0
 
 

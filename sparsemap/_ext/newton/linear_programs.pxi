@@ -66,15 +66,14 @@ cdef void move_centre(const Program* program, double* centre, double push, int s
 
 
 cdef int take_proximal_steps(
-    Program* program, Face* face, Limits limits, double unit, const double* start, double* centre, Outcome* outcome
+    Program* program, Face* face, Limits limits, double unit, bint from_vertex, double* centre, Outcome* outcome
 ) except -1 nogil:
     cdef double* last = doubles(&program.space.item, program.size)
     cdef double moved, drift, ratio, push = 0, scale = 1, slope = tolerances.LEVEL_SLOPE / max(1.0, unit / 100)
     cdef bint settled, fractional
     cdef long long iterations = 0
     cdef int i, status, step, pushes = 0
-    for i in range(program.size):
-        centre[i] = last[i] = 0 if start == NULL else start[i]
+    memcpy(last, centre, program.size * sizeof(double))
     for step in range(tuning.LINEAR_STEPS):
         add_centre(program, centre, 1)
         status = optimise(program, face, limits, outcome)
@@ -88,7 +87,7 @@ cdef int take_proximal_steps(
             drift = max(drift, fabs(program.marginals[i] - last[i]))
             fractional |= is_fraction(program, i)
             last[i] = program.marginals[i]
-        if start != NULL and moved <= tolerances.HARMLESS_MOVE:
+        if from_vertex and moved <= tolerances.HARMLESS_MOVE:
             return SOLVED
         # The result is optimal for scores that are off by moved / scale.
         settled = step > 0 and moved <= slope * scale + tolerances.TIE
@@ -112,8 +111,13 @@ cdef int optimise_linear(
     Program* program, Face* face, Limits limits, double unit, const double* start, Outcome* outcome
 ) except -1 nogil:
     cdef double* centre = doubles(&program.space.item, program.size)
-    cdef int status = take_proximal_steps(program, face, limits, unit, start, centre, outcome)
-    cdef long long iterations = outcome.iterations
+    fill(centre, program.size, 0)
+    if start != NULL:
+        memcpy(centre, start, program.size * sizeof(double))
+    cdef long long iterations = start_linear(program, centre) if limits.may_restart else 0
+    limits.may_restart = False
+    cdef int status = take_proximal_steps(program, face, limits, unit, start != NULL, centre, outcome)
+    iterations = outcome.iterations = iterations + outcome.iterations
     # The multipliers are those of the linear program only if the centre is the solution.
     if status == SOLVED and limits.with_multipliers:
         add_centre(program, centre, -1)

@@ -2,14 +2,17 @@
 
 
 cdef double measure_residual(State* state) noexcept nogil:
-    cdef const Program* program = state.program
-    cdef double gradient, residual = 0
+    cdef Program* program = state.program
+    cdef double gradient, residual = 0, total = 0
     cdef int i
+    if program.lower != NULL:
+        program.magnitude = largest_size(program.marginals, program.size) or 1
+        program.magnitude = max(program.magnitude, tolerances.LEAST_MAGNITUDE)
     for i in range(program.matrix.count):
         gradient = row_dot(&program.matrix, i, program.marginals) - program.constraints[i].bound
         state.gradient[i] = 0 if is_slack(program.constraints + i, gradient) else gradient
-        residual = max(residual, fabs(state.gradient[i]))
-    return residual
+        residual, total = max(residual, fabs(state.gradient[i])), total + gradient
+    return residual if isfinite(total) else INFINITY
 
 
 cdef double largest_multiplier(const Program* program) noexcept nogil:
@@ -23,8 +26,9 @@ cdef double largest_multiplier(const Program* program) noexcept nogil:
 cdef double tie_for(const Program* program, double residual) noexcept nogil:
     if program.matrix.count == 0:
         return 0
-    cdef double rounding = tolerances.LEAST_TIE + tolerances.MULTIPLIER_ROUNDING * largest_multiplier(program)
-    return min(tolerances.LARGEST_TIE, rounding + tolerances.TIE_PER_RESIDUAL * residual)
+    cdef double unit = min(program.magnitude, 1.0), terms = max(largest_multiplier(program), program.magnitude - 1)
+    cdef double rounding = tolerances.LEAST_TIE * unit + tolerances.MULTIPLIER_ROUNDING * terms
+    return min(tolerances.LARGEST_TIE * unit, rounding + tolerances.TIE_PER_RESIDUAL * residual)
 
 
 cdef double residual_rounding(const Program* program) noexcept nogil:
@@ -35,7 +39,7 @@ cdef double residual_rounding(const Program* program) noexcept nogil:
     # Only an active set's marginals lose accuracy as the multipliers grow.
     if program.has_solvers:
         rounding += tolerances.MULTIPLIER_ROUNDING * largest_multiplier(program)
-    return min(rounding, tolerances.STUCK_RESIDUAL)
+    return min(rounding + tolerances.MULTIPLIER_ROUNDING * max(program.magnitude - 1, 0.0), tolerances.STUCK_RESIDUAL)
 
 
 cdef bint has_lost_digits(const Program* program, double longest_step) noexcept nogil:

@@ -9,6 +9,7 @@ cdef struct Limits:
     long long iterations
     bint may_give_up  # stop once the active set, on this lone factor, would have been faster
     bint with_face  # leave the finished face of a solved program, so that one search for lazy rows serves both
+    bint may_restart  # from the answer of an interior-point method, whose steps `iterations` does not limit
     bint with_multipliers  # the caller reads those too
 
 
@@ -39,6 +40,9 @@ cdef int finish_face(Program* program, Face* face, double tie) except -1 nogil
 
 # The part of that for the factors that rows describe.
 cdef int finish_extras(Program* program, Face* face, const int* slots) except -1 nogil
+
+# And the part for the parameters that are added to the scores of parts.
+cdef int add_part_dependences(const Program* program, Face* face, const int* slots) except -1 nogil
 
 # Ask each lazy scope for rows that the marginals violate by more than `slack`. Returns whether there are any.
 # If `at_risk` is given, it is set unless the rows are sure to hold all over the face.

@@ -12,15 +12,16 @@ The reduced scores, scores - A'y, are updated step by step rather than recompute
 of the scores, and the rows are met to full accuracy however large the multipliers grow.
 """
 
-from libc.math cimport INFINITY, fabs, rint, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, cbrt, fabs, isfinite, rint, sqrt
+from libc.string cimport memcmp, memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
-from sparsemap._ext.base.memory cimport Arena, doubles, ints, spend, take
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, enlarged, ints, reset_arena, spend, take
 from sparsemap._ext.base.vectors cimport (
     Bits,
     Lanes,
     clip,
+    dot,
     fill,
     lane_sum,
     largest,
@@ -46,6 +47,7 @@ from sparsemap._ext.linalg.faces cimport (
     depend_on_bound,
     drop_redundancies,
     face_vector,
+    factorise_face,
     find_redundancies,
     largest_hull,
     multiply_normal,
@@ -54,7 +56,27 @@ from sparsemap._ext.linalg.faces cimport (
     solve_normal,
 )
 from sparsemap._ext.linalg.projections cimport choose, project_count, ranked
-from sparsemap._ext.linalg.sparse cimport Entry, add_row_to, append, close_row, reserve, row_dot
+from sparsemap._ext.linalg.sparse cimport (
+    Entry,
+    SparseMatrix,
+    add_row_to,
+    append,
+    close_row,
+    open_matrix,
+    reserve,
+    row_dot,
+)
+from sparsemap._ext.linalg.sparse_cholesky cimport (
+    Columns,
+    Factorisation,
+    Pattern,
+    analyse,
+    factorise,
+    find_order,
+    list_columns,
+    open_factorisation,
+    substitute,
+)
 from sparsemap._ext.model.program cimport (
     BOX,
     COUNT,
@@ -70,6 +92,7 @@ from sparsemap._ext.model.program cimport (
     lower_of,
     release_tracked_bounds,
     rescale,
+    row_in_order,
     upper_of,
 )
 from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, Scope, position_of_literal
@@ -77,8 +100,12 @@ from sparsemap._ext.model.structure cimport Structure
 
 include "blocks.pxi"
 include "dependences.pxi"
+include "elimination.pxi"
+include "interior_point.pxi"
+include "interior_start.pxi"
 include "continuation.pxi"
 include "state.pxi"
+include "restart.pxi"
 include "measures.pxi"
 include "direction.pxi"
 include "line_search.pxi"
@@ -95,9 +122,10 @@ cdef inline bint is_warm(const State* state) noexcept nogil:
 
 cdef inline double goal_of(const State* state) noexcept nogil:
     if is_warm(state):
-        return tuning.WARM_RESIDUAL
+        return tuning.WARM_RESIDUAL * state.program.magnitude
     # A variable with a tiny coefficient is pinned down only by a residual that is tinier still.
-    return state.limits.tolerance * clip(100 * state.program.finest, tolerances.FINEST_SHARE, 1)
+    cdef double share = clip(100 * state.program.finest, tolerances.FINEST_SHARE, 1)
+    return state.limits.tolerance * share * min(state.program.magnitude, 1.0)
 
 
 cdef int settle_pairs(State* state, const int* pairs, int count) except -1 nogil:
@@ -166,7 +194,7 @@ cdef bint gives_up(State* state) noexcept nogil:
     state.failures += state.blocks_stopped
     if state.limits.may_give_up and not is_warm(state) and state.outcome.iterations % 4 == 1:
         state.patience = active_set_cost(program)
-    if state.step_size > tolerances.LARGEST_TERM / program.finest:
+    if state.step_size > tolerances.LARGEST_TERM / program.finest or state.outcome.residual == INFINITY:
         return True
     return state.work > state.patience or state.failures > 3
 
@@ -191,11 +219,12 @@ cdef int look_for_conflict(State* state) except -1 nogil:
 cdef int advance(State* state) except -1 nogil:
     """Take a step. Long ones mean that the multipliers have far to go, or that the factors conflict."""
     state.outcome.iterations += 1
-    cdef bint may_conflict = state.radius > tuning.LONG_STEP or state.outcome.iterations % tuning.CONFLICT_STEPS == 0
+    cdef double long_step = tuning.LONG_STEP * max(state.program.magnitude, 1.0)
+    cdef bint may_conflict = state.radius > long_step or state.outcome.iterations % tuning.CONFLICT_STEPS == 0
     take_step(state)
     if may_conflict:
         look_for_conflict(state)
-    if state.step_size > tuning.LONG_STEP and not state.program.n_culprits and heat(&state.schedule, state.program):
+    if state.step_size > long_step and not state.program.n_culprits and heat(&state.schedule, state.program):
         state.radius = 8
         project_all(state)
     return 0
@@ -206,6 +235,8 @@ cdef int iterate(State* state) except -1 nogil:
     cdef int* pairs = ints(&program.space.item, program.matrix.count)
     cdef int n_pairs = list_pairs(program, pairs)
     cdef Arena mark = program.space.temp
+    cdef Restart restart
+    restart.pattern, restart.step = NULL, 0 if state.limits.may_restart and suits_interior(program) else -1
     while not program.n_culprits:
         program.space.temp = mark
         settle_pairs(state, pairs, n_pairs)
@@ -223,7 +254,7 @@ cdef int iterate(State* state) except -1 nogil:
             if is_warm(state):
                 cool_down(state, True)
             return STOPPED
-        else:
+        elif not restarts(state, &restart, n_pairs):
             advance(state)
     return INFEASIBLE
 

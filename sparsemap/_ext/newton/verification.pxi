@@ -82,4 +82,5 @@ cdef int is_well_conditioned(Program* program, const Face* face, double residual
     rounding = 30 * max(residual, tolerances.STUCK_WEIGHTED_RESIDUAL) if has_solvers else tolerances.EXACT_ROW / 5
     if residual <= tolerances.EXACT_ROW / 5:
         return 1
+    rounding *= max(program.magnitude, 1.0)
     return residual_is_harmless(program, face, rounding, tie_for(program, residual))

@@ -4,11 +4,12 @@ import numpy as np
 
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, isnan
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
 from sparsemap._ext.base.arrays cimport View, view_of
-from sparsemap._ext.base.memory cimport Arena, doubles, ints
+from sparsemap._ext.base.memory cimport Arena, Workspace, doubles, ints, spend
 from sparsemap._ext.base.vectors cimport fill, list_above, vectorised
 from sparsemap._ext.linalg.projections cimport choose
 from sparsemap._ext.linalg.sparse cimport append, close_row, reserve
@@ -34,3 +35,4 @@ include "gates.pxi"
 include "pairs.pxi"
 include "table.pxi"
 include "linear.pxi"
+include "knapsack.pxi"
