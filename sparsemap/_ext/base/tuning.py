@@ -162,9 +162,12 @@ LEADING_SPREAD = 0.15
 # The first guess of a position's marginals takes at most this many steps, or ends when they sum to within that of 1.
 THRESHOLD_STEPS = 8
 THRESHOLD_EXCESS = 0.1
+# A first forest has no transition that is worse than its tag's best by this, plus that for each unit of mass.
+FIRST_REGRET = 0.02
+FIRST_REGRET_PER_MASS = 2.0
 # A pass over a step's tags admits the transitions that have this share of the largest excess.
-LARGE_EXCESS = 0.4
-# If one of the first passes admits no more than this many, it is likely to be the last.
+LARGE_EXCESS = 0.5
+# If one of the first passes finds no more than this many with an excess, it is likely to be the last.
 LAST_TRANSITIONS = 1
 HASTY_PASSES = 8
 # A step has failed after this many passes plus eight for each tag, and the sweeps after that many rounds.

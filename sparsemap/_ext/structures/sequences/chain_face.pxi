@@ -150,15 +150,19 @@ cdef int lift_transition(Walk* walk, int tail, int head, int start, double sign)
 
 
 cdef int visit(Walk* walk, int tag, bint is_after) except -1 nogil:
+    """It takes all its unseen neighbours as children, which keeps the subtrees small where many transitions tie."""
     cdef int block, other, start, k = walk.chain.k, node = tag + k * is_after
-    cdef const Bits* neighbours = walk.neighbours + node * walk.span
-    cdef const Bits* unseen = walk.unseen + walk.span * (not is_after)
-    walk.unseen[walk.span * is_after + tag // 64] ^= <Bits>1 << (tag % 64)
+    cdef Bits* children = walk.neighbours + node * walk.span
+    cdef Bits* unseen = walk.unseen + walk.span * (not is_after)
     walk.order[walk.n_visited] = node
     walk.n_visited += 1
     for block in range(walk.span):
-        while neighbours[block] & unseen[block]:
-            start, other = walk.n_visited, 64 * block + lowest_bit(neighbours[block] & unseen[block])
+        children[block] &= unseen[block]
+        unseen[block] ^= children[block]
+    for block in range(walk.span):
+        while children[block]:
+            start, other = walk.n_visited, 64 * block + lowest_bit(children[block])
+            children[block] &= children[block] - 1
             visit(walk, other, not is_after)
             if walk.with_lifts:
                 lift_transition(walk, other if is_after else tag, tag if is_after else other, start, 2 * is_after - 1)
@@ -210,8 +214,9 @@ cdef int describe_chain(
             keep_forest(&walk, spare)
         for i in range(2 * span):
             while walk.unseen[i]:
-                start = walk.n_visited
-                visit(&walk, 64 * (i % span) + lowest_bit(walk.unseen[i]), i >= span)
+                start, part = walk.n_visited, 64 * (i % span) + lowest_bit(walk.unseen[i])
+                walk.unseen[i] &= walk.unseen[i] - 1
+                visit(&walk, part, i >= span)
                 if start:  # the first set's row follows from the others
                     add_balance(&walk, &face.matrix, start, 1, -1)
     if walk.passages != NULL:

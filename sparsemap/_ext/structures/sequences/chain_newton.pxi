@@ -6,21 +6,6 @@ tridiagonal, and it falls apart at each step that has a single tree.
 """
 
 
-cdef double NO_MASS = 1e-100
-
-
-cdef inline int add_node(Chain* self, Py_ssize_t t, int index, int parent) except -1 nogil:
-    """Its tiny mass marks it as part of the forest."""
-    cdef Step* step = self.steps + t
-    cdef int tree = step.n_trees if parent < 0 else step.nodes[parent].tree
-    cdef double offset = offset_under(self, step, index, parent)
-    make_room(self, step, step.size + 1)
-    step.nodes[step.size] = Node(index, parent, tree, softness_of(self, t, index), offset, 0, 0, 0)
-    step.masses[index], step.trees[index] = NO_MASS, tree
-    step.size, step.n_trees = step.size + 1, step.n_trees + (parent < 0)
-    return 0
-
-
 cdef inline int feed(Chain* self, Py_ssize_t t, int tag) except -1 nogil:
     """Join a tag after the step to its forest, by its best transition. The tag before may be new as well."""
     cdef Step* step = self.steps + t

@@ -4,6 +4,8 @@ Step t leads from position t to t + 1. Its *nodes* are the tags before it, numbe
 numbered from `width` on. Vectors over tags have that width too, and are padded with -inf to whole SIMD vectors.
 """
 
+cdef double NO_MASS = 1e-100
+
 
 # A tag in the forest that a step's transitions with mass form.
 cdef struct Node:
@@ -233,4 +235,16 @@ cdef inline int make_room(Chain* self, Step* step, int size) except -1 nogil:
         if step.size:
             memcpy(nodes, step.nodes, step.size * sizeof(Node))
         step.nodes = nodes
+    return 0
+
+
+cdef inline int add_node(Chain* self, Py_ssize_t t, int index, int parent) except -1 nogil:
+    """Its tiny mass marks it as part of the forest."""
+    cdef Step* step = self.steps + t
+    cdef int tree = step.n_trees if parent < 0 else step.nodes[parent].tree
+    cdef double offset = offset_under(self, step, index, parent)
+    make_room(self, step, step.size + 1)
+    step.nodes[step.size] = Node(index, parent, tree, softness_of(self, t, index), offset, 0, 0, 0)
+    step.masses[index], step.trees[index] = NO_MASS, tree
+    step.size, step.n_trees = step.size + 1, step.n_trees + (parent < 0)
     return 0

@@ -4,44 +4,60 @@ At the optimum, reduced[i] + transitions[i, j] + reduced[j] is at most a *level*
 """
 
 
-cdef inline int start_forest(Chain* self, Py_ssize_t t) except -1 nogil:
-    """A first tree, which carries the last step's masses to the guessed ones.
+cdef inline void grow_tree(Chain* self, Py_ssize_t t, int root, int* counts) noexcept nogil:
+    """The tag that has mass left takes its best partner, as in the north-west corner rule, while that is good enough.
 
-    The tag that has mass left takes its best partner, as in the north-west corner rule.
+    self.listed has the tags that are still free on each side, and `counts` says how many.
     """
     cdef Step* step = self.steps + t
-    cdef int width = self.width, i, side, index, best, node, last = 0
-    cdef int[2] counts
+    cdef int i, side, index, best, node, width = self.width, first = step.size, last = first
     cdef int* tags
     cdef const double* line
     cdef const double* before = step.masses - width
-    cdef double score, top, left, mass
-    counts[0] = list_above(before, 0, width, 0, self.listed)
-    counts[1] = list_above(step.masses + width, 0, width, 0, self.listed + width)
-    make_room(self, step, counts[0] + counts[1] + 1)
-    counts[0], step.n_trees = counts[0] - 1, 1
-    index = self.listed[counts[0]]
-    step.nodes[0], step.size, left = Node(index, -1, 0, softness_of(self, t, index), 0, 0, 0, 0), 1, before[index]
+    cdef double score, top, mass, left = before[root]
+    step.nodes[first] = Node(root, -1, step.n_trees, softness_of(self, t, root), 0, 0, 0, 0)
+    step.size += 1
     while True:
-        index, best, top = step.nodes[last].index, -1, -INFINITY
+        index, best, top = step.nodes[last].index, 0, -INFINITY
         side = index < width  # of the partner
         line = step.transitions.forward + index * width if side else step.transitions.backward + (index - width) * width
         tags = self.listed + side * width
         for i in range(counts[side]):
             score = line[tags[i]]
             best, top = i if score > top else best, max(top, score)
-        if best < 0:
+        if not top > largest(line, width) - tuning.FIRST_REGRET_PER_MASS * left - tuning.FIRST_REGRET:
             break
         counts[side] -= 1
         node, tags[best] = tags[best] + side * width, tags[counts[side]]
-        step.nodes[step.size] = Node(node, last, 0, softness_of(self, t, node), -top - step.nodes[last].offset, 0, 0, 0)
+        step.nodes[step.size] = Node(
+            node, last, step.n_trees, softness_of(self, t, node), -top - step.nodes[last].offset, 0, 0, 0
+        )
         mass = before[node + side * width]
         last, left = step.size if mass > left else last, fabs(mass - left)
         step.size += 1
-    if step.size == 1:  # Its transitions to all the guessed tags are forbidden.
-        add_tags(step.scores + width, line, 0, width, self.sums)
-        node = position_of(self.sums, width, largest(self.sums, width))
-        step.nodes[1], step.size = Node(width + node, 0, 0, softness_of(self, t, width + node), -line[node], 0, 0, 0), 2
+    if step.size == first + 1:
+        step.size = first
+    else:
+        step.n_trees += 1
+
+
+cdef inline int start_forest(Chain* self, Py_ssize_t t) except -1 nogil:
+    """A first forest, which roughly carries the last step's masses to the guessed ones."""
+    cdef Step* step = self.steps + t
+    cdef int tail = 0, head, width = self.width
+    cdef int[2] counts
+    counts[0] = list_above(step.masses - width, 0, width, 0, self.listed)
+    counts[1] = list_above(step.masses + width, 0, width, 0, self.listed + width)
+    make_room(self, step, counts[0] + counts[1] + 1)
+    while counts[0] and counts[1]:
+        counts[0] -= 1
+        tail = self.listed[counts[0]]
+        grow_tree(self, t, tail, counts)
+    if step.size == 0:
+        add_tags(step.scores + width, step.transitions.forward + tail * width, 0, width, self.sums)
+        head = position_of(self.sums, width, largest(self.sums, width))
+        add_node(self, t, tail, -1)
+        add_node(self, t, width + head, 0)
     return 0
 
 
@@ -131,15 +147,23 @@ cdef inline double balance(Chain* self, Step* step) noexcept nogil:
 
 
 cdef inline int admit_violated(Chain* self, Py_ssize_t t, double level, bint* loaded) noexcept nogil:
-    """Give the tags after the step their best transitions, where those are far above the level. Returns how many."""
+    """Give the tags after the step their best transitions, where those are far above the level.
+
+    Returns how many tags had one above it at all. `loaded` says whether the forest is in self.forest.
+    """
     cdef Step* step = self.steps + t
     cdef Forest* forest = &self.forest
     cdef double* reduced = self.reduced
-    cdef double best, limit = level + max(tolerances.STEP_EXCESS, self.base.tolerance / 4) + 4 * step.rounding
-    cdef int tag, tail, head, count = 0, width = self.width
+    cdef double best, worst, limit = level + max(tolerances.STEP_EXCESS, self.base.tolerance / 4) + 4 * step.rounding
+    cdef int tag, tail, head, n_violated, width = self.width
     add_tags(self.message, reduced + width, 0, width, self.sums)
-    best = max(limit, level + tuning.LARGE_EXCESS * (largest(self.sums, width) - level))
-    for tag in self.listed[:list_above(self.sums, 0, width, best, self.listed)]:
+    n_violated = list_above(self.sums, 0, width, limit, self.listed)
+    if not n_violated:
+        return 0
+    worst = largest(self.sums, width) - level
+    for tag in self.listed[:n_violated]:
+        if self.message[tag] + reduced[width + tag] - level < tuning.LARGE_EXCESS * worst:
+            continue
         head = width + tag
         tail = best_sender(self, step, reduced, tag, &best)
         if best + reduced[head] > limit:
@@ -147,8 +171,8 @@ cdef inline int admit_violated(Chain* self, Py_ssize_t t, double level, bint* lo
                 load_forest(forest, step)
             forest.softness[tail], forest.softness[head] = softness_of(self, t, tail), softness_of(self, t, head)
             admit_transition(forest, tail, head, best + reduced[head] - level, width, reduced)
-            loaded[0], count = True, count + 1
-    return count
+            loaded[0] = True
+    return n_violated
 
 
 cdef inline void publish(Chain* self, Py_ssize_t t, double level, double top) noexcept nogil:
