@@ -164,6 +164,15 @@ def test_a_long_sequence_takes_few_rounds(rng, n, k, scale, coupling):
     assert solution.iterations < 80
 
 
+def test_a_loose_tolerance_gives_a_sequence_close_marginals_and_a_gap(rng):
+    scores, transitions = 0.1 * rng.normal(size=(200, 9)), 0.06 * rng.normal(size=(9, 9))
+    exact, rough = (sm.Sequence(scores, transitions).solve(tol=tol) for tol in (None, 0.01))
+    assert_no_gap(scores, exact, partial(best_path_score, transitions=transitions))
+    assert_allclose(rough.marginals, exact.marginals, atol=0.02)
+    assert exact.gap < 1e-10 < rough.gap <= 0.01
+    assert rough.iterations < exact.iterations
+
+
 @pytest.mark.parametrize("offset", [-1e5, 1e5])
 def test_an_offset_in_the_transitions_only_adds_to_the_value(rng, offset):
     scores, transitions = rng.normal(size=(100, 6)), np.round(0.3 * rng.normal(size=(6, 6)) * 2**20) / 2**20

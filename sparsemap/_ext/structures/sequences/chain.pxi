@@ -7,6 +7,9 @@ A *sweep* solves each step from one position to the next exactly, given the pote
 small transport problem, whose transitions with mass form a forest. Neighbouring steps may then disagree about the
 position between them. Newton's method shifts the trees so that they agree, which is exact once the forests are right.
 A step is solved again only if something that it depends on has changed, so the work follows the doubt in the scores.
+
+chain_step.pxi and chain_forest.pxi solve a step, and chain_newton.pxi shifts the trees. chain_trial.pxi has the active
+set's turn. chain_face.pxi reads the face for a derivative, and chain_mixture.pxi lists the sequences.
 """
 
 
@@ -106,11 +109,11 @@ cdef inline void compare_steps(Chain* self, Step* step) noexcept nogil:
     """Set its disagreement with the next step, which is zero if it is within the tolerance."""
     cdef Py_ssize_t j, width = self.width
     cdef Lanes excess = splat(0)
-    cdef double total
+    cdef double total, rounding = min(step.size * (step.rounding + (step + 1).rounding), tolerances.HARMLESS_MOVE)
     for j in range(width, 2 * width, 4):
         excess = plus(excess, larger(minus(load(step.masses + j), load(step.masses + width + j)), splat(0)))
-    total = lane_sum(excess)
-    step.disagreement = total if total > self.base.tolerance + step.size * (step.rounding + (step + 1).rounding) else 0
+    total = step.tolerated[0] = lane_sum(excess)
+    step.disagreement = total if total > self.base.tolerance + rounding else 0
 
 
 cdef inline int sweep(Chain* self, double* bound) except -1 nogil:
@@ -172,6 +175,7 @@ cdef vectorised run_with_vectors(Chain* self, const double* scores, int* status)
 
 cdef int project_chain(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Chain* self = <Chain*>base
+    cdef const Step* step
     cdef Py_ssize_t t
     cdef int status
     base.iterations = 0
@@ -192,6 +196,8 @@ cdef int project_chain(Projector* base, const double* scores, double* marginals)
         if status == SOLVED or (base.iterations == base.limit and base.gap < INFINITY):
             for t in range(self.n):
                 memcpy(marginals + t * self.k, marginals_at(self, t), self.k * sizeof(double))
+            for step in self.steps[:self.n - 1]:
+                base.gap = max(base.gap, step.tolerated[0], step.tolerated[1])
             return status
     return continue_active_set(self, scores, marginals, -1)
 

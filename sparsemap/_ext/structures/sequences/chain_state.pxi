@@ -4,7 +4,7 @@ Step t leads from position t to t + 1. Its *nodes* are the tags before it, numbe
 numbered from `width` on. Vectors over tags have that width too, and are padded with -inf to whole SIMD vectors.
 """
 
-cdef double NO_MASS = 1e-100
+cdef double NO_MASS = 1e-100  # marks a node that has no mass yet as part of a forest
 
 
 # A tag in the forest that a step's transitions with mass form.
@@ -23,7 +23,7 @@ cdef struct Node:
 cdef struct Transitions:
     double* forward  # [previous, next]
     double* backward  # [next, previous]
-    double highest, spread
+    double highest, spread  # of the scores; the spread is infinite if some are forbidden
 
 
 cdef struct Step:
@@ -41,7 +41,8 @@ cdef struct Step:
     double[2] thresholds
     double bound  # its share of the dual objective
     double rounding  # the error of its masses
-    double disagreement  # with the next step, about the position between them
+    double disagreement  # with the next step, about the position between them; 0 within the tolerance
+    double[2] tolerated  # what that leaves out, and the largest excess of a transition that was left out
 
 
 # One step's forest while it changes. Each transition is two half-edges, h and h ^ 1.
@@ -239,7 +240,6 @@ cdef inline int make_room(Chain* self, Step* step, int size) except -1 nogil:
 
 
 cdef inline int add_node(Chain* self, Py_ssize_t t, int index, int parent) except -1 nogil:
-    """Its tiny mass marks it as part of the forest."""
     cdef Step* step = self.steps + t
     cdef int tree = step.n_trees if parent < 0 else step.nodes[parent].tree
     cdef double offset = offset_under(self, step, index, parent)

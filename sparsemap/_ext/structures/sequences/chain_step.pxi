@@ -158,9 +158,7 @@ cdef inline int admit_violated(Chain* self, Py_ssize_t t, double level, bint* lo
     cdef int tag, tail, head, n_violated, width = self.width
     add_tags(self.message, reduced + width, 0, width, self.sums)
     n_violated = list_above(self.sums, 0, width, limit, self.listed)
-    if not n_violated:
-        return 0
-    worst = largest(self.sums, width) - level
+    worst = step.tolerated[1] = largest(self.sums, width) - level
     for tag in self.listed[:n_violated]:
         if self.message[tag] + reduced[width + tag] - level < tuning.LARGE_EXCESS * worst:
             continue
