@@ -188,6 +188,9 @@ CUTOFF_GROWTH = 1.25
 # Sets are looked for from this residual down, if the words use fewer than that many arcs each.
 EARLY_SET_LOOK = 0.1
 CONCENTRATED_ARCS = 4
+# A search ends at a set of this many words, and that share of all.
+LARGE_SET = 8
+LARGE_SET_SHARE = 0.15
 # A set without a price is forgotten once this much mass enters it.
 FORGOTTEN_SET_MASS = 1.1
 # A price without curvature first moves this far in one step.

@@ -33,6 +33,7 @@ from sparsemap._ext.linalg.faces cimport (
     check_listed,
     close_cell,
     from_coordinates,
+    least_dimension,
     open_face,
     random_direction,
     solve_lower,

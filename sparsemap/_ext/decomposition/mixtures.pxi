@@ -57,7 +57,7 @@ cdef class MeasureJob(FaceJob):
         if face.n_cells == 1 and (is_hull or face.cells.kind in (PEELED, SPLIT)):
             sizes[0] = face.cells.hull.factor.size
         sizes[1] = face.spanned or face.cells.kind == HULL
-        sizes[2] = 0 if sizes[1] else face.size - face.n_cells - face.matrix.count
+        sizes[2] = 0 if sizes[1] else least_dimension(face)
         return 0
 
 

@@ -38,6 +38,7 @@ from sparsemap._ext.linalg.faces cimport (
     factorise_face,
     find_redundancies,
     largest_hull,
+    least_dimension,
     multiply_with_parameters,
     open_face,
     pack,

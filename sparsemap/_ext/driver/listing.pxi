@@ -68,7 +68,7 @@ cdef int list_by_active_set(Item* item) except -1 nogil:
 cdef int list_structures(Item* item) except -1 nogil:
     cdef Program* program = &item.program
     cdef Face* face = &item.face
-    cdef int dimension = face.size - face.n_cells - face.matrix.count
+    cdef int dimension = least_dimension(face)
     cdef double tie = tie_for(program, item.outcome.residual)
     if face.n_cells and face.cells.kind == SPLIT:  # The factor's own solver has listed them.
         return SOLVED

@@ -184,6 +184,13 @@ cdef inline void add_vertex(const Hull* hull, Py_ssize_t j, double amount, doubl
         x[hull.first + i] += amount * hull.values[j * hull.length + i]
 
 
+cdef inline int least_dimension(const Face* face) noexcept nogil:
+    """A lower bound, for a face without hulls. A circulation may have far fewer dimensions than nodes."""
+    return face.size - face.n_cells - face.matrix.count - (
+        face.cells.end if face.n_cells and face.cells.kind == CIRCULATION else 0
+    )
+
+
 cdef inline void clear_face(Face* face) noexcept nogil:
     face.size = face.n_cells = face.matrix.count = face.matrix.size = face.lifts.count = face.lifts.size = 0
     face.ordered, face.factor_cost, face.factor.values = False, 0, NULL

@@ -27,6 +27,12 @@ cdef inline Run leaves(int cell, int count) noexcept nogil:
 cdef class ChartOracle(Structure):
     """A structure whose oracle fills a chart."""
 
+    cdef Structure varying  # None, or the same oracle without the parts that every structure has
+
+    cdef int constant_part(self, int index) noexcept nogil:
+        """Those that `varying` leaves out, by their number."""
+        return -1
+
     cdef size_t chart_size(self, const Shape* shape) noexcept nogil:
         """How many doubles the chart takes, or 0 if the structure has none that `list_runs` can describe."""
         return 0

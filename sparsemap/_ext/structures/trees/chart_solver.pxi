@@ -13,6 +13,7 @@ cdef struct ChartSolver:
     Projector base
     Flow flow
     ActiveSet* active_set  # NULL unless it has taken over
+    Scope varying  # the active set's
     bint exact  # the last flow is the optimum, and not just within the caller's tolerance
     double worst_regret
     int room  # for the variables and cells that its caller adds to the face
@@ -85,11 +86,17 @@ cdef void write_marginals(const Flow* flow, Py_ssize_t size, double* marginals) 
 cdef int run_active_set(ChartSolver* self, const double* scores, double* marginals, long long limit) except -1 nogil:
     cdef Projector* base = &self.base
     if self.active_set == NULL:
-        self.active_set = new_active_set(base.scope, base.space, base.weights)
+        self.varying = base.scope[0]
+        if (<ChartOracle>base.scope.structure).varying is not None and base.scope.shape.width > 1:
+            self.varying.structure = <void*>(<ChartOracle>base.scope.structure).varying
+            (<Structure>self.varying.structure).measure(&self.varying.shape)
+        self.active_set = new_active_set(&self.varying, base.space, base.weights)
     cdef Projector* other = &self.active_set.base
     other.tolerance, other.limit, other.alone = base.tolerance, limit, base.alone
-    cdef int status = other.project(other, scores, marginals)
+    cdef int i, status = other.project(other, scores, marginals)
     base.iterations, base.gap = base.iterations + other.iterations, other.gap
+    for i in range(base.scope.shape.width - self.varying.shape.width):
+        marginals[(<ChartOracle>base.scope.structure).constant_part(i)] = 1
     return status
 
 
@@ -139,10 +146,29 @@ cdef int add_circulation(const Flow* flow, Face* face, const int* positions, int
     return 0
 
 
+cdef int add_constant_parts(const ChartSolver* self, Face* face, const int* positions, int* slots) except -1 nogil:
+    """A distribution reads whole structures from the active set's hull. What all share changes no derivative."""
+    cdef Hull* hull = &face.cells.hull
+    cdef Py_ssize_t i, j, part, width = self.base.scope.shape.width, first = face.size
+    if face.n_cells == 0 or face.cells.kind != HULL or hull.width >= width:
+        return 0
+    cdef int* vertices = ints(&self.base.space.item, hull.factor.size * width)
+    for i in range(width - hull.width):
+        part = (<ChartOracle>self.base.scope.structure).constant_part(i)
+        slots[part] = add_variable(face, 1, positions[part])
+    for j in range(hull.factor.size):
+        memcpy(vertices + j * width, hull.vertices + j * hull.width, hull.width * sizeof(int))
+        for i in range(width - hull.width):
+            vertices[j * width + hull.width + i] = first + i
+    hull.vertices, hull.width, face.cells.end = vertices, width, face.size
+    return 0
+
+
 cdef int finish_on_chart(Projector* base, Face* face, const int* positions, int* slots, double tie) except -1 nogil:
     cdef ChartSolver* self = <ChartSolver*>base
     if self.active_set != NULL:
-        return self.active_set.base.finish(&self.active_set.base, face, positions, slots, tie)
+        self.active_set.base.finish(&self.active_set.base, face, positions, slots, tie)
+        return add_constant_parts(self, face, positions, slots)
     memset(slots, -1, base.scope.shape.rows * base.scope.shape.cols * sizeof(int))
     if self.exact:
         add_tied_splits(&self.flow, max(tie, 2 * self.worst_regret))
@@ -157,7 +183,7 @@ cdef ChartSolver* new_chart_solver(Scope* scope, Workspace* space, const double*
 
 
 cdef int describe_chart(Program* program, Scope* scope) except -1 nogil:
-    if not (scope.lone and suits_flow(scope)):
+    if not (scope.lone and (suits_flow(scope) or (<ChartOracle>scope.structure).varying is not None)):
         return 0
     cdef Block* block = add_solver_block(program, scope)
     block.projector = scope.projector = &new_chart_solver(scope, program.space, program.weights + block.start).base

@@ -22,12 +22,12 @@ cdef inline int part_of(Py_ssize_t first, Py_ssize_t last) noexcept nogil:
 
 cdef void open_span_chart(const double* scores, Py_ssize_t n, double* chart) noexcept nogil:
     """The chart is [width, first word], as Eisner's is, so that four spans go at a time."""
-    cdef Py_ssize_t width, first
+    cdef Py_ssize_t width, first, part
     cdef double* row
     for width in range(n):
-        row = chart + width * stride_for(n)
+        row, part = chart + width * stride_for(n), part_of(0, width)
         for first in range(n - width):
-            row[first] = scores[part_of(first, first + width)]
+            row[first], part = scores[part], part + first + width + 2
         fill(row + n - width, 4, 0)
 
 
@@ -60,18 +60,18 @@ cdef inline double split_score(const double* chart, Py_ssize_t stride, int first
 
 
 cdef int* read_spans(const double* chart, Py_ssize_t stride, int first, int width, int* vertex) noexcept nogil:
-    """Write the best subtree, and return the next place."""
+    """Write the best subtree's spans of several words, and return the next place."""
     cdef int split, found
     cdef double score, best
-    while True:
+    while width:
         vertex[0], vertex, found, best = part_of(first, first + width), vertex + 1, 0, -INFINITY
-        if width == 0:
-            return vertex
         for split in range(width):
             score = split_score(chart, stride, first, width, split)
             found, best = split if score > best else found, max(best, score)
-        vertex = read_spans(chart, stride, first, found, vertex)
+        if found:
+            vertex = read_spans(chart, stride, first, found, vertex)
         first, width = first + found + 1, width - found - 1
+    return vertex
 
 
 cdef vectorised prune_spans(Forest* forest, const Table* chart, bint* fits) noexcept nogil:
@@ -126,12 +126,26 @@ cdef class SpanOracle(ChartOracle):
     """Trees that differ only in their spans of the null label count as one among the k best. -1 stands for no such."""
 
     cdef int n_labels, null_label
+    cdef bint with_words  # a vertex lists the spans of single words, which every tree has
     cdef PrunedLabels pruned
 
-    def __init__(self, int n_labels=1, int null_label=-1):
-        self.n_labels, self.null_label = n_labels, null_label
+    def __init__(self, int n_labels=1, int null_label=-1, bint with_words=True):
+        self.n_labels, self.null_label, self.with_words = n_labels, null_label, with_words
         if n_labels > 1:
             self.pruned = PrunedLabels(SpanOracle())
+        elif with_words:
+            self.varying = SpanOracle(with_words=False)
+
+    cdef inline int* list_words(self, int n, int* vertex) noexcept nogil:
+        cdef int word
+        if not self.with_words:
+            return vertex
+        for word in range(n):
+            vertex[word] = part_of(word, word)
+        return vertex + n
+
+    cdef int constant_part(self, int index) noexcept nogil:
+        return part_of(index, index)
 
     cdef inline int words_in(self, const Shape* shape) noexcept nogil:
         return words_of(shape.rows * shape.cols // self.n_labels)
@@ -171,7 +185,8 @@ cdef class SpanOracle(ChartOracle):
     cdef void measure(self, Shape* shape) noexcept nogil:
         """With a null label, a spare place tells the search for the k best that a bracketing can gain a span."""
         cdef int n = self.words_in(shape)
-        shape.width, shape.scratch = 2 * n - 1 + (self.null_label >= 0), n * stride_for(n) * sizeof(double)
+        shape.width = n - 1 + n * self.with_words + (self.null_label >= 0)
+        shape.scratch = n * stride_for(n) * sizeof(double)
         if self.n_labels > 1:
             shape.scratch += shape.rows * sizeof(double)
         elif n >= tuning.PRUNED_SPAN_WORDS:
@@ -193,10 +208,8 @@ cdef class SpanOracle(ChartOracle):
     cdef int best_shortlisted(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
     ) except -1 nogil:
-        cdef int word, n = self.words_in(shape)
-        for word in range(n):
-            vertex[word] = part_of(word, word)
-        return best_on_shortlist(scores, n, vertex + n, <double*>scratch + n * stride_for(n))
+        cdef int n = self.words_in(shape)
+        return best_on_shortlist(scores, n, self.list_words(n, vertex), <double*>scratch + n * stride_for(n))
 
     cdef int best(
         self, const Shape* shape, const double* scores, const double* extra, int* vertex, void* scratch
@@ -211,7 +224,7 @@ cdef class SpanOracle(ChartOracle):
         if chart[(n - 1) * stride_for(n)] == -INFINITY:
             return 0
         vertex[shape.width - 1] = -1
-        read_spans(chart, stride_for(n), 0, n - 1, vertex)
+        read_spans(chart, stride_for(n), 0, n - 1, self.list_words(n, vertex))
         if self.n_labels > 1:
             attach_labels(scores, self.n_labels, spans, vertex, shape.width)
         return 1

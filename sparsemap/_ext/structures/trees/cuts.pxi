@@ -12,6 +12,7 @@ cdef struct Network:
     Py_ssize_t n, span
     double* capacity  # [to, from], kept only between neighbours
     Bits* neighbours  # for each word, those with an arc to it or from it
+    Bits* senders  # those of them whose arc to it has capacity left
     double* supply  # capacity straight from the source; -inf for words that have joined it
     Bits* outside  # the words that have not
     Bits* unseen  # those of them that the last search did not reach
@@ -38,15 +39,16 @@ cdef int open_network(Network* network, Py_ssize_t n, Arena* arena) except -1 no
     cdef Py_ssize_t span = (n + 63) // 64
     network.n, network.span = n, span
     network.capacity, network.supply = doubles(arena, n * n), doubles(arena, n)
-    network.neighbours = <Bits*>take(arena, (n + 2) * span * sizeof(Bits))
-    network.outside, network.unseen = network.neighbours + n * span, network.neighbours + (n + 1) * span
+    network.neighbours = <Bits*>take(arena, (2 * n + 2) * span * sizeof(Bits))
+    network.senders = network.neighbours + n * span
+    network.outside, network.unseen = network.senders + n * span, network.senders + (n + 1) * span
     network.queue, network.toward, network.ready = ints(arena, n), ints(arena, n), ints(arena, n)
     return 0
 
 
 cdef void clear_network(Network* network, double slack) noexcept nogil:
-    """The caller then sets the supplies, and the capacities between neighbours."""
-    memset(network.neighbours, 0, (network.n + 1) * network.span * sizeof(Bits))
+    """The caller then sets the supplies, the neighbours and senders, and the capacities between neighbours."""
+    memset(network.neighbours, 0, (2 * network.n + 1) * network.span * sizeof(Bits))
     network.enough = 1 - slack
 
 
@@ -65,8 +67,9 @@ cdef vectorised connect(Network* network, const double* arcs) noexcept nogil:
     for word in range(n):
         network.supply[word] = arcs[word * (n + 1)]
         for block in range(span):
-            bits = bits_above(arcs + word * n + 64 * block, n - 64 * block, 0)
+            bits = bits_above(arcs + word * n + 64 * block, n - 64 * block, tolerances.EMPTY_ARC)
             network.neighbours[word * span + block] |= bits
+            network.senders[word * span + block] = bits
             while bits:
                 head = 64 * block + lowest_bit(bits)
                 bits &= bits - 1
@@ -78,15 +81,18 @@ cdef vectorised connect(Network* network, const double* arcs) noexcept nogil:
 cdef inline double push_flow(Network* network, Py_ssize_t word, Py_ssize_t sink, double wanted) noexcept nogil:
     cdef double* capacity = network.capacity
     cdef double amount = min(wanted, network.supply[word])
-    cdef Py_ssize_t at = word, n = network.n
+    cdef Py_ssize_t to, at = word, n = network.n, span = network.span
     while at != sink:
         amount, at = min(amount, capacity[network.toward[at] * n + at]), network.toward[at]
     network.supply[word] -= amount
     at = word
     while at != sink and amount > 0:
-        capacity[network.toward[at] * n + at] -= amount
-        capacity[at * n + network.toward[at]] += amount
-        at = network.toward[at]
+        to = network.toward[at]
+        capacity[to * n + at] -= amount
+        capacity[at * n + to] += amount
+        network.senders[to * span + (at >> 6)] &= ~(<Bits>(capacity[to * n + at] <= tolerances.EMPTY_ARC) << (at & 63))
+        add_word(network.senders + at * span, to)
+        at = to
     return amount
 
 
@@ -105,13 +111,11 @@ cdef double draw(Network* network, int sink, double wanted) noexcept nogil:
         if at != sink and network.capacity[network.toward[at] * n + at] <= tolerances.EMPTY_ARC:
             continue
         for block in range(span):
-            bits = network.neighbours[at * span + block] & network.unseen[block]
+            bits = network.senders[at * span + block] & network.unseen[block]
+            network.unseen[block] &= ~bits
             while bits:
                 word = 64 * block + lowest_bit(bits)
                 bits &= bits - 1
-                if network.capacity[at * n + word] <= tolerances.EMPTY_ARC:
-                    continue
-                drop_word(network.unseen, word)
                 network.toward[word], network.queue[n_reached] = at, word
                 n_reached += 1
                 if network.supply[word] > tolerances.EMPTY_ARC:

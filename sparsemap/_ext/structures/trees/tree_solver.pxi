@@ -215,8 +215,11 @@ cdef void connect_arcs(Network* network, const Prices* dual, bint nudged, double
         word, network.supply[index] = dual.words + index, 0
         for arc in word.used[:word.n_used]:
             amount = arc.priced - word.threshold + (arc.nudge if nudged else 0)
+            if amount <= tolerances.EMPTY_ARC:
+                continue
             if arc.head < n:
                 network.capacity[index * n + arc.head] += amount
+                add_word(network.senders + index * network.span, arc.head)
             else:
                 network.supply[index] += amount
     start_search(network)
@@ -246,6 +249,9 @@ cdef int add_word_sets(TreeSolver* self, Bits* added) except -1 nogil:
         dual.sets, added[0] = dual.sets | bit, added[0] | bit
         for word in self.network.queue[:self.network.n_reached]:
             dual.sets_of[word] |= bit
+        # A large set's price moves so many words that the rest of this search would be out of date.
+        if self.network.n_reached > tuning.LARGE_SET + tuning.LARGE_SET_SHARE * dual.n:
+            break
     return 1
 
 

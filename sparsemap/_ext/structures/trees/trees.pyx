@@ -39,8 +39,10 @@ from sparsemap._ext.base.vectors cimport (
 from sparsemap._ext.linalg.faces cimport (
     CIRCULATION,
     GROUP,
+    HULL,
     Circulation,
     Face,
+    Hull,
     Hyperedge,
     Hypergraph,
     add_variable,
