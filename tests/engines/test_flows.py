@@ -93,13 +93,26 @@ def test_alignments_agree_with_the_active_set(options, scale, rng):
     ],
 )
 def test_gradients_under_ties(build, shape, rng):
-    """Steps and transitions that carry no flow here may carry some in an equally good solution."""
     smooth = 0
     for _ in range(150):
         scores, direction = rng.choice([0, 0.25, 0.5, -3], size=shape, p=[0.3, 0.2, 0.2, 0.3]), rng.normal(size=shape)
         found = build(scores).solve().vjp(direction)
         smooth += check_difference(lambda x: build(x).solve(), scores, direction, found)
     assert smooth >= 10
+
+
+@pytest.mark.parametrize(
+    ("build", "scores"),
+    [
+        (sm.Alignment, [[0, 0.5, 0.25], [0.25, 0.5, 1], [-3, 1, 1]]),
+        (lambda x: sm.Segments(x, np.zeros((3, 3))), [[[1, 0, 0.25]], [[0.25, 0, 1]], [[0.25, 0, 1]]]),
+        (lambda x: sm.Segments(x, np.zeros((3, 3))), [[[1, 0, 0.25]], [[1, 0.25, 0]], [[0.25, -3, 1]]]),
+    ],
+)
+def test_steps_count_that_only_an_equally_good_flow_uses(build, scores, rng):
+    scores = np.array(scores)
+    direction = rng.normal(size=scores.shape)
+    assert check_difference(lambda x: build(x).solve(), scores, direction, build(scores).solve().vjp(direction))
 
 
 @pytest.mark.parametrize(("scale", "steps"), [(1e-6, 1e-6), (0.05, 1e-5), (0.1, 1), (0.05, 3)])
