@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,10 +59,33 @@ class Item(NamedTuple):
     def sides(self, rows: Labels, columns: Labels) -> tuple[dict[int, Any], dict[int, Any]]:
         return self.labels(0, rows, "row labels"), self.labels(1, columns, "column labels")
 
+    def edges(self) -> dict[int, tuple[Hashable, Hashable]]:
+        """The start and end of each edge of a path's graph, but for those that the item's mask rules out."""
+        assert self.factor is not None and self.factor.edges is not None
+        real = self._unpadded(0)
+        return {index: edge for index, edge in enumerate(self.factor.edges()) if real[index]}
+
     def entries(self) -> list[tuple[Any, ...]]:
         """The position and the value of each marginal that is not zero."""
         positions = np.nonzero(self.marginals)
         return list(zip(*(axis.tolist() for axis in positions), self.marginals[positions].tolist(), strict=True))
+
+
+def by_node(given: Any, nodes: Collection[Hashable], name: str) -> dict[Hashable, Any]:
+    """The entries that `given` has for these nodes. A dict may lack some, but a list may not."""
+    if isinstance(given, Mapping):
+        return {node: given[node] for node in nodes if node in given}
+    entries = given.tolist() if hasattr(given, "tolist") else given
+    if isinstance(entries, str) or not isinstance(entries, Sequence):
+        raise ValueError(f"{name} must be a list or a dict, indexed by node, not a {type(given).__name__}")
+    found: dict[Hashable, Any] = {}
+    for node in nodes:
+        if not isinstance(node, int) or node < 0:
+            raise ValueError(f"{name} must be a dict, since nodes have names such as {node!r}")
+        if node >= len(entries):
+            raise ValueError(f"{name} has no entry for the node {node}")
+        found[node] = entries[node]
+    return found
 
 
 def batch_index(batch: Shape, item: Index) -> tuple[int, ...]:

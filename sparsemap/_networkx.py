@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.description import Description
-from sparsemap._items import Index, Item, Labels, batch_index, flat_values
+from sparsemap._items import Index, Item, Labels, batch_index, by_node, flat_values
 from sparsemap._store import VariableStore
 
 try:
@@ -55,6 +55,22 @@ def matching_graph(item: Item, rows: Labels, columns: Labels) -> Graph:
     return graph
 
 
+def path_graph(item: Item, labels: Labels, columns: Labels) -> Graph:
+    if columns is not None:
+        raise ValueError("a Path takes only the labels of its nodes")
+    edges = item.edges()
+    # The type depends on the edges alone, so that all items of a batch share it.
+    assert item.factor is not None and item.factor.edges is not None
+    graph = nx.DiGraph() if len(set(item.factor.edges())) == len(item.marginals) else nx.MultiDiGraph()
+    graph.add_nodes_from(node for edge in edges.values() for node in edge)
+    names = by_node({} if labels is None else labels, graph, "labels")
+    nx.set_node_attributes(graph, {node: names.get(node, node) for node in graph}, "label")
+    for index, weight in item.entries():
+        if index in edges:
+            graph.add_edge(*edges[index], weight=weight, index=index)
+    return graph
+
+
 def _heads(item: Item) -> Numbers:
     """The CoNLL-U head that each row and column stands for."""
     n, columns, n_labels = (*item.marginals.shape, 1)[:3]
@@ -66,7 +82,8 @@ def _heads(item: Item) -> Numbers:
 
 
 def structure_graph(item: Item, words: Labels, columns: Labels) -> Graph:
-    return _portable((tree_graph if item.family == "DepTree" else matching_graph)(item, words, columns))
+    build = {"DepTree": tree_graph, "Path": path_graph}.get(item.family, matching_graph)
+    return _portable(build(item, words, columns))
 
 
 def _portable(graph: Graph) -> Graph:
@@ -118,3 +135,9 @@ def factor_graph(store: VariableStore, factors: Sequence[Description], names: La
 def distances(graph: Graph) -> Numbers:
     """The number of edges between every two nodes, which may be infinite."""
     return np.asarray(nx.floyd_warshall_numpy(graph))
+
+
+def layers(edges: Sequence[tuple[int, int]]) -> list[dict[int, list[int]]]:
+    """An acyclic graph's nodes, by the longest path that leads to them. Each comes with its predecessors."""
+    graph = nx.DiGraph(edges)
+    return [{node: list(graph.pred[node]) for node in layer} for layer in nx.topological_generations(graph)]

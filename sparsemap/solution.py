@@ -190,13 +190,14 @@ class Solution:
 
     @eager
     def to_networkx(self, words: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """The marginals of one item's tree or matching, as the `weight` of a networkx graph's edges.
+        """The marginals of one item's tree, matching or path, as the `weight` of a networkx graph's edges.
 
         `words` label a tree's words or a matching's rows, and `columns` a matching's columns or a tree's relations.
+        For a path, `words` is a list or dict of labels, indexed by node.
         """
         from sparsemap._networkx import structure_graph  # networkx is optional.
 
-        families = "DepTree", "Matching", "Transport"
+        families = "DepTree", "Matching", "Transport", "Path"
         chosen = item_of(self.descriptions, self.marginals, tuple(self._value.shape), item, *families)
         return structure_graph(chosen, words, columns)
 

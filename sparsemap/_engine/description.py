@@ -7,7 +7,7 @@ an item's scores, or ``~position`` for its negation.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -85,6 +85,8 @@ class Description(NamedTuple):
     # Only plots and networkx exports read these.
     family: str = ""  # The library's class whose pictures suit it.
     padded_axes: tuple[str, ...] = ("",)  # For each leading axis of its parts, the prefix of its lengths and mask.
+    # If its parts are a graph's edges, this gives the start and end of each, as the caller named them.
+    edges: Callable[[], list[tuple[Hashable, Hashable]]] | None = None
 
     # Partial gold cannot be enforced through the scores of real values. Given those that are known, as (items, slices,
     # parts) with -100 for the others and NaN for padding, this is `oracle_inputs` for the structures that have them.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,8 +55,17 @@ class Path(Factor):
         self._set("target", graph.unnamed(target, "target"))
         self._set("mask", mask, (count,), batch_first=False)
 
+    def to_networkx(self, labels: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
+        """One item's best path, as a directed networkx graph. `labels` is a list or dict, indexed by node."""
+        return self.solve(temperature=0.0).to_networkx(labels, item=item)
+
     def describe(self) -> Description:
-        return self._description("the edges form one path from the source to the target", self._oracle_inputs)
+        rule = "the edges form one path from the source to the target"
+        return self._description(rule, self._oracle_inputs, family="Path", edges=self._named_edges)
+
+    def _named_edges(self) -> list[tuple[Hashable, Hashable]]:
+        graph = Edges(self._ends, self._nodes)
+        return [(graph.name(tail), graph.name(head)) for tail, head in graph.ends.tolist()]
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         graph = Edges(self._ends, self._nodes)

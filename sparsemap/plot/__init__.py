@@ -12,7 +12,8 @@ from sparsemap.plot._distribution import distribution
 from sparsemap.plot._factor_graph import factor_graph
 from sparsemap.plot._lattice import lattice
 from sparsemap.plot._matching import matching
+from sparsemap.plot._path import path
 from sparsemap.plot._spans import spans
 from sparsemap.plot._tree import tree
 
-__all__ = ["distribution", "factor_graph", "lattice", "matching", "spans", "tree"]
+__all__ = ["distribution", "factor_graph", "lattice", "matching", "path", "spans", "tree"]

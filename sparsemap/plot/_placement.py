@@ -50,10 +50,23 @@ def separated(points: Numbers, sizes: Numbers) -> Numbers:
 def route(start: int, end: int, points: Numbers, sizes: Numbers) -> Numbers:
     """The flattest Bézier curve that passes behind the fewest boxes, where it would seem to end at them."""
     first, last = points[start], points[end]
-    controls = (first + last) / 2 + BENDS[:, None] * (last - first)[::-1] * (1, -1)
-    controls = controls.clip(0, (points + sizes / 2).max(0))
-    t = np.linspace(0, 1, 24)[:, None, None]
-    curves = (1 - t) ** 2 * first + 2 * t * (1 - t) * controls + t**2 * last
+    controls = controls_of(first, last, BENDS).clip(0, (points + sizes / 2).max(0))
+    return np.array([first, controls[boxes_over(first, controls, last, points, sizes).argmin()], last])
+
+
+def controls_of(first: Numbers, last: Numbers, bends: Numbers) -> Numbers:
+    """Control points beside the middle of a line. A bend is their distance from it, as a share of its length."""
+    return np.asarray((first + last) / 2 + bends[:, None] * (last - first)[::-1] * (1, -1))
+
+
+def boxes_over(first: Numbers, controls: Numbers, last: Numbers, points: Numbers, sizes: Numbers) -> Numbers:
+    """For each control point, how many of the boxes its curve passes behind."""
+    curves = along(np.stack(np.broadcast_arrays(first, controls, last), -2), np.linspace(0, 1, 24))
     within = [np.abs(curves[..., axis, None] - points[:, axis]) < sizes[:, axis] / 2 + 3 for axis in (0, 1)]
-    behind = (within[0] & within[1]).any(0)
-    return np.array([first, controls[behind.sum(1).argmin()], last])
+    return np.asarray((within[0] & within[1]).any(0).sum(1))
+
+
+def along(curves: Numbers, times: Numbers | float) -> Numbers:
+    """Points of quadratic Bézier curves ``(..., 3, 2)``, as ``(*times.shape, ..., 2)``."""
+    t = np.asarray(times)
+    return np.tensordot(np.stack([(1 - t) ** 2, 2 * t * (1 - t), t**2], -1), curves, (-1, -2))

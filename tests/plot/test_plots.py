@@ -23,6 +23,7 @@ matplotlib.use("Agg")
 
 AWKWARD = ["$x^$", r"\frac_%&", "Donaudampfschifffahrtsgesellschaftskapitän", "звёзды", r"\$5"]
 EVEN = np.zeros((5, 5))
+FORK = [(0, 1), (0, 2), (1, 3), (2, 3), (3, 4)]
 
 
 def star_graph(labels):
@@ -39,6 +40,7 @@ PICTURES = {
     "matching": lambda words, **options: plot.matching(sm.Matching(EVEN).solve(), words, words, **options),
     "spans": lambda words, **options: plot.spans(sm.Segments(np.zeros((5, 1, 5))).solve(), words, words, **options),
     "lattice": lambda words, **options: plot.lattice(sm.Sequence(EVEN, EVEN).solve(), words, words, **options),
+    "path": lambda words, **options: plot.path(sm.Path(EVEN[0], FORK).solve(), words, **options),
     "distribution": lambda words, **options: plot.distribution(sm.DepTree(EVEN).solve(), words, **options),
     "factor_graph": lambda words, **options: plot.factor_graph(star_graph(words), [words], **options),
 }
