@@ -11,12 +11,12 @@ from sparsemap._engine.description import Description, OracleInputs
 from sparsemap._engine.forms import RowChoices
 from sparsemap._engine.settings import SettingValues
 from sparsemap._ext.structures.paths.paths import AlignmentOracle
+from sparsemap.errors import InfeasibleError
 from sparsemap.factors.grid import SIDES, GridFactor
 
 RULES = {
     "dtw": "the cells form one monotone path from corner to corner",
-    "monotonic": "the rows' columns run from the first to the last, each the same as the one before or the next "
-    "(which needs at least as many rows as columns)",
+    "monotonic": "the rows' columns run from the first to the last, each the same as the one before or the next",
 }
 
 
@@ -25,6 +25,16 @@ class RowColumns(RowChoices):
 
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         return f"it must give each row a real column, such that {rule}"
+
+
+class MonotonicOracle(AlignmentOracle):
+    def explain_infeasible(
+        self, item: int, piece: int, rows: Numbers, cols: Numbers, allowed: Numbers
+    ) -> Exception | None:
+        if len(rows) >= len(cols):
+            return None
+        sizes = f"{len(rows)} rows and {len(cols)} columns"
+        return InfeasibleError(f"a monotonic Alignment needs at least as many rows as columns, but has {sizes}")
 
 
 class Alignment(GridFactor):
@@ -67,4 +77,5 @@ class Alignment(GridFactor):
         return self._description(rule, self._oracle_inputs, form, family="Alignment", padded_axes=SIDES)
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
-        return OracleInputs(AlignmentOracle(self.steps == "monotonic", self.band), *self._real_sides(settings))
+        oracle = MonotonicOracle(True, self.band) if self.steps == "monotonic" else AlignmentOracle(False, self.band)
+        return OracleInputs(oracle, *self._real_sides(settings))

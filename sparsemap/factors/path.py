@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsemap._base.arrays import Numbers, item_name
+from sparsemap._base.arrays import Numbers
 from sparsemap._base.eager import eager
 from sparsemap._engine.description import Description, OracleInputs
 from sparsemap._engine.settings import SettingValues
@@ -24,14 +24,14 @@ class Path(Factor):
 
     Args:
         scores: ``(..., E)``, one for each edge.
-        edges: ``(E, 2)`` integers, each edge's start and end, in any order and with repeats allowed. Or a directed
-            networkx graph, whose edges count in the order of ``graph.edges``.
+        edges: each edge's start and end, in any order and with repeats allowed. They are ``(E, 2)`` integers, a list of
+            pairs of names, or a directed networkx graph, whose edges count in the order of ``graph.edges``.
         source: the node where paths start, or one for each item.
         target: the node where they end, or one for each item. Negative numbers count from the last node.
         mask: ``(..., E)``, False for the edges that an item lacks.
 
-    If the nodes of a networkx graph are not all integers from 0 up, an end is one of those nodes, or a list of them.
-    Numbers then count in the order of ``graph.nodes``.
+    Unless all nodes are integers from 0 up, they are names, and an end is one of them or a list of them. The defaults
+    then stand for the first and the last node that the graph lists.
 
     The compact form is 0/1, shaped like the scores.
 
@@ -47,7 +47,7 @@ class Path(Factor):
         self._ends, self._nodes = graph = read_edges(edges)
         if len(graph.ends) != count:
             raise ValueError(f"there are {len(graph.ends)} edges, but the last axis of the scores has length {count}")
-        cycle = [repr(graph.name(node)) for node in graph.oracle().cycle]
+        cycle = [repr(graph.name(node)) for node in PathOracle(graph.ends, len(graph.nodes)).cycle]
         if cycle:
             shown = cycle if len(cycle) <= MAX_NAMED else [*cycle[:MAX_NAMED], "..."]
             raise ValueError(f"Path needs a graph without cycles, but this one has {' -> '.join([*shown, cycle[0]])}")
@@ -55,12 +55,18 @@ class Path(Factor):
         self._set("target", graph.unnamed(target, "target"))
         self._set("mask", mask, (count,), batch_first=False)
 
+    @property
+    def edges(self) -> list[tuple[Hashable, Hashable]]:
+        """The start and the end of each edge, in the order of the scores."""
+        return self._named_edges()
+
     def to_networkx(self, labels: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
         """One item's best path, as a directed networkx graph. `labels` is a list or dict, indexed by node."""
         return self.solve(temperature=0.0).to_networkx(labels, item=item)
 
     def describe(self) -> Description:
         rule = "the edges form one path from the source to the target"
+        rule += ", and none is masked" if "mask" in self._settings else ""
         return self._description(rule, self._oracle_inputs, family="Path", edges=self._named_edges)
 
     def _named_edges(self) -> list[tuple[Hashable, Hashable]]:
@@ -69,16 +75,25 @@ class Path(Factor):
 
     def _oracle_inputs(self, settings: SettingValues) -> OracleInputs:
         graph = Edges(self._ends, self._nodes)
-        oracle, given = graph.oracle(), [graph.find(settings.numbers(name), name) for name in ("source", "target")]
-        ends = np.concatenate(np.broadcast_arrays(*given), axis=-1)
-        _check_reach(graph, oracle, ends, settings)
+        given = [graph.find(settings.numbers(name), name) for name in ("source", "target")]
+        oracle = ExplainedPaths(graph, np.concatenate(np.broadcast_arrays(*given), axis=-1))
+        if not len(graph.ends) and (apart := np.argwhere(given[0] != given[1])).size:  # The core sees only padding.
+            raise oracle.unreached(*apart[0, :2])
         mask = settings.mask("mask", self._item) if "mask" in settings else None
-        return OracleInputs(oracle, part_mask=mask, settings=ends)
+        return OracleInputs(oracle, part_mask=mask, settings=oracle.ends)
 
 
-def _check_reach(graph: Edges, oracle: PathOracle, ends: Numbers, settings: SettingValues) -> None:
-    place = oracle.first_unreached(ends.reshape(-1, 2))
-    if place >= 0:
-        source, target = (graph.name(int(node)) for node in ends.reshape(-1, 2)[place])
-        where = item_name(place // ends.shape[1], settings.batch) if len(ends) > 1 else ""
-        raise InfeasibleError(f"{where}the target {target!r} cannot be reached from the source {source!r}")
+class ExplainedPaths(PathOracle):
+    """An oracle that names the ends of a path. `ends` has their places, as (items, slices, 2) or broadcast to that."""
+
+    def __init__(self, graph: Edges, ends: Numbers) -> None:
+        super().__init__(graph.ends, len(graph.nodes))
+        self.graph, self.ends = graph, ends
+
+    def unreached(self, item: int, piece: int, condition: str = "") -> InfeasibleError:
+        items, pieces, _ = self.ends.shape
+        source, target = (self.graph.name(int(end)) for end in self.ends[item % items, piece % pieces])
+        return InfeasibleError(f"the target {target!r} cannot be reached from the source {source!r}{condition}")
+
+    def explain_infeasible(self, item: int, piece: int, rows: Numbers, cols: Numbers, allowed: Numbers) -> Exception:
+        return self.unreached(item, piece, "" if allowed.all() else " by edges that are neither masked nor -inf")

@@ -64,6 +64,28 @@ def test_named_ends_for_each_item_and_repeated_edges():
     assert_allclose(found, [[0.5, 0.5, 1], [0, 0, 1]])
 
 
+def test_pairs_of_names():
+    pairs = [("home", "a"), ("a", "work"), ("home", "work")]
+    for edges in (pairs, nx.DiGraph(pairs).edges):
+        path = sm.Path(np.zeros((2, 3)), edges, np.array(["home", "a"]), "work")
+        assert path.edges == list(edges)
+        assert path.argmax()[1].tolist() == [edge == ("a", "work") for edge in edges]
+
+
+def test_a_graph_without_edges():
+    graph = nx.empty_graph(2, nx.DiGraph)
+    assert sm.Path(np.zeros(0), graph, 1).solve().value == 0
+    with pytest.raises(sm.InfeasibleError, match="the target 1 cannot be reached"):
+        sm.Path(np.zeros(0), graph).solve()
+
+
+def test_a_tensor_of_edges_inside_a_transform():
+    edges, gold = torch.tensor(DIAMOND), torch.tensor([1, 1, 0, 0])
+    for given in (lambda: edges, lambda: edges + 0):
+        found = torch.func.grad(lambda x, given=given: sm.Path(x, given()).loss(gold))(torch.zeros(4))
+        assert_allclose(found, 0.5 - gold)
+
+
 def test_the_edges_are_copied():
     edges = np.array(DIAMOND, np.int32)
     factor = sm.Path(np.arange(4.0), edges)
@@ -87,10 +109,16 @@ def test_the_edges_are_copied():
         (DIAMOND, {"target": -5}, "the target -5 is not a node"),
         (DIAMOND, {"source": 0.5}, "the source 0.5 is not a node"),
         (DIAMOND, {"source": np.nan}, "not a node"),
-        (DIAMOND, {"source": None}, "must be a node"),
+        (DIAMOND, {"source": None}, "the source None is not a node"),
+        (DIAMOND, {"source": "home"}, "the source 'home' is not a node"),
+        (np.array(DIAMOND) + 1, {}, "the source 0 is not a node"),
+        (nx.DiGraph(np.add(DIAMOND, 1).tolist()), {}, "the source 0 is not a node"),
+        (nx.DiGraph(["ab", "ac", "bd", "cd"]), {"source": [0, 0]}, "the source 0 is not a node"),
+        (nx.DiGraph(["ab", "ac", "bd", "cd"]), {"target": 2}, "the target 2 is not a node"),
+        (np.transpose(DIAMOND).tolist(), {}, "transpose"),
         (DIAMOND, {"source": True}, "boolean"),
         (1000 * np.array(DIAMOND), {"target": 1500}, "the target 1500 is not a node"),
-        (DIAMOND, {"mask": [True, False, False, True]}, "infeasible"),
+        (DIAMOND, {"mask": [True, False, False, True]}, "target 3 cannot be reached .* neither masked"),
         (DIAMOND[:3], {}, "3 edges"),
         (np.transpose(DIAMOND), {}, "transpose"),
         (np.array(DIAMOND) - 1, {}, "numbered from 0"),

@@ -59,25 +59,6 @@ cdef class PathOracle(Structure):
     def __dealloc__(self):
         PyMem_Free(self.memory)
 
-    def first_unreached(self, pairs):
-        """The first pair of a source and a target that no path joins, or -1."""
-        cdef View view = rows_of(pairs, 1)
-        cdef const double* ends = <const double*>view.data
-        cdef bytearray marks = bytearray(self.dag.n_nodes)
-        cdef char* reached = marks
-        cdef int i, node, tail, source = -1
-        for i in range(len(pairs)):
-            if self.dag.ranks[<int>ends[2 * i]] != source:
-                source = self.dag.ranks[<int>ends[2 * i]]
-                memset(reached, 0, self.dag.n_nodes)
-                reached[source] = True
-                for node in range(source + 1, self.dag.n_nodes):
-                    for tail in self.dag.tails[self.dag.starts[node]:self.dag.starts[node + 1]]:
-                        reached[node] |= reached[tail]
-            if not reached[self.dag.ranks[<int>ends[2 * i + 1]]]:
-                return i
-        return -1
-
     cdef inline bint open_network(self, Walk* walk, const Shape* shape, void* scratch) noexcept nogil:
         """Returns whether the target can follow the source."""
         walk.base.relax, walk.base.list_arcs, walk.base.most_arcs = relax_edges, list_edges, self.dag.most_edges
