@@ -164,6 +164,17 @@ def test_a_long_sequence_takes_few_rounds(rng, n, k, scale, coupling):
     assert solution.iterations < 80
 
 
+@pytest.mark.parametrize("coupling", [20, 1000])
+def test_a_sequence_ends_exactly_after_shortened_newton_steps(rng, coupling):
+    """Huge transitions make whole steps cycle, and they magnify any flow that is left unbalanced."""
+    for _ in range(20):
+        scores, transitions = 2 * rng.normal(size=(400, 12)), coupling * rng.normal(size=(12, 12))
+        solution = sm.Sequence(scores, transitions).solve()
+        u, flows = solution.marginals, solution.extra_marginals
+        assert_allclose(flows.sum(0), u[1:].sum(0), atol=1e-9, rtol=0)
+        assert solution.value == pytest.approx(best_path_score(scores - u, transitions) + (u * u).sum() / 2, abs=1e-7)
+
+
 def test_a_loose_tolerance_gives_a_sequence_close_marginals_and_a_gap(rng):
     scores, transitions = 0.1 * rng.normal(size=(200, 9)), 0.06 * rng.normal(size=(9, 9))
     exact, rough = (sm.Sequence(scores, transitions).solve(tol=tol) for tol in (None, 0.01))

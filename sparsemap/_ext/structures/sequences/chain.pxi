@@ -160,7 +160,8 @@ cdef inline int run_rounds(Chain* self, const double* scores) except -1 nogil:
         else:
             length = min(2 * length, longest)
         last_bound = bound
-        take_newton_step(self, length if self.changed else 1)
+        # A short step near the end would make so little progress that the rest passed for rounding error.
+        take_newton_step(self, length if self.changed and base.gap > tolerances.STUCK_RESIDUAL else 1)
         renew_messages(self)
     return STOPPED
 

@@ -193,6 +193,7 @@ cdef int describe_chain(
     cdef Bits* sets = <Bits*>take(arena, (4 * k + 2) * span * sizeof(Bits))
     cdef Bits* spare = sets + (2 * k + 2) * span
     cdef Walk walk = Walk(chain, face, 0, NULL, span, sets + 2 * span, sets, ints(arena, 2 * k), 0, final, NULL)
+    cdef const Cell* cells = face.cells + face.n_cells
     cdef int start
     memset(slots, -1, chain.n * k * sizeof(int))
     for t in range(chain.n):
@@ -206,6 +207,8 @@ cdef int describe_chain(
     if final:
         lift_end(&walk, slots, 0)
     for t in range(chain.n - 1):
+        if cells[t + 1].end - cells[t].start == 2 and walk.passages == NULL:
+            continue  # Both tags are decided, so nothing moves.
         walk.t, walk.slots, walk.n_visited = t, slots + t * k, 0
         find_neighbours(&walk, tie)
         if final and chain.base.coupled:

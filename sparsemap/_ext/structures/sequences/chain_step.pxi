@@ -14,18 +14,21 @@ cdef inline void grow_tree(Chain* self, Py_ssize_t t, int root, int* counts) noe
     cdef int* tags
     cdef const double* line
     cdef const double* before = step.masses - width
-    cdef double score, top, mass, left = before[root]
+    cdef double score, top, mass, regret, left = before[root]
     step.nodes[first] = Node(root, -1, step.n_trees, softness_of(self, t, root), 0, 0, 0, 0)
     step.size += 1
     while True:
         index, best, top = step.nodes[last].index, 0, -INFINITY
         side = index < width  # of the partner
+        if counts[side] == 0:
+            break
         line = step.transitions.forward + index * width if side else step.transitions.backward + (index - width) * width
         tags = self.listed + side * width
         for i in range(counts[side]):
             score = line[tags[i]]
             best, top = i if score > top else best, max(top, score)
-        if not top > largest(line, width) - tuning.FIRST_REGRET_PER_MASS * left - tuning.FIRST_REGRET:
+        regret = tuning.FIRST_REGRET + tuning.FIRST_REGRET_PER_MASS * left
+        if regret <= step.transitions.spread and not top > largest(line, width) - regret:
             break
         counts[side] -= 1
         node, tags[best] = tags[best] + side * width, tags[counts[side]]

@@ -33,7 +33,7 @@ from sparsemap._ext.base.vectors cimport (
     store,
     vectorised,
 )
-from sparsemap._ext.linalg.faces cimport GROUP, SPLIT, Face, Hull, add_variable, check_listed, close_cell
+from sparsemap._ext.linalg.faces cimport GROUP, SPLIT, Cell, Face, Hull, add_variable, check_listed, close_cell
 from sparsemap._ext.linalg.sparse cimport Entry, SparseMatrix, append, close_row, open_matrix, reserve, row_dot
 from sparsemap._ext.model.program cimport Block, Program, add_solver_block
 from sparsemap._ext.model.scope cimport (
