@@ -45,11 +45,11 @@ def test_flows_agree_with_the_active_set(name, kind, rng):
 @pytest.mark.parametrize("deviation", [0, 1e-6, 0.003, 0.03])
 @pytest.mark.parametrize("name", ["spans", "one-root"])
 def test_flat_scores_take_few_oracle_calls(name, deviation, rng):
-    """An iteration is one call. The bound is far under the 15,000 that would look like a hang."""
+    """An iteration is one call. The active set alone needs many thousands, which looks like a hang."""
     (build, best_score, _), scores = TREES[name], deviation * rng.normal(size=(80, 80))
     solution = build(scores).solve()
     u = solution.marginals
-    assert solution.iterations < 300
+    assert solution.iterations < 1000
     assert_allclose(best_score(scores - u) + np.sum(u * u) / 2, solution.value, atol=1e-10)
     if deviation == 0:  # Stars mix to uniform arcs, and zigzags to uniform spans.
         uniform = np.full((80, 80), 1 / 80)

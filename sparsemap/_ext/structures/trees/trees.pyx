@@ -1,4 +1,7 @@
-"""Dependency trees and constituency trees. Their oracles are in dependency.pxi and constituency.pxi."""
+"""Dependency trees and constituency trees. Their oracles are in dependency.pxi and constituency.pxi.
+
+A lone tree has a solver of its own: chart_solver.pxi if its oracle fills a chart, and lone_tree.pxi if arcs may cross.
+"""
 
 from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
