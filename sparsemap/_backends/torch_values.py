@@ -30,6 +30,12 @@ def through_numpy(function: Callable[[Numbers], Numbers], values: Tensor) -> Ten
     return result
 
 
+def constant_values(values: Tensor) -> Numbers:
+    """Of a tensor that `vmap` does not map over."""
+    numbers: Numbers = _call(to_numpy, values, None)
+    return numbers
+
+
 def _call(function: Callable[[Tensor], Any], values: Tensor, items_axis: int | None) -> Any:
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(_call)(function, values, items_axis)

@@ -123,7 +123,9 @@ class ParameterLayout:
         for matrix, form, sign, parts, rows in self._terms:
             if matrix_changes[matrix] is not None:
                 multipliers = sum(slopes[row] for row in rows)
-                by_row, by_part = form.products(matrix_changes[matrix], multipliers, slopes[parts])
+                by_part = form.products(matrix_changes[matrix], multipliers, slopes[parts])[1]
+                # A NaN in a column of padding must reach no row. In a real column it shows through its part.
+                by_row = form.products(matrix_changes[matrix].nan_to_num(0, 0, 0), multipliers, slopes[parts])[0]
                 for index, product in ((parts, by_part), *((row, by_row) for row in rows)):
                     changes[index] = -sign * product + (0 if changes[index] is None else changes[index])
         return changes

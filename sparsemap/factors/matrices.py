@@ -68,9 +68,11 @@ class Sparse:
         if not is_tensor(matrix):
             self.entries, self.starts, self.columns = matrix.data, matrix.indptr, matrix.indices
             return
+        from sparsemap._backends.torch_values import constant_values  # NumPy users never load torch.
+
         matrix = matrix.to_sparse_coo().coalesce()
         self.entries, self._indices = matrix.values(), matrix.indices()
-        indices = to_numpy(self._indices)
+        indices = constant_values(self._indices)
         if matrix.dense_dim() or not ((indices >= 0) & (indices < np.array(self.shape)[:, None])).all():
             raise ValueError(f"a sparse matrix must have no dense axes, and only indices within its shape {self.shape}")
         (*items, rows, columns), leading, m = indices, self.shape[:-2], self.shape[-2]
@@ -118,6 +120,7 @@ class Sparse:
     def _indices_like(self, model: Array) -> tuple[Array, Array]:
         """The row and the column of each entry, for all of the model's leading axes."""
         size, last = self.columns.shape[-1], max(self.shape[-2] - 1, 0)
-        found = [np.searchsorted(own[1:], np.arange(size), "right") for own in self.starts.reshape(-1, last + 2)]
-        rows, shape = np.reshape(found, self.columns.shape).clip(0, last), (*model.shape[:-1], size)
+        starts = self.starts.reshape(-1, self.shape[-2] + 1)
+        found = [np.searchsorted(own[1:], np.arange(size), "right") for own in starts]
+        rows, shape = np.array(found, np.int64).reshape(self.columns.shape).clip(0, last), (*model.shape[:-1], size)
         return expand(like(model, rows), shape), expand(like(model, self.columns.astype(np.int64)), shape)

@@ -165,3 +165,38 @@ def test_a_kink_gets_a_subgradient(temperature):
     budget = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
     sm.Knapsack(torch.tensor([5.0, 3, 2, 1]).double(), 1, budget).solve(temperature=temperature).value.backward()
     assert 2 - 1e-6 <= budget.grad <= 3 - temperature + 1e-6
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1e-7, 1.0])
+@pytest.mark.parametrize("fill", [1e9, 1e30, np.finfo(float).max])
+def test_fills_leave_the_gradients_right(fill, temperature):
+    """The first variable is avoided, or forced to 0.25 by a lower bound. The second takes the rest of the budget."""
+    for forced in (0.0, 0.25):
+        factor = sm.Linear([-fill, 3.0], [[1, 1]], upper=0.75, bounds=(np.array([forced, 0]), 1))
+        found = factor.solve(temperature=temperature).constraint_vjp(value_grad=1.0)
+        assert_allclose(found["lower bounds"][0], -fill, rtol=1e-6)
+        assert_allclose(found["upper"], 3 - temperature * (0.75 - forced), atol=1e-9 + 1e-14 * fill * forced)
+
+
+def test_a_sparse_matrix_under_transforms():
+    scores, entries = (tensor.detach() for tensor in draw(1, (2, 5), (8,)))
+
+    def value(scores, matrix):
+        return sm.Linear(scores + 1, matrix, upper=0.5).solve().value.sum()
+
+    matrix = sparse(entries.abs())
+    assert_allclose(torch.func.grad(value)(scores, matrix), torch.func.grad(value)(scores, matrix.to_dense()))
+    assert (
+        not sm.Linear(scores, torch.zeros(0, 5).to_sparse(), upper=1).solve().constraint_vjp(scores)["matrix"].numel()
+    )
+
+
+def test_a_tangent_for_padding_may_hold_anything():
+    """Raising the first coefficient of u0 + u1 <= 1, at u = (0.5, 0.5) and a multiplier of 2.5."""
+
+    def solve(matrix):
+        return both(sm.Linear(torch.full((3,), 3.0), matrix, upper=1, lengths=2).solve())
+
+    marginals, value = torch.func.jvp(solve, (torch.tensor([[1, 1, np.nan]]),), (torch.tensor([[1, 0, np.nan]]),))[1]
+    assert_allclose(marginals, [-1.5, 1, 0])
+    assert_allclose(value, -1.25)

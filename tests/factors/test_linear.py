@@ -23,9 +23,9 @@ def grid_flow(n):
     return matrix, np.eye(n * n)[0] - np.eye(n * n)[-1]
 
 
-@pytest.mark.parametrize("seed", [346, 849, 3267, 4292, 5311, 5782])
+@pytest.mark.parametrize("seed", [346, 849, 3267, 4292, 5311, 5782, 7421, 9504, 10810])
 def test_rare_programs_of_the_soak(seed):
-    """They have fills with tracked bounds, a tiny temperature, or more equations than variables."""
+    """They have fills with tracked bounds, a tiny temperature, large marginals or redundant equations."""
     assert try_program(np.random.default_rng(seed), {}) in ("gradient", "kink", "value", "unbounded")
 
 

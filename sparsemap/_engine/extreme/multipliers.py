@@ -7,6 +7,7 @@ temperature 1, for any c > 0, and its multipliers are then c times the true ones
 from __future__ import annotations
 
 from functools import partial
+from sys import float_info
 
 import numpy as np
 
@@ -23,10 +24,11 @@ def with_multipliers(item: Item, answer: Answer, bias: Numbers, temperature: flo
     """The same answer, with a face that has the true slopes. The `required` parts are held on by a bonus."""
     allowed, point = item.scores > -np.inf, np.where(np.arange(len(bias)) < item.size, answer.point, 0)
     gradient = np.where(allowed, item.scores + bias - temperature * point, 0)
-    unit = np.abs(point).max(initial=0) or 1.0
+    unit = float(np.abs(point).max(initial=0)) or 1.0
     at_zero, parameters, signs = item.inspect(partial(_lower_bounds_of_zero, size=len(point)))
     off = at_zero & (answer.point == 0)
-    scale = (np.where(off, gradient, np.abs(gradient)).max(initial=0) or 1.0) / unit
+    scale = min(float(np.where(off, gradient, np.abs(gradient)).max(initial=0) or 1.0) / unit, float_info.max)
+    scale = max(scale, temperature)  # A smaller one would only magnify the gradient's rounding errors.
     for turn in range(1, 2 * BONUS_ROUNDS):
         # A score that only keeps its part off need not be so low that it drowns the others. Its bound gets the rest.
         reach = unit * BONUS_GROWTH**turn
@@ -37,7 +39,9 @@ def with_multipliers(item: Item, answer: Answer, bias: Numbers, temperature: flo
             answer.report[Column.FACE] = start = int(found.report[Column.FACE])
             if start >= 0:
                 rest = np.bincount(parameters + 1, signs * (gradient - raised), item.problem.n_parameters + 1)[1:]
-                RefitJob(np.frombuffer(found.faces)[start:], item.halves(raised), temperature, scale, rest).run(1, 1)
+                RefitJob(np.frombuffer(found.faces)[start:], item.halves(raised / scale), temperature, scale, rest).run(
+                    1, 1
+                )
             return answer._replace(faces=found.faces)
     raise TooClose
 

@@ -151,6 +151,9 @@ PIVOT_OVER_ERROR = 100.0
 # Conjugate gradients can reach these residuals: absolute for a Newton step, and relative for the backward pass.
 NEWTON_SYSTEM = 1e-14
 BACKWARD_SYSTEM = 1e-13
+# A combination of rows that adds up to nothing is refined this many times at most. Rows that need more are too nearly
+# dependent to tell.
+REDUNDANCY_PASSES = 5
 # Rows that magnify a vector by more than this lose enough digits to need a step of iterative refinement.
 REFINED = 30.0
 

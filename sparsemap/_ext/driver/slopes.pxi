@@ -25,8 +25,8 @@ cdef class SlopesJob(Job):
 cdef class RefitJob(Job):
     """For one item that was solved with other scores, whose multipliers are roughly the true ones over `scale`.
 
-    It corrects them in place, so that they balance `gradient`, the true objective's, along the face, and adds
-    each parameter's `rest`. The face also gets the true temperature.
+    It corrects them in place, so that they balance `gradient`, the true objective's over `scale`, along the face,
+    and adds each parameter's `rest`. The face also gets the true temperature.
     """
 
     cdef View packed, scores, extra, rest
@@ -60,7 +60,7 @@ cdef class RefitJob(Job):
         for k in range(face.n_dependences):
             each = face.dependences + k
             if each.is_bound:
-                slope = fitted[k] + self.scale * (each.slope - settled[k])
+                slope = self.scale * (fitted[k] + (each.slope - settled[k]))
                 slope += self.rest_of(each.parameter) + self.rest_of(each.opposite)
                 if each.opposite >= 0 and (slope < 0) != (each.slope < 0):
                     each.parameter, each.opposite = each.opposite, each.parameter

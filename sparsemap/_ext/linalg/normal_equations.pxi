@@ -71,18 +71,23 @@ cdef double product_cost(const Face* face) noexcept nogil:
     return cost
 
 
+cdef bint has_only_free_cells(const Face* face) noexcept nogil:
+    cdef const Cell* cell
+    for cell in face.cells[:face.n_cells]:
+        if cell.kind != FREE:
+            return False
+    return True
+
+
 cdef int plan_sparse(
     const System* system, double limit, Factorisation* factor, Columns* columns, Arena* arena, Workspace* space
 ) except -1 nogil:
-    """Find the pattern of a sparse factorisation. Returns 0 if there is none that costs under `limit`."""
+    """For FREE cells: find the pattern of a sparse factorisation. Returns 0 if none costs under `limit`."""
     cdef const Face* face = system.face
     cdef int i, row, count = 0
     cdef double setup = tuning.ANALYSIS_COST * (face.matrix.size + face.matrix.count)
     if limit < (setup if face.ordered else tuning.ORDERING_COST * setup):
         return 0
-    for i in range(face.n_cells):
-        if face.cells[i].kind != FREE:
-            return 0
     cdef int* order = ints(arena, face.matrix.count)
     if not (face.ordered or find_order(&face.matrix, face.size, order, limit, space)):
         return 0
@@ -122,6 +127,8 @@ cdef int factorise_face(Face* face, Workspace* space) except -1 nogil:
     cdef double limit = tuning.KEPT_FACTOR_STEPS * product_cost(face)
     if face.matrix.count <= tuning.FEW_ROWS or not face.ordered or face.factor_cost > 2 * limit:
         return 0
+    if not has_only_free_cells(face):
+        return 0
     cdef Arena mark = space.temp
     cdef System system = System(face, NULL, doubles(&space.temp, face.matrix.count), INFINITY, 0)
     cdef Columns columns
@@ -152,19 +159,18 @@ cdef int solve_afresh(const System* system, Workspace* space, double* y) except 
     cdef Columns columns
     measure_envelope(system, &space.temp, &envelope)
     cdef double step_cost = product_cost(face), cost = envelope.cost if envelope.size <= MAX_ENVELOPE else INFINITY
-    cdef double spent = face.factor_cost if face.ordered else min(cost, tuning.UNORDERED_STEPS * step_cost)
-    cdef bint sparse = face.ordered or spent < cost
-    cdef bint cheap = face.ordered and spent <= tuning.FEWEST_SPARSE_ITERATIONS * step_cost
-    if cheap or cost <= tuning.FEWEST_ITERATIONS * step_cost:
-        spent = 0
-    elif tries_iterating(system, space, &envelope, y, spent, step_cost):
-        return 1
-    sparse = sparse and plan_sparse(system, tuning.SPARSE_GAIN * cost, &factor, &columns, &space.temp, space)
+    cdef double spent = 0, guess = face.factor_cost if face.ordered else tuning.UNORDERED_STEPS * step_cost
+    cdef bint sparse = (face.ordered or guess < cost) and has_only_free_cells(face)
     if sparse:
-        cost = factor.pattern.cost
+        if cost > tuning.FEWEST_ITERATIONS * step_cost and guess > tuning.FEWEST_SPARSE_ITERATIONS * step_cost:
+            if tries_iterating(system, space, &envelope, y, guess, step_cost):
+                return 1
+            spent = guess
+        sparse = plan_sparse(system, tuning.SPARSE_GAIN * cost, &factor, &columns, &space.temp, space)
+        cost = factor.pattern.cost if sparse else cost
     if cost == INFINITY:
         return solve_iteratively(system, space, &envelope, y, 10.0 * envelope.count, step_cost)
-    if cost > max(2 * spent, tuning.UNORDERED_STEPS * step_cost):
+    if cost > max(2 * spent, (tuning.UNORDERED_STEPS if sparse else tuning.FEWEST_ITERATIONS) * step_cost):
         if tries_iterating(system, space, &envelope, y, cost, step_cost):
             return 1
     if not sparse:

@@ -54,22 +54,28 @@ cdef int draw_redundancy(const Face* face, Workspace* space, unsigned int seed, 
     cdef double* image = doubles(&space.temp, n)
     cdef double* x = face_vector(face, &space.temp)
     cdef double* scratch = doubles(&space.temp, largest_hull(face))
-    cdef System system = System(face, NULL, doubles(&space.temp, n), INFINITY, tolerances.BACKWARD_SYSTEM * sqrt(n))
+    cdef System system = System(face, NULL, doubles(&space.temp, n), INFINITY, 0)
+    cdef double error = 0
     cdef const Dependence* each
     fill(system.damping, n, 0)
     fill_with_noise(y, n, seed)
-    # The second pass removes the rounding error of the first, which could pass for a redundancy.
-    for _pass in range(2):
+    # Each pass removes the error of the last, which could pass for a redundancy.
+    for _pass in range(tolerances.REDUNDANCY_PASSES):
         multiply_normal(&system, y, x, scratch, image)
-        if largest_size(image, n) <= system.accuracy and _pass:
-            break
+        system.accuracy = (tolerances.ACCURACY if _pass else tolerances.BACKWARD_SYSTEM) * sqrt(dot(x, x, face.size))
         if not solve_normal(&system, space, image):
             return 0
         for k in range(n):
             y[k] -= image[k]
+        error = largest_size(image, n)
+        if error <= tolerances.RESIDUAL:
+            break
+    else:
+        return 0
+    error = max(tolerances.LEAST_TIE, 100 * error)
     for k in range(face.n_dependences):
         each = face.dependences + k
-        values[k] = each.scale * y[each.row] if each.row >= 0 and fabs(y[each.row]) > tolerances.UNEXPLAINED else 0
+        values[k] = each.scale * y[each.row] if each.row >= 0 and fabs(y[each.row]) > error else 0
     space.temp = mark
     return 1
 

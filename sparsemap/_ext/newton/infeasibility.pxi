@@ -74,7 +74,7 @@ cdef int tries_certificate(Program* program, const double* direction, double cut
         most = block_maximum(program, block, gains + block.start)
         margin -= most
         excess[b] -= most
-    if margin > tolerances.CONFLICT * size:
+    if margin > tolerances.CONFLICT * size * max(program.magnitude, 1.0):
         # A block matters only where it gives less than the box around it would.
         for b in range(program.n_blocks):
             if excess[b] > tolerances.CONFLICT * size:
