@@ -10,6 +10,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._engine.agreement import Agreement, bans_of, finish_each, partial_items
 from sparsemap._engine.batch import Batch, Clamp
+from sparsemap._engine.description import JoinOrder
 from sparsemap._engine.failures import score_name
 from sparsemap._engine.forms import CHOSEN, INVALID, MISSING, CompactForm
 from sparsemap._engine.gold import Annotation, Piece, chooses_padding
@@ -40,14 +41,14 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
         closeness, literals = piece.form.closeness(piece.rows(batch.shape), piece.encode(batch)), piece.literals.ravel()
         np.add.at(batch.rows(scores).T, positions_of(literals), (np.where(literals < 0, -1, 1) * closeness).T)
     binary = not annotation.valued or np.isin(annotation.codes[batch.real], (0, 1, MISSING)).all()
-    if _is_projected(annotation, pieces, bool(binary)):
+    if projected := _is_projected(annotation, pieces, bool(binary)):
         results = batch.solve((_known_values(annotation, inputs), extra), Options())
     elif clamp is not None and binary:
         results = batch.search((scores, extra), LINEAR._replace(integral=True), clamp, math.inf)
     else:
         results = batch.solve((scores, extra), LINEAR)
     parts = batch.rows(batch.check((scores, extra), results).marginals[0])
-    if any(factor.pin for factor in batch.model.factors):
+    if any(factor.pin and (projected or not factor.form.by_distance) for factor in batch.model.factors):
         # Unknown entries score nothing, so only pins keep the known ones in place.
         within = Agreement(annotation, inputs).within
         pinned = within.run((scores, extra), LINEAR)
@@ -66,9 +67,9 @@ def find_nearest(clamp: Clamp | None, batch: Batch, inputs: Halves, pieces: Sequ
 
 def _is_projected(annotation: Annotation, pieces: Sequence[Piece], binary: bool) -> bool:
     """Whether gold is a point among rows rather than a structure, so that nearest means the least distance."""
-    batch = annotation.batch
-    has_rows = any(not factor.has_map for factor in batch.model.factors)
-    return has_rows and (batch.problem.valued or not binary) and not any(piece.form.whole for piece in pieces)
+    rows = [factor for factor in annotation.batch.model.factors if factor.form.by_distance]
+    real = any(not binary or factor.join_order == JoinOrder.OWN_BOUNDS for factor in rows)
+    return real and not any(piece.form.whole for piece in pieces)
 
 
 def _known_values(annotation: Annotation, inputs: Halves) -> Numbers:

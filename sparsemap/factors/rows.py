@@ -23,6 +23,8 @@ ABSENT = Parameter("", ())  # It keeps the place of one that `LinearOracle` numb
 class Point(CompactForm):
     """Any point of a polytope."""
 
+    by_distance = True
+
     def fault(self, codes: Numbers, rows: list[int], rule: str) -> str:
         return f"it must lie within the variables' bounds, and be such that {rule}"
 

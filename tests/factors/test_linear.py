@@ -154,6 +154,13 @@ def test_fractional_gold(dtype, rng):
     assert_allclose(factor.nearest(exact + matrix[0]), exact, atol=1e-8)
 
 
+def test_the_nearest_to_partial_bits_is_whole():
+    """With the first on, only the last completes the sum. The relaxation would also allow halves."""
+    assert_array_equal(
+        sm.Linear(np.zeros(4), [[1, 4, 6, 2]], 3, 3).nearest([1, MISSING, MISSING, MISSING]), [1, 0, 0, 1]
+    )
+
+
 def test_partly_known_fractional_gold():
     """With u0 = 2.5 the others share 0.5, so they are (0.75, -0.25)."""
     factor = sm.Linear([0.0, 2.0, 1.0], [[1, 1, 1]], 3, 3, (-1, 3))

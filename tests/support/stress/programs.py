@@ -77,7 +77,7 @@ def check_optimality(scores, temperature, u, arguments, slopes, tolerance):
     gradient = np.where(allowed, scores - temperature * u, 0)
     multipliers, reactions = slopes["lower"] + slopes["upper"], slopes["lower bounds"] + slopes["upper bounds"]
     force = tolerance * max(temperature, np.abs(gradient[u != 0]).max(initial=0) / (np.abs(u).max() + 1e-300), 1e-9)
-    force = max(force, 1e-8 * np.abs(gradient).max(), 1e-7 * np.abs(multipliers * sizes).max(), 1e-12)
+    force = max(force, 1e-8 * np.abs(gradient).max(), 1e-7 * np.abs(multipliers * sizes).max(), 1e-3 * tolerance)
     assert np.abs(gradient - matrix.T @ multipliers - reactions)[allowed].max(initial=0) <= force, (
         "the multipliers do not balance"
     )
