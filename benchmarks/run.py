@@ -1,4 +1,4 @@
-"""Times sparsemap beside its peers on one thread, in float64, and prints Markdown tables."""
+"""Times sparsemap beside its peers on one thread, and prints Markdown tables."""
 
 from __future__ import annotations
 
@@ -6,37 +6,49 @@ import argparse
 import warnings
 from pathlib import Path
 
+import constraints
 import graphs
 import growth
 import losses
 import mappings
 import modules
 import operations
+import paths
 import ranks
 import richer
 import row_lengths
 import structures
+import tag_losses
+import transport
+import tree_losses
 import wide
 import workloads
 from timing import add_device_option, on_cpu, use_device
 
+# First come the peers that users would otherwise keep.
 SUITES = {
+    "tag-losses": tag_losses.tag_losses,
+    "tree-losses": tree_losses.tree_losses,
+    "richer": lambda _: richer.richer(),
+    "paths": lambda _: paths.paths(),
+    "constraints": lambda _: constraints.main(),
+    "transport": lambda _: transport.transport(),
+    "ranks": lambda _: ranks.ranks(),
+    "row-lengths": lambda _: row_lengths.row_lengths(),
+    "operations": lambda _: operations.operations(),
     "solve": structures.solve,
     "distribution": structures.distribution,
     "argmax": structures.argmax,
     "partial": losses.partial_gold,
     "single": graphs.single,
     "graphs": graphs.graphs,
-    "richer": lambda _: richer.richer(),
     "threads": structures.threads,
     "wide": lambda _: wide.wide(),
     "mappings": lambda _: mappings.mappings(),
     "layers": lambda _: modules.layers(),
-    "ranks": lambda _: ranks.ranks(),
-    "operations": lambda _: operations.operations(),
-    "row-lengths": lambda _: row_lengths.row_lengths(),
 }
-DEVICE_SUITES = ["row-lengths"]  # These put their tensors on the device that --device names.
+# These put their tensors on the device that --device names.
+DEVICE_SUITES = ["tag-losses", "tree-losses", "row-lengths"]
 
 
 def main() -> None:

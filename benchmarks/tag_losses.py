@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import peers
 import torch
-from timing import Timed, fastest, milliseconds
+from timing import Timed, add_device_option, device, fastest, milliseconds, use_device
 from workloads import Workloads, load
 
 from sparsemap.nn import SequenceTagger
@@ -53,13 +53,13 @@ def new_taggers() -> Iterator[Tagging]:
             )
 
 
-def time_loss(layer: torch.nn.Module, case: Tagging, budget: float, device: str) -> Timed:
+def time_loss(layer: torch.nn.Module, case: Tagging, budget: float) -> Timed:
     """The result is the summed loss and its gradient for the emissions."""
     layer.load_state_dict({name: torch.tensor(array) for name, array in case.parameters.items()})
-    layer.to(device)
-    emissions = torch.tensor(case.emissions, dtype=torch.float32, device=device, requires_grad=True)
-    mask = torch.tensor(np.arange(emissions.shape[1]) < case.lengths[:, None], device=device)
-    gold, inputs = torch.tensor(case.gold, device=device), [emissions, *layer.parameters()]
+    layer.to(device())
+    emissions = torch.tensor(case.emissions, dtype=torch.float32, device=device(), requires_grad=True)
+    mask = torch.tensor(np.arange(emissions.shape[1]) < case.lengths[:, None], device=device())
+    gold, inputs = torch.tensor(case.gold, device=device()), [emissions, *layer.parameters()]
 
     def step() -> tuple[float, torch.Tensor]:
         loss = -layer(emissions, gold, mask)
@@ -70,19 +70,19 @@ def time_loss(layer: torch.nn.Module, case: Tagging, budget: float, device: str)
 
 
 @peers.needs("torchcrf")
-def crf_loss(torchcrf: Any, case: Tagging, budget: float, device: str) -> Timed:
-    return time_loss(torchcrf.CRF(case.emissions.shape[2], batch_first=True), case, budget, device)
+def crf_loss(torchcrf: Any, case: Tagging, budget: float) -> Timed:
+    return time_loss(torchcrf.CRF(case.emissions.shape[2], batch_first=True), case, budget)
 
 
-def tag_losses(workloads: Workloads, budget: float = 0.4, device: str = "cpu") -> None:
+def tag_losses(workloads: Workloads, budget: float = 0.4) -> None:
     rough_columns = f"tol={ROUGH}, ms | Its loss is off by | Its gradient is off by"
     print(f"| Work | Scores | Ours, ms | pytorch-crf, ms | Ratio | {rough_columns} |\n" + "|---" * 8 + "|")
     for case in (*from_models(workloads), *new_taggers()):
         exact, rough = (
-            time_loss(SequenceTagger(case.emissions.shape[2], batch_first=True, tol=tol), case, budget, device)
+            time_loss(SequenceTagger(case.emissions.shape[2], batch_first=True, tol=tol), case, budget)
             for tol in (None, ROUGH)
         )
-        peer = crf_loss(case, budget, device)
+        peer = crf_loss(case, budget)
         cells = [case.work, case.stage, milliseconds(exact.seconds)]
         cells += [milliseconds(peer.seconds), f"{peer.seconds / exact.seconds:.1f}"] if peer else ["not installed", ""]
         cells += [milliseconds(rough.seconds), f"{abs(rough.result[0] / exact.result[0] - 1):.0e} of itself"]
@@ -93,5 +93,7 @@ def tag_losses(workloads: Workloads, budget: float = 0.4, device: str = "cpu") -
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, help="a folder with arcs.npz, tags.npz and alignments.npz")
-    torch.set_num_threads(1)
-    tag_losses(load(parser.parse_args().workloads))
+    add_device_option(parser)
+    args = parser.parse_args()
+    use_device(args.device)
+    tag_losses(load(args.workloads))
