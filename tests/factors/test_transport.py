@@ -89,6 +89,17 @@ def test_large_problems_that_are_nearly_linear_stay_on_the_fast_route(rng, kind,
     assert problem.gap(solution.marginals, temperature) < 1e-9
 
 
+@pytest.mark.parametrize(("temperature", "most_steps"), [(1.0, 1000), (1e-4, 3000), (0.0, 5000)])
+def test_histograms_with_thin_tails_stay_on_the_fast_route(temperature, most_steps):
+    x = np.linspace(0, 1, 200)
+    rows, cols = (np.exp(-((x - mean) ** 2) / width) for mean, width in [(0.2, 0.002), (0.6, 0.008)])
+    problem = Plans(-((x[:, None] - x) ** 2), rows / rows.sum(), cols / cols.sum(), True, None, None)
+    solution = problem.factor().solve(temperature=temperature)
+    assert 100 < solution.iterations < most_steps  # The general engines report only a few steps.
+    assert problem.violation(solution.marginals) < 1e-10
+    assert problem.gap(solution.marginals, temperature) < 1e-8
+
+
 def test_ties_at_temperature_zero_give_whole_plans(rng):
     for scores in (np.zeros((30, 7)), rng.integers(2, size=(30, 7)).astype(float)):
         problem = Plans(scores, np.full(30, 3.0), np.array([5.0, 10, 10, 15, 15, 15, 20]), True, 2, None)
@@ -263,6 +274,8 @@ def test_an_infeasible_problem_names_its_cause(scores, rows, cols, options, mess
         ({"rows": np.inf, "cols": np.inf}, r"rows\[0\] is inf"),
         ({"capacity": [1, -1]}, "capacity must not be negative or NaN, but is -1"),
         ({"capacity": np.nan}, "capacity must not be negative or NaN"),
+        ({"capacity": [[np.nan], [1]], "rows": [0, 2]}, "capacity must not be negative or NaN"),
+        ({"capacity": -1, "rows": 0, "cols": 0}, "capacity must not be negative or NaN"),
         ({"rows": [1, 1, 1]}, "rows"),
         ({"cols": None}, "both the rows and the columns"),
         ({"scores": [[0, 0], [np.nan, 0]], "rows": [2, 0]}, r"scores\[1, 0\] is nan"),

@@ -294,8 +294,17 @@ MASS_COOLING = 4.0
 FASTEST_COOLING = 1024.0
 # A stage that only starts a colder one ends with each column's sum this near, relative to a typical mass.
 ROUGH_MASS = 0.1
-# The general engines take over after this many steps, and one more for each column.
+# A linear program with a mass under this share solves each stage in full, or else all its thin tails wait for the last.
+THIN_MASS = 1e-9
+# The general engines take over after this many steps, and that many more for each column. They are far slower, and
+# the thin tails of two histograms can take dozens of steps for each column.
 PRICE_STEPS = 600
+PRICE_STEPS_PER_COLUMN = 200
+# After this many steps, a first stage that is still not roughly solved is warmed by that factor. In any other, the
+# damping of a column with little mass shrinks with it, down to the last share.
+LONG_STAGE = 32
+REHEATING = 16.0
+LEAST_DAMPING_SHARE = 1e-3
 # A step's linear system is solved to at least this share of the residual, and that many lengths are tried.
 PRICE_FORCING = 0.1
 PRICE_ATTEMPTS = 30

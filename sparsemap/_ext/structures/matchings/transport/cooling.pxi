@@ -32,9 +32,9 @@ cdef int open_search(Search* self, const Transport* problem, Plan* plan, const E
     self.problem, self.plan, self.steps = problem, plan, 0
     self.excess, self.start, self.slopes = doubles(arena, m), doubles(arena, m), doubles(arena, m)
     self.direction, self.diagonal, self.anchors = doubles(arena, n + m), doubles(arena, n + m), ints(arena, m)
-    self.width = 0
+    self.width, self.rough_tolerance = 0, tuning.ROUGH_MASS
     self.unit = total_of(problem.masses + m, n) / max(n, m)
-    self.limit = tuning.PRICE_STEPS + m if effort.limit < 0 else effort.limit
+    self.limit = tuning.PRICE_STEPS + tuning.PRICE_STEPS_PER_COLUMN * m if effort.limit < 0 else effort.limit
     self.tolerance = min(tolerances.MASS_RESIDUAL, tolerances.RESIDUAL / self.unit)
     if effort.tolerance >= 0:
         self.tolerance = min(effort.tolerance, tuning.ROUGH_MASS)
@@ -78,6 +78,28 @@ cdef int heat_up(Search* self) except -1 nogil:
     return 0
 
 
+cdef int try_first_stage(Search* self, double last_heat) except -1 nogil:
+    """The free cells of poor prices can make a problem look warm. If the steps then get nowhere, it is warmed again.
+
+    Returns a Status, which is SOLVED if the search can go on.
+    """
+    cdef Plan* plan = self.plan
+    cdef long long limit = self.limit
+    cdef int status
+    cdef bint ended
+    while plan.heat * self.unit < self.problem.spread and self.steps + tuning.LONG_STAGE < limit:
+        self.limit = self.steps + tuning.LONG_STAGE
+        status = converge(self, tuning.ROUGH_MASS if plan.heat > last_heat else self.tolerance)
+        ended, self.limit = status != STOPPED or self.steps < self.limit, limit
+        if ended:
+            return status
+        if self.worst <= goal_of(self, tuning.ROUGH_MASS):
+            break
+        plan.heat *= tuning.REHEATING
+        evaluate(self)
+    return SOLVED
+
+
 cdef int cool(Search* self, double heat) except -1 nogil:
     """From an evaluated plan to the solution at this heat. Returns a Status."""
     cdef Plan* plan = self.plan
@@ -86,9 +108,11 @@ cdef int cool(Search* self, double heat) except -1 nogil:
     cdef double* origins = doubles(&self.problem.space.item, m)
     cdef double change, reach, ratio = 0, last_ratio
     cdef long long steps
-    cdef int status
+    cdef int status = try_first_stage(self, heat)
+    if status != SOLVED:
+        return status
     while plan.heat > heat:
-        steps, status = self.steps, converge(self, tuning.ROUGH_MASS)
+        steps, status = self.steps, converge(self, self.rough_tolerance)
         if status != SOLVED:
             return status
         # Once a stage needs no step, the free cells may be the final ones.
@@ -183,6 +207,9 @@ cdef int find_vertex(Search* self) except -1 nogil:
     cdef Plan* plan = self.plan
     cdef Py_ssize_t k, seed
     cdef double size
+    for k in range(problem.n_rows + problem.n_cols):
+        if problem.masses[k] < tuning.THIN_MASS * self.unit:
+            self.rough_tolerance = self.tolerance
     plan.heat = power_of_two(tuning.FIRST_HEAT * (problem.spread or 1) / self.unit)
     evaluate(self)
     heat_up(self)

@@ -11,6 +11,7 @@ cdef struct Search:
     Plan* plan
     double unit  # a typical mass
     double tolerance  # on the columns' sums at the last heat, relative to the unit
+    double rough_tolerance  # the same at the earlier heats
     long long steps, limit
     double radius  # the damping is the typical excess over this, so it is about the length of a step
     double width  # of a shortlist
@@ -101,16 +102,19 @@ cdef void reach_empty_columns(Search* self) noexcept nogil:
             plan.prices[j] = best
 
 
-cdef int find_direction(Search* self, double accuracy) except -1 nogil:
+cdef int find_direction(Search* self, double accuracy, double least_share) except -1 nogil:
+    """A column of little mass has little excess, however far it must go. Its damping shrinks to `least_share`."""
     cdef const Plan* plan = self.plan
     cdef Bipartite graph = free_cells(self)
     cdef Py_ssize_t j, m = graph.n_cols
-    cdef double room, damping = max(self.norm / sqrt(m) / self.radius, tuning.LEAST_DAMPING)
+    cdef double room, share, damping = self.norm / sqrt(m) / self.radius
     fix_rows(self)
     memcpy(self.direction, self.excess, m * sizeof(double))
     fill(self.direction + m, graph.n_rows, 0)
     for j in range(m):
-        room, self.diagonal[j] = plan.prices[j] - plan.floors[j], plan.columns[j].degree + damping
+        share = clip(self.problem.masses[j] / self.unit, least_share, 1) if least_share < 1 else 1
+        room = plan.prices[j] - plan.floors[j]
+        self.diagonal[j] = plan.columns[j].degree + max(share * damping, tuning.LEAST_DAMPING)
         if self.anchors[j] >= 0 or room * self.diagonal[j] <= -self.excess[j]:
             self.diagonal[j] = INFINITY
     solve_bipartite(&graph, self.problem.space, self.direction, accuracy)
@@ -182,7 +186,7 @@ cdef inline double goal_of(const Search* self, double tolerance) noexcept nogil:
 
 cdef int converge(Search* self, double tolerance) except -1 nogil:
     """Bring the columns' sums within the tolerance, from an evaluated plan. Returns a Status."""
-    cdef double forcing, scale = self.plan.heat * self.unit
+    cdef double forcing, least_share, scale = self.plan.heat * self.unit
     cdef long long first = self.steps
     cdef int status
     self.radius = tuning.FIRST_RADIUS * scale
@@ -205,7 +209,8 @@ cdef int converge(Search* self, double tolerance) except -1 nogil:
         self.steps += 1
         reach_empty_columns(self)
         forcing = min(tuning.PRICE_FORCING, self.worst / scale)
-        find_direction(self, max(goal_of(self, tolerance) / 4, forcing * self.norm))
+        least_share = tuning.LEAST_DAMPING_SHARE if self.steps - first > tuning.LONG_STAGE else 1
+        find_direction(self, max(goal_of(self, tolerance) / 4, forcing * self.norm), least_share)
         renew_shortlist(self)
         search_line(self, goal_of(self, tolerance))
         self.plan.margin = 0

@@ -115,8 +115,20 @@ cdef vectorised read_scores(Reading* self, double* line, bint* usable) noexcept 
                 target[j * inner_stride] = line[inner.lines[j]]
 
 
+cdef bint has_valid_capacities(const Reading* self) noexcept nogil:
+    """The cells of a line without mass count too."""
+    cdef Py_ssize_t i, j
+    if not self.sums.per_cell:
+        return self.sums.capacities[0] >= 0
+    for i in range(self.scope.shape.rows):
+        for j in range(self.scope.shape.cols):
+            if not capacity_of(&self.sums, padded_cell(self.scope, i, j)) >= 0:
+                return False
+    return True
+
+
 cdef int read_capacities(Reading* self) except -1 nogil:
-    """Returns 0 if one is invalid, or if some row's cells cannot hold its mass."""
+    """Returns 0 if some row's cells cannot hold its mass."""
     cdef Transport* problem = &self.problem
     cdef Py_ssize_t i, j, n = problem.n_rows, m = problem.n_cols
     cdef double* capacities = doubles(&problem.space.item, n * m if self.sums.per_cell else m)
@@ -128,10 +140,7 @@ cdef int read_capacities(Reading* self) except -1 nogil:
         line, room, mass = capacities + i * problem.capacity_stride, 0, problem.masses[m + i]
         for j in range(m):
             if i == 0 or self.sums.per_cell:
-                line[j] = capacity_at(self, i, j)
-                if not line[j] >= 0:
-                    return 0
-                line[j] = min(line[j], 2 * largest_mass)
+                line[j] = min(capacity_at(self, i, j), 2 * largest_mass)
             if line[j] == 0:
                 problem.scores[i * m + j] = -INFINITY
             room += line[j] if problem.scores[i * m + j] > -INFINITY else 0
@@ -222,6 +231,8 @@ cdef int read_item(Reading* self, Sums sums, const Program* program, const Scope
     if self.source.gold != NULL and not read_gold(self):
         return STOPPED
     read_scores(self, doubles(arena, scope.shape.cols), &usable)
+    if sums.capacities != NULL and not has_valid_capacities(self):
+        return INFEASIBLE
     if not usable or problem.n_rows == 0:
         return SOLVED if usable else STOPPED
     if sums.capacities != NULL and not read_capacities(self):
