@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from scipy.optimize import linear_sum_assignment
 from support.cases import CASES
@@ -190,3 +191,33 @@ def test_what_cannot_be_certified_raises(rng):
     scores = 1e40 * (rng.normal(size=(40, 1)) + rng.normal(size=40))
     with pytest.raises(sm.ConvergenceError, match="tie or nearly tie"):
         sm.Matching(scores).solve()
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1e-5, 1.0])
+def test_tiny_entries_of_fractional_gold_count_under_a_shift(rng, temperature):
+    """The total mass is fixed, so a shift changes no loss."""
+    for _ in range(4):
+        gold, scores = 1e-8 * rng.random((6, 30)), np.round(rng.standard_cauchy((6, 30)) * 64) / 64
+        factors = [sm.Transport(scores + shift, gold.sum(1), gold.sum(0)) for shift in (0, -1e9)]
+        assert_allclose(*(factor.loss(gold, temperature=temperature) for factor in factors), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::sparsemap.ConvergenceWarning")
+def test_an_early_stop_does_not_make_huge_scores_too_close(rng):
+    """The scores are so far apart that the solution is the best sequence."""
+    scores, transitions = rng.normal(size=(70, 9)), 3 * rng.normal(size=(69, 9, 9)) * (rng.random((69, 9, 9)) < 0.1)
+    best = sm.Sequence(scores, transitions).argmax()
+    solution = sm.Sequence(scores + 1e7, transitions).solve(temperature=1e-5, max_iter=1)
+    assert not solution.converged or (solution.marginals.argmax(1) == best).all()
+
+
+@pytest.mark.parametrize("limit", [{"tol": 0.01}, {"max_iter": 1}])
+def test_learnt_masses_get_gradients_under_huge_scores_and_an_early_stop(rng, limit):
+    scores = np.round(rng.normal(size=(2, 30)) * 64) / 64
+    rows, found = np.array([10.0, 20.0]), []
+    for shift, options in [(0, {}), (-1e9, limit)]:
+        masses = torch.tensor(rows, requires_grad=True)
+        plan = sm.Transport(torch.tensor(scores + shift), masses, 1).solve(**options).marginals
+        plan.square().sum().backward()
+        found.append(np.append(plan.detach(), masses.grad))
+    assert_allclose(*found, atol=1e-6)

@@ -107,6 +107,8 @@ def find_optimum(
         reduced = close_gaps(item.scores, item.real, 2 * item.real.sum() * (temperature + np.abs(bias).max() or 1))
         answer, anchor = item.solve(reduced + bias, options), item.best(reduced)
         return Optimum(answer, anchor, reduced @ (answer.point - anchor))
+    if item.problem.n_parameters:  # Only the optimum has multipliers.
+        options = options._replace(tol=None, max_iter=None)
     try:
         optimum = _reduce_scores(item, options, bias, required, near)
     except Unsolved as failure:
@@ -226,7 +228,10 @@ def _gold_point(item: Item, gold: Numbers) -> Numbers:
     scores = normalised(item.scores)
     scores[: item.size][scores[: item.size] > -np.inf] = 0
     point = item.solve(scores, LINEAR).point - item.solve(scores, LINEAR, gold).point
-    return np.where(np.abs(point - np.rint(point)) < SAME_POINT, np.rint(point), point)
+    point = np.where(np.abs(point - np.rint(point)) < SAME_POINT, np.rint(point), point)
+    if gold.dtype.kind == "f":  # Beside huge scores, even its tiny entries count.
+        point[: item.size] = np.where(item.real[: item.size], gold.ravel(), 0)
+    return point
 
 
 def _reduce_and_solve(item: Item, reduction: Reduction, bias: Numbers, options: Options) -> Answer:
@@ -262,6 +267,8 @@ def _solve_on_face(item: Item, reduction: Reduction, bias: Numbers, options: Opt
         if approximate or reduction.confirms(answer.point):
             return answer
         weight *= 8
+    if approximate:  # An exact solve needs less weight, and its point has none of the huge scores that it avoids.
+        return _solve_on_face(item, reduction, bias, options._replace(tol=None, max_iter=None))
     raise TooClose
 
 
