@@ -20,7 +20,8 @@ _disabled = False
 
 def is_compiling() -> bool:
     """Whether torch.compile is tracing the caller."""
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
 def eager(method: Method) -> Method:
