@@ -164,6 +164,16 @@ def test_a_long_sequence_takes_few_rounds(rng, n, k, scale, coupling):
     assert solution.iterations < 80
 
 
+@pytest.mark.parametrize(("n", "k", "temperature"), [(1000, 5, 3.0), (2000, 5, 3.0), (1500, 8, 1.0)])
+def test_smooth_scores_under_sticky_tags_need_no_active_set(n, k, temperature):
+    """The best place to change tags is very nearly a tie over hundreds of positions."""
+    scores = -((np.linspace(0, 1, n)[:, None] - np.arange(k) / k) ** 2) / 10 / temperature
+    transitions = np.eye(k) / temperature
+    solution = sm.Sequence(scores, transitions).solve(max_iter=600)
+    assert solution.converged
+    assert_no_gap(scores, solution, partial(best_path_score, transitions=transitions))
+
+
 @pytest.mark.parametrize("coupling", [20, 1000])
 def test_a_sequence_ends_exactly_after_shortened_newton_steps(rng, coupling):
     """Huge transitions make whole steps cycle, and they magnify any flow that is left unbalanced."""

@@ -173,10 +173,15 @@ HASTY_PASSES = 8
 # A step has failed after this many passes plus eight for each tag, and the sweeps after that many rounds.
 STEP_PASSES = 50
 CHAIN_ROUNDS = 300
+# They get this many more for each position, since under smooth scores a change of tag moves only a little in a round.
+CHAIN_ROUNDS_PER_POSITION = 1
 # After a bad Newton step the next is this much shorter. All later ones are that much shorter, down to a limit.
 CHAIN_DAMPING = 0.3
 CHAIN_CAUTION = 0.85
 SHORTEST_CHAIN_STEP = 0.05
+# A good step doubles the next. Once all are under this length it grows only that much, or else the cycle would go on.
+WARY_CHAIN_STEP = 0.3
+WARY_CHAIN_GROWTH = 1.15
 
 # The prices of a non-projective tree's sets: benchmarks/tree_losses.py.
 

@@ -139,9 +139,11 @@ cdef inline int sweep(Chain* self, double* bound) except -1 nogil:
 
 cdef inline int run_rounds(Chain* self, const double* scores) except -1 nogil:
     cdef Projector* base = &self.base
-    cdef long long limit = base.limit if base.limit >= 0 else tuning.CHAIN_ROUNDS
+    cdef long long limit = tuning.CHAIN_ROUNDS + tuning.CHAIN_ROUNDS_PER_POSITION * <long long>self.n
     cdef double bound, last_bound = INFINITY, smallest_gap = INFINITY, length = 1, longest = 1
     cdef int idle = 0
+    if base.limit >= 0:
+        limit = base.limit
     load_scores(self, scores)
     if not guess_messages(self):
         return INFEASIBLE
@@ -158,7 +160,7 @@ cdef inline int run_rounds(Chain* self, const double* scores) except -1 nogil:
             length *= tuning.CHAIN_DAMPING
             longest = max(tuning.CHAIN_CAUTION * longest, tuning.SHORTEST_CHAIN_STEP)
         else:
-            length = min(2 * length, longest)
+            length = min((2 if longest > tuning.WARY_CHAIN_STEP else tuning.WARY_CHAIN_GROWTH) * length, longest)
         last_bound = bound
         # A short step near the end would make so little progress that the rest passed for rounding error.
         take_newton_step(self, length if self.changed and base.gap > tolerances.STUCK_RESIDUAL else 1)
