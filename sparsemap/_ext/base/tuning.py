@@ -225,7 +225,7 @@ FINE_STEPS = 4
 FINE_STEP_SHARE = 1e-3
 # A step that loses is shortened by this factor, to no less than that.
 FLOW_BACKTRACKING = 0.4
-SHORTEST_FLOW_STEP = 1e-3
+SHORTEST_CHART_STEP = 0.01
 # The active set takes over after this many rounds, and that many more for each place in a vertex.
 CHART_ROUNDS = 100
 CHART_ROUNDS_PER_PLACE = 10

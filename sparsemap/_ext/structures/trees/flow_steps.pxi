@@ -97,7 +97,7 @@ cdef int step_flow(Flow* self, double share, double rounding) except -1 nogil:
     if not whole:
         try_step(self, &step, length, &trial)
         # Even a step that loses a little is taken in the end, since it drops the edges that were in its way.
-        while trial.gain < -rounding * rounding and length > tuning.SHORTEST_FLOW_STEP:
+        while trial.gain < -rounding * rounding and length > tuning.SHORTEST_CHART_STEP:
             length *= tuning.FLOW_BACKTRACKING
             try_step(self, &step, length, &trial)
         memcpy(self.through, trial.through, n_nodes * sizeof(double))
