@@ -39,8 +39,8 @@ def from_models(workloads: Workloads) -> Iterator[Tagging]:
 
 def new_taggers() -> Iterator[Tagging]:
     """Both layers start with parameters that are uniform within 0.1."""
-    for deviation in DEVIATIONS:
-        for items, n, k in SIZES:
+    for items, n, k in SIZES:
+        for deviation in DEVIATIONS:
             rng = np.random.default_rng(0)
             shapes = {"transitions": (k, k), "start_transitions": (k,), "end_transitions": (k,)}
             yield Tagging(
@@ -77,14 +77,17 @@ def crf_loss(torchcrf: Any, case: Tagging, budget: float) -> Timed:
 def tag_losses(workloads: Workloads, budget: float = 0.4) -> None:
     rough_columns = f"tol={ROUGH}, ms | Its loss is off by | Its gradient is off by"
     print(f"| Work | Scores | Ours, ms | pytorch-crf, ms | Ratio | {rough_columns} |\n" + "|---" * 8 + "|")
-    for case in (*from_models(workloads), *new_taggers()):
+    cases = [*from_models(workloads), *new_taggers()]
+    # A CRF does the same work for any scores, so it gets its best time at each size.
+    crf_times = [(case.work, timed.seconds) for case in cases if (timed := crf_loss(case, budget))]
+    for case in cases:
         exact, rough = (
             time_loss(SequenceTagger(case.emissions.shape[2], batch_first=True, tol=tol), case, budget)
             for tol in (None, ROUGH)
         )
-        peer = crf_loss(case, budget)
+        peer = min((seconds for work, seconds in crf_times if work == case.work), default=None)
         cells = [case.work, case.stage, milliseconds(exact.seconds)]
-        cells += [milliseconds(peer.seconds), f"{peer.seconds / exact.seconds:.1f}"] if peer else ["not installed", ""]
+        cells += [milliseconds(peer), f"{peer / exact.seconds:.1f}"] if peer else ["not installed", ""]
         cells += [milliseconds(rough.seconds), f"{abs(rough.result[0] / exact.result[0] - 1):.0e} of itself"]
         cells += [f"{(rough.result[1] - exact.result[1]).abs().max():.0e}"]
         print("| " + " | ".join(cells) + " |", flush=True)

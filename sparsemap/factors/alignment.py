@@ -71,6 +71,10 @@ class Alignment(GridFactor):
         self.steps, self.band = steps, None if band is None else int(band)
         self._set_sides(self._attach(scores, 2), lengths, mask)
 
+    def __repr__(self) -> str:
+        options = f", steps={self.steps!r}" * (self.steps != "dtw") + f", band={self.band}" * (self.band is not None)
+        return f"{super().__repr__()[:-1]}{options})"
+
     def describe(self) -> Description:
         rule = RULES[self.steps] + ("" if self.band is None else f", within {self.band} of the diagonal")
         form = RowColumns(self._item) if self.steps == "monotonic" else None

@@ -32,7 +32,7 @@ class Edges(NamedTuple):
             return value
         places = {node: place for place, node in enumerate(self.nodes)}
         if isinstance(value, Integral) and value == DEFAULTS[role]:
-            return places.get(value, DEFAULTS[role])
+            return places.get(DEFAULTS[role], DEFAULTS[role])
 
         def place_of(node: Any) -> Any:
             if isinstance(node, list):

@@ -174,6 +174,12 @@ def test_a_narrow_band_is_a_ban_outside_each_item_s_own_band(steps, rng):
     assert_allclose(mixture.expectation(mixture.parts), expected.solve().marginals, atol=1e-7)
 
 
+def test_an_alignment_shows_its_options():
+    assert repr(sm.Alignment(np.zeros((3, 2)))) == "Alignment(scores of shape (3, 2))"
+    found = repr(sm.Alignment(np.zeros((3, 2)), steps="monotonic", band=0))
+    assert found == "Alignment(scores of shape (3, 2), steps='monotonic', band=0)"
+
+
 def test_what_lies_outside_a_band_is_still_checked():
     scores, gold = np.zeros((20, 20)), np.eye(20)
     gold[0, 19] = 1
