@@ -93,3 +93,13 @@ def test_a_gradient_that_is_not_finite_stays_so(rng):
     solution = sm.SpanTree(rng.normal(size=(30, 30))).solve()
     assert np.isnan(solution.vjp(np.full((30, 30), np.nan))).any()
     assert not solution.vjp(np.zeros((30, 30))).any()
+
+
+def test_the_derivative_on_a_large_tied_face_is_its_projection(rng):
+    """The active set's vertices are nearly dependent here."""
+    words, heads = np.indices((45, 45))
+    scores = 3.0 * (words // 5 == heads // 5) - 3 * (words == heads)
+    solution = sm.DepTree(scores, projective=True).solve(temperature=0.01, method="active-set")
+    found = 0.01 * solution.vjp(rng.normal(size=scores.shape))
+    assert np.abs(found).max() > 1
+    assert_allclose(0.01 * solution.vjp(found), found, atol=1e-8)

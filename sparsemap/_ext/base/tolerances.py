@@ -156,6 +156,8 @@ BACKWARD_SYSTEM = 1e-13
 REDUNDANCY_PASSES = 5
 # Rows that magnify a vector by more than this lose enough digits to need a step of iterative refinement.
 REFINED = 30.0
+# So can a hull of more vertices than this, whose Gram matrix squares their condition number.
+REFINED_HULL = 200
 
 # Checks on rows with the caller's coefficients.
 

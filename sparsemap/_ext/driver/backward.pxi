@@ -31,6 +31,19 @@ cdef void read_on_face(const Face* face, const Halves* source, double* x) noexce
             add_row_to(&face.lifts, i, get(source, face.lifts.tags[i]), x)
 
 
+cdef int refine_cells(const Face* face, const Halves* source, double* x, Arena* arena) except -1 nogil:
+    """Project what x leaves of the source once more. Without extra parts, that squares the error of a hull's factor."""
+    cdef double* rest = face_vector(face, arena)
+    cdef Py_ssize_t i
+    read_on_face(face, source, rest)
+    for i in range(face.size):
+        rest[i] -= x[i] / face.softness[i]
+    apply_cells(face, rest, doubles(arena, largest_hull(face)))
+    for i in range(face.size):
+        x[i] += rest[i]
+    return 0
+
+
 cdef class BackwardJob(Job):
     """`parameters` is None, or a float64 row for each item, and `slopes` then gets the product's entries for those."""
 
@@ -81,6 +94,8 @@ cdef class BackwardJob(Job):
                 self.stopped = True
         else:
             apply_cells(&face, x, doubles(&worker.space.item, largest_hull(&face)))
+            if self.extra_out.length == 0 and largest_hull(&face) > tolerances.REFINED_HULL:
+                refine_cells(&face, &source, x, &worker.space.item)
             if not apply_circulation(&face, &worker.space, x) or enforce_rows(&face, &worker.space, x) == INFINITY:
                 self.stopped = True
             for i in range(face.size):
