@@ -83,6 +83,16 @@ def test_alignments_agree_with_the_active_set(options, scale, rng):
         assert_allclose(found.vjp(grad), expected.vjp(grad), atol=1e-6)
 
 
+def with_flat_end(scores):
+    """Nearly flat scores after these make the face too large for the active set to be tried."""
+    noise = 0.01 * np.random.default_rng(0).normal(size=(30, 12) if scores.ndim == 2 else (30, *scores.shape[1:]))
+    if scores.ndim == 3:
+        return np.concatenate([scores, noise])
+    whole = np.full(np.add(scores.shape, noise.shape), -np.inf)
+    whole[: len(scores), : scores.shape[1]], whole[len(scores) :, scores.shape[1] :] = scores, noise
+    return whole
+
+
 @pytest.mark.parametrize(
     ("build", "shape"),
     [
@@ -94,8 +104,9 @@ def test_alignments_agree_with_the_active_set(options, scale, rng):
 )
 def test_gradients_under_ties(build, shape, rng):
     smooth = 0
-    for _ in range(150):
-        scores, direction = rng.choice([0, 0.25, 0.5, -3], size=shape, p=[0.3, 0.2, 0.2, 0.3]), rng.normal(size=shape)
+    for _ in range(100):
+        scores = with_flat_end(rng.choice([0, 0.25, 0.5, -3], size=shape, p=[0.3, 0.2, 0.2, 0.3]))
+        direction = rng.normal(size=scores.shape)
         found = build(scores).solve().vjp(direction)
         smooth += check_difference(lambda x: build(x).solve(), scores, direction, found)
     assert smooth >= 10
@@ -110,7 +121,7 @@ def test_gradients_under_ties(build, shape, rng):
     ],
 )
 def test_steps_count_that_only_an_equally_good_flow_uses(build, scores, rng):
-    scores = np.array(scores)
+    scores = with_flat_end(np.array(scores))
     direction = rng.normal(size=scores.shape)
     assert check_difference(lambda x: build(x).solve(), scores, direction, build(scores).solve().vjp(direction))
 

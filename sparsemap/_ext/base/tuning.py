@@ -249,13 +249,22 @@ PIECE_ROUNDS = 60
 
 # Flows: benchmarks/paths.py, and the segments of benchmarks/richer.py. "Mean" is the mean flow of the arcs in use.
 
+# The active set goes first if it should need under this many steps, and may take that many times as many.
+FEW_PATH_STEPS = 40.0
+FEW_ALIGNMENT_STEPS = 140.0
+FEW_SEGMENT_STEPS = 60.0
+FEW_STEPS_OVERRUN = 4.0
+# It is expected to need this many steps for each unit of the best path's doubt.
+STEPS_PER_DOUBT = 4.0
+# Those counts shrink for a dynamic program of more operations than this.
+CHEAP_NETWORK = 3e4
 # After this many rounds the active set takes over.
 FLOW_ROUNDS = 500
 # A detour brings along its variants that lose up to this many means.
 ALLOWANCE = 0.25
 # The first toll is at most this, and at most that many times the best path's lead. It halves for a path of this length.
 FIRST_TOLL = 0.9
-TOLL_PER_MARGIN = 1.5
+TOLL_PER_LEAD = 1.5
 TOLLED_LENGTH = 40.0
 # The toll falls by this ratio at first, and its ceiling by that one. Under this many means it becomes zero.
 TOLL_RATIO = 0.72

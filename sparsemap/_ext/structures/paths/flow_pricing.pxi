@@ -55,8 +55,13 @@ cdef inline int make_room(Support* support, Py_ssize_t links, Arena* arena) exce
     return 0
 
 
-cdef double start_on_best_path(Solver* self) except -1 nogil:
-    """Returns the mean lead of the path's arcs over the next best ones, each counted up to 1."""
+# How clearly the best path wins. The solution's face grows as choices * (1 - lead) / lead.
+cdef struct Doubt:
+    int choices  # its nodes that have several arcs
+    double lead  # the mean lead of its arcs there over the next best ones, each counted up to 1
+
+
+cdef int start_on_best_path(Solver* self, Doubt* doubt) except -1 nogil:
     cdef const Network* network = self.network
     cdef Support* support = &self.support
     cdef Arc* best
@@ -78,8 +83,8 @@ cdef double start_on_best_path(Solver* self) except -1 nogil:
     for i in range(support.n_links - 1, -1, -1):
         penalty += support.links[i].part >= 0
         support.nodes[i].value -= penalty
-    self.mean_flow = 1
-    return leads / max(choices, 1)
+    self.mean_flow, doubt[0] = 1, Doubt(choices, leads / max(choices, 1))
+    return 0
 
 
 # The state of a sweep. Until it ends, a link's tail is a node of the network, and a link without flow has its score in

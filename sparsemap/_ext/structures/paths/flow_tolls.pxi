@@ -13,9 +13,9 @@ cdef struct Toll:
     double ceiling  # it falls in every round, so that the toll cannot stay for ever
 
 
-cdef void open_toll(Toll* toll, double margin, int length) noexcept nogil:
-    """`margin` is how far the best path leads its rivals. Short paths and flat scores need little toll."""
-    toll.level = min(tuning.FIRST_TOLL, tuning.TOLL_PER_MARGIN * margin) * length / (length + tuning.TOLLED_LENGTH)
+cdef void open_toll(Toll* toll, double lead, int length) noexcept nogil:
+    """Short paths and flat scores need little toll."""
+    toll.level = min(tuning.FIRST_TOLL, tuning.TOLL_PER_LEAD * lead) * length / (length + tuning.TOLLED_LENGTH)
     toll.ratio, toll.passed, toll.ceiling = tuning.TOLL_RATIO, 1, 1
     if toll.level < tuning.LEAST_TOLL:
         toll.level = 0

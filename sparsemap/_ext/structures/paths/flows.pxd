@@ -37,6 +37,7 @@ cdef struct Network:
     int source, target
     int most_arcs  # into one node
     double cost  # of `relax`, in operations
+    double few_steps  # the active set is faster if it needs fewer than this
 
     # Whoever calls `relax` sets these.
     const double* scores

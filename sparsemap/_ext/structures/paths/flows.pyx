@@ -22,6 +22,7 @@ from sparsemap._ext.linalg.laplacians cimport Edge, solve_laplacian
 from sparsemap._ext.linalg.sparse cimport SparseMatrix, append, close_row, reserve
 from sparsemap._ext.model.program cimport Block, add_solver_block
 from sparsemap._ext.model.scope cimport INFEASIBLE, SOLVED, STOPPED, Projector, new_projector
+from sparsemap._ext.oracle cimport Shape
 
 
 # An arc in use, or on a detour.
@@ -96,15 +97,12 @@ cdef int measure_gap(Solver* self) except -1 nogil:
     return 0
 
 
-cdef int solve_as_flow(Solver* self, const double* scores) except -1 nogil:
+cdef int solve_as_flow(Solver* self, Doubt doubt) except -1 nogil:
+    """From the best path."""
     cdef Outcome outcome = Outcome(1, True)
     cdef Toll toll
     cdef double gain
-    open_pricing(self)
-    relax_from_source(self.network, scores)
-    if best_total(self) == -INFINITY:
-        return INFEASIBLE
-    open_toll(&toll, start_on_best_path(self), self.support.n_links)
+    open_toll(&toll, doubt.lead, self.support.n_links)
     self.damping, self.resolution = tuning.FIRST_DAMPING, 1
     while self.base.iterations < tuning.FLOW_ROUNDS:
         gain = add_detours(self, toll.level)
@@ -125,28 +123,51 @@ cdef int solve_as_flow(Solver* self, const double* scores) except -1 nogil:
     return STOPPED
 
 
-cdef int run_active_set(Solver* self, const double* scores, double* marginals) except -1 nogil:
+cdef int run_active_set(Solver* self, const double* scores, double* marginals, long long limit) except -1 nogil:
     cdef Projector* base = &self.base
     if self.active_set == NULL:
         self.active_set = &new_active_set(base.scope, base.space, base.weights).base
     cdef Projector* solver = self.active_set
-    solver.tolerance, solver.limit, solver.listing = base.tolerance, base.limit, base.listing
+    solver.tolerance, solver.limit, solver.listing = base.tolerance, limit, base.listing
     solver.map_only, solver.alone = base.map_only, base.alone
     cdef int status = solver.project(solver, scores, marginals)
     base.iterations, base.gap = base.iterations + solver.iterations, solver.gap
+    if status == SOLVED and base.listing.wanted:
+        base.scope.described = False  # so the driver knows that the structures are listed
+    return status
+
+
+cdef int try_active_set(Solver* self, const double* scores, double* marginals, Doubt doubt) except -1 nogil:
+    """A step of the active set costs far less than a round, so it is faster where a few paths are enough."""
+    cdef const Shape* shape = &self.base.scope.shape
+    cdef double few = self.network.few_steps * min(sqrt(tuning.CHEAP_NETWORK / self.network.cost), 1.0)
+    cdef double doubtful = tuning.STEPS_PER_DOUBT * doubt.choices * (1 - doubt.lead)
+    if doubtful > few * doubt.lead and shape.rows * shape.cols > few:
+        return STOPPED
+    cdef int status = run_active_set(self, scores, marginals, <long long>(tuning.FEW_STEPS_OVERRUN * few))
+    if status == STOPPED:
+        self.active_set, self.base.iterations = NULL, 0
     return status
 
 
 cdef int project(Projector* base, const double* scores, double* marginals) except -1 nogil:
     cdef Solver* self = <Solver*>base
     cdef Link* link
+    cdef Doubt doubt
     base.iterations = 0
     # A graph asks many times, which suits the active set. Only that has a mixture to show when it stops early.
     if not base.alone or base.map_only or base.limit >= 0:
-        return run_active_set(self, scores, marginals)
-    cdef int status = solve_as_flow(self, scores)
-    if status == STOPPED:
-        return run_active_set(self, scores, marginals)
+        return run_active_set(self, scores, marginals, base.limit)
+    open_pricing(self)
+    relax_from_source(self.network, scores)
+    if best_total(self) == -INFINITY:
+        return INFEASIBLE
+    start_on_best_path(self, &doubt)
+    cdef int status = try_active_set(self, scores, marginals, doubt)
+    if status != STOPPED:
+        return status
+    if solve_as_flow(self, doubt) == STOPPED:
+        return run_active_set(self, scores, marginals, -1)
     fill(marginals, base.scope.shape.rows * base.scope.shape.cols, 0)
     for link in self.support.links[:self.support.n_links]:
         if link.flow <= tolerances.LEAST_TIE:
@@ -155,7 +176,7 @@ cdef int project(Projector* base, const double* scores, double* marginals) excep
             link.flow = 1
         if link.part >= 0:
             marginals[link.part] = link.flow
-    return status
+    return SOLVED
 
 
 cdef int add_face(Projector* base, Face* face, const int* positions, int* slots) except -1 nogil:

@@ -64,7 +64,8 @@ cdef class PathOracle(Structure):
         walk.base.relax, walk.base.list_arcs, walk.base.most_arcs = relax_edges, list_edges, self.dag.most_edges
         walk.base.source = self.dag.ranks[<int>shape.settings[0]]
         walk.base.target = self.dag.ranks[<int>shape.settings[1]]
-        walk.base.cost, walk.dag, walk.values = 8.0 * self.dag.n_edges, &self.dag, <double*>scratch
+        walk.base.cost, walk.base.few_steps = 8.0 * self.dag.n_edges, tuning.FEW_PATH_STEPS
+        walk.dag, walk.values = &self.dag, <double*>scratch
         return walk.base.source <= walk.base.target
 
     cdef void measure(self, Shape* shape) noexcept nogil:

@@ -4,6 +4,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
+from sparsemap._ext.base cimport tuning
 from sparsemap._ext.base.arrays cimport View, read, rows_of
 from sparsemap._ext.base.memory cimport Arena, doubles, ints, take
 from sparsemap._ext.base.vectors cimport fill, vectorised

@@ -121,4 +121,4 @@ cdef void open_warping(
     (self.runs - 1)[0], self.runs[n] = Run(0, 0, 0), self.runs[n - 1]
     self.base.relax, self.base.list_arcs, self.base.most_arcs = relax_warping, list_steps, 3
     self.base.source, self.base.target = exit_of(self, row_of(self, 0)) - 1, exit_of(self, row_of(self, n - 1) + m - 1)
-    self.base.cost = 6.0 * n * width
+    self.base.cost, self.base.few_steps = 6.0 * n * width, tuning.FEW_ALIGNMENT_STEPS

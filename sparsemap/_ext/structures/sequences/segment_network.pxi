@@ -77,6 +77,6 @@ cdef Network* new_segment_network(Trellis trellis, Arena* arena) except NULL nog
     cdef SegmentNetwork* self = <SegmentNetwork*>take(arena, sizeof(SegmentNetwork))
     self.trellis, self.base.relax, self.base.list_arcs = trellis, relax_segments, list_segments
     self.base.source, self.base.target = 0, node_at(&trellis, trellis.n, 0, False)
-    self.base.most_arcs = trellis.widths * trellis.k
+    self.base.most_arcs, self.base.few_steps = trellis.widths * trellis.k, tuning.FEW_SEGMENT_STEPS
     self.base.cost = 2.0 * trellis.n * trellis.k * (trellis.k + trellis.widths)
     return &self.base
