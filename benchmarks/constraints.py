@@ -11,6 +11,7 @@ import piqp
 import torch
 from peers import needs
 from scipy import sparse
+from subjects import grid_edges
 from timing import HEADER, Timed, add_device_option, both_passes, print_row, use_device
 
 import sparsemap as sm
@@ -37,9 +38,7 @@ class Rows(NamedTuple):
 
 def grid(n: int) -> Rows:
     """A unit flow from one corner to the other, on edges that go right and down."""
-    nodes = np.arange(n * n).reshape(n, n)
-    tails = np.concatenate([nodes[:, :-1].ravel(), nodes[:-1].ravel()])
-    heads = np.concatenate([nodes[:, 1:].ravel(), nodes[1:].ravel()])
+    tails, heads = grid_edges(n).T
     edges, signs = np.arange(len(tails)), np.repeat([1.0, -1.0], len(tails))
     matrix = sparse.csr_array((signs, (np.append(tails, heads), np.tile(edges, 2))))
     sides = np.zeros(n * n)
@@ -118,7 +117,7 @@ def first_items(timed: Timed | None) -> Any:
 
 
 def main() -> None:
-    print(f"## Linear constraints\n\nBatches of {BATCH}, forward and backward.\n\n{HEADER}")
+    print(f"Batches of {BATCH}, forward and backward.\n\n{HEADER}")
     for rows in problems():
         for scale in SCALES:
             scores = scale * np.random.default_rng(0).normal(size=(BATCH, rows.matrix.shape[1]))

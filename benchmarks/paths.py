@@ -13,6 +13,7 @@ import torch
 from constraints import BATCH, CHECKED, SCALES, first_items, grid, moreau_layer, reference
 from peers import needs
 from scipy import sparse
+from subjects import grid_edges
 from timing import HEADER, Timed, both_passes, fastest, print_row, use_device
 
 import sparsemap as sm
@@ -28,9 +29,7 @@ def scores_of(scale: float, *shape: int) -> np.ndarray:
 
 def grid_paths() -> None:
     for n in GRIDS:
-        rows = grid(n)
-        incidence = rows.matrix.toarray()
-        edges = np.column_stack([incidence.argmax(0), incidence.argmin(0)])
+        rows, edges = grid(n), grid_edges(n)
         for scale in SCALES:
             scores = scores_of(scale, BATCH, len(edges))
             exact = np.array([reference(rows, item) for item in scores[:CHECKED]])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +143,27 @@ def best_tenth(scores: np.ndarray) -> np.ndarray:
     return scores.argsort().argsort() >= len(scores) - tenth(scores)
 
 
+@cache
+def grid_edges(n: int) -> np.ndarray:
+    """Each goes right or down."""
+    nodes = np.arange(n * n).reshape(n, n)
+    pairs = (nodes[:, :-1], nodes[:, 1:]), (nodes[:-1], nodes[1:])
+    return np.concatenate([np.column_stack([tails.ravel(), heads.ravel()]) for tails, heads in pairs])
+
+
+def grid_path(scores: Any) -> sm.Factor:
+    return sm.Path(scores, grid_edges(math.isqrt(scores.shape[-1] // 2) + 1))
+
+
+def sibling_tree(scores: Any) -> sm.Factor:
+    siblings = 0.1 * np.sin(np.arange(scores.shape[-1] ** 3)).reshape((scores.shape[-1],) * 3)
+    return sm.DepTree(scores, projective=True, siblings=siblings)
+
+
+def integral_knapsack(scores: Any) -> sm.Factor:
+    return sm.Knapsack(scores, 1 + np.arange(scores.shape[-1]) % 7, scores.shape[-1], integral=True)
+
+
 VECTORS = (10,), (100,), (1000,)
 SUBJECTS = [
     Subject(
@@ -206,6 +228,14 @@ SUBJECTS = [
     ),
     Subject("span tree", sm.SpanTree, square(25), [torch_struct("TreeCRF")]),
     Subject("alignment", sm.Alignment, square(25)),
+    Subject("alignment, monotonic", partial(sm.Alignment, steps="monotonic"), ((12, 5), (50, 12), (160, 40))),
+    Subject("alignment, band", partial(sm.Alignment, band=3), square(25)),
+    Subject("path", grid_path, ((24,), (180,), (1740,))),
+    Subject("transport", lambda s: sm.Transport(s, 2, 2 * s.shape[-2] / s.shape[-1]), square(25)),
+    Subject("segments", sm.Segments, ((8, 3, 5), (25, 4, 5), (250, 4, 5)), (), (5, 5)),
+    Subject("labelled spans", partial(sm.SpanTree, labelled=True), tuple((*shape, N_LABELS) for shape in square(15))),
+    Subject("siblings", sibling_tree, square(12)),
+    Subject("knapsack, integral", integral_knapsack, ((10,), (30,), (300,))),
     Subject("pairs", lambda s, w: sm.Pair(s[..., 0], s[..., 1], w), tuple((*n, 2) for n in VECTORS), (), ()),
     Subject("table", table, ((8,), (34,), (108,))),
     Subject("linear", lambda s: sm.Linear(s, np.tri(5, s.shape[-1], tenth(s)), upper=tenth(s)), VECTORS),
