@@ -58,13 +58,12 @@ cdef vectorised list_attracting(const Scope* scope, int* pairs, int* count) noex
     count[0] = list_above(scope.extra, 0, scope.extra_size, -DBL_MIN, pairs)
 
 
-cdef int bound_marginals(
+cdef void bound_marginals(
     const Scope* scope, const Input* source, int* attracting, int count, double* bounds
 ) noexcept nogil:
     """Upper bounds, which are negative for variables that stay off. Gold's variables get at least a half.
 
     A variable gains at most the positive weights of its pairs, and nothing from a partner that stays off.
-    Leaves the attracting pairs that both variables can use, and returns their count.
     """
     cdef const int* literals = scope.literals
     cdef int i, pair, kept, _round
@@ -85,7 +84,6 @@ cdef int bound_marginals(
             attracting[kept] = pair
             kept += (bounds[literals[2 * pair]] >= 0) & (bounds[literals[2 * pair + 1]] >= 0)
         count = kept
-    return count
 
 
 cdef int drop_idle_pairs(Scope* scope, const Input* source, Arena* arena) except -1 nogil:
@@ -95,13 +93,18 @@ cdef int drop_idle_pairs(Scope* scope, const Input* source, Arena* arena) except
     cdef const int* positions = scope.extra_positions
     cdef int* kept = ints(arena, scope.extra_size)
     cdef double* bounds = doubles(arena, source.size)
+    cdef double left, right
+    cdef bint repels
     cdef int i, count
     list_attracting(scope, kept, &count)
-    count = bound_marginals(scope, source, kept, count, bounds)
-    # A pair that repels is on only as far as its marginals add up to more than one.
+    bound_marginals(scope, source, kept, count, bounds)
+    # A pair that repels is on only as far as its marginals add up to more than one. The order stays as it is, since
+    # sweeps take far longer if all the pairs that attract come first.
+    count = 0
     for i in range(scope.extra_size):
-        if bounds[literals[2 * i]] + bounds[literals[2 * i + 1]] >= 1 and weights[i] <= -DBL_MIN:
-            kept[count], count = i, count + 1
+        left, right, kept[count] = bounds[literals[2 * i]], bounds[literals[2 * i + 1]], i
+        repels = weights[i] <= -DBL_MIN
+        count += (min(left, right) >= 0) & ((left + right >= 1) | (not repels))
     scope.literals, scope.extra, scope.extra_positions = ints(arena, 2 * count), doubles(arena, count), kept
     for i in range(count):
         memcpy(scope.literals + 2 * i, literals + 2 * kept[i], 2 * sizeof(int))
