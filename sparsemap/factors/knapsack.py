@@ -19,9 +19,8 @@ from sparsemap.factors.matrices import OneRow
 from sparsemap.factors.rows import ABSENT, RowFactor, free_if_missing, is_finite
 
 RULE = "the total cost is within the budget"
-MAX_TABLE = (
-    2**27
-)  # The oracle's table has at most this many bytes: for each unit of budget, 16 and one for each variable.
+# The oracle's table has at most this many bytes: for each unit of budget, 16 and one for each variable.
+MAX_TABLE = 2**27
 LARGEST_COST = 2**53  # From here on, a float cannot tell whole numbers apart.
 
 

@@ -133,7 +133,7 @@ cdef class SpanOracle(ChartOracle):
         self.n_labels, self.null_label, self.with_words = n_labels, null_label, with_words
         if n_labels > 1:
             self.pruned = PrunedLabels(SpanOracle())
-        elif with_words:
+        elif with_words and null_label < 0:  # the spare place of a null label is no constant part
             self.varying = SpanOracle(with_words=False)
 
     cdef inline int* list_words(self, int n, int* vertex) noexcept nogil:
