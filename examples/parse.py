@@ -1,6 +1,7 @@
 """Train a labelled dependency parser with a structured loss, and report its UAS and LAS; or parse with a saved one.
 
-Give CoNLL-U files, or none to use a generated treebank. A head or a relation that is _ counts as unknown.
+Give CoNLL-U files, or none to use a generated treebank and see the doubtful arcs of one sentence.
+A head or a relation that is _ counts as unknown.
 To train in several processes: torchrun --standalone --nproc-per-node 2 examples/parse.py
 """
 
@@ -25,6 +26,7 @@ from common.treebank import (
     generate_treebank,
     read_text,
     read_treebank,
+    unannotated,
 )
 from torch import Tensor
 
@@ -33,6 +35,10 @@ from sparsemap import AtMostOne, ConvergenceError, DepTree, FactorGraph, Infeasi
 MAX_WORDS = 1024  # A sentence has a score for every two words and every relation.
 ARCS_IN_A_BATCH = 2**15  # in parsing
 SEARCH_SECONDS = 10.0  # for one sentence's constrained tree
+
+# The generated treebank lacks "near", so a parser trained on it cannot know whether the seeing or the bird is there.
+AMBIGUOUS = "the/DET child/NOUN sees/VERB a/DET bird/NOUN near/ADP the/DET house/NOUN ./PUNCT"
+LEAST_SHOWN = 0.005  # A smaller marginal would print as 0.00.
 
 # The margin and the temperature of each structured loss.
 STRUCTURED_LOSSES = {"sparsemap": (0.0, 1.0), "margin": (1.0, 1.0), "svm": (1.0, 0.0)}
@@ -182,6 +188,7 @@ def train_parser(args: argparse.Namespace, train: list[Sentence], dev: list[Sent
         metric=metric,
         epochs=args.epochs,
         learning_rate=3e-3,
+        report_every=1 if args.train else 10,
     )
 
 
@@ -192,6 +199,30 @@ def parse_and_report(name: str, parser: Parser, sentences: list[Sentence], at_mo
     scores = [f"{name} {metric} {score:.2f}" for metric, score in attachment_scores(sentences, parsed).items()]
     print(", ".join(scores) or f"the {name} file has no heads")
     return parsed
+
+
+def tagged(text: str) -> Sentence:
+    """A sentence from words that are written as form/UPOS."""
+    forms, tags = zip(*(word.split("/") for word in text.split()), strict=True)
+    sentence = unannotated(forms)
+    return sentence._replace(words=[word._replace(upos=tag) for word, tag in zip(sentence.words, tags, strict=True)])
+
+
+@torch.no_grad()
+def show_doubts(parser: Parser, sentence: Sentence, groups: Sequence[list[int]] = ()) -> None:
+    """Prints each word's head, and the marginals of the heads that compete for it. Constraints leave these alone."""
+    (parsed,) = predict(parser, [sentence], groups)
+    scores = parser.well_formed(parser(parser.encode([sentence])))[0]
+    arcs = DepTree(scores, labelled=True, projective=parser.settings.projective).solve().marginals.sum(-1)
+    names = ["(root)", *sentence.forms]
+    width = max(map(len, names))
+    print(f"\n{'word':{width}}  {'head':{width}}  relation  heads in doubt, with their SparseMAP marginals")
+    for index, (word, marginals) in enumerate(zip(parsed.words, arcs.tolist(), strict=True)):
+        # The arc from the root is on the diagonal.
+        heads = [(marginal, names[0 if head == index else head + 1]) for head, marginal in enumerate(marginals)]
+        rivals = [f"{name} {marginal:.2f}" for marginal, name in sorted(heads, reverse=True) if marginal >= LEAST_SHOWN]
+        doubt = ", ".join(rivals) if len(rivals) > 1 else ""
+        print(f"{word.form:{width}}  {names[word.head]:{width}}  {word.relation:8}  {doubt}".rstrip())
 
 
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -235,9 +266,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     seed_everything(args.seed)
     test = read(args.test) if args.test else read(args.text, read_text) if args.text else []
     train, dev = ([], []) if args.load else training_data(args)
-    if not (args.train or args.load):
+    if generated := not (args.train or args.load):
         test = generate_treebank(64)
     check_outputs([args.output, args.save], [args.train, args.dev, args.test, args.text, args.load])
+    if generated:
+        print(f"Training a dependency parser on {len(train)} generated sentences.", flush=True)
     parser = load_parser(args.load, args.encoder) if args.load else train_parser(args, train, dev)
     if args.save and rank() == 0:
         parser.save(args.save)
@@ -247,6 +280,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         parsed = parse_and_report("test", parser, test, args.at_most_one)
         if args.output and rank() == 0:
             args.output.write_text("".join(map(format_sentence, parsed)), encoding="utf-8", newline="\n")
+    if generated:
+        show_doubts(parser, tagged(AMBIGUOUS), label_groups(parser, args.at_most_one))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Pretrained Hugging Face encoders on text that is already split into words: words to word pieces, and back."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -97,7 +98,7 @@ class FrozenEncoder:
         """Encodes those that are new. Many at once go faster, since sentences of similar length then share a batch."""
         new = sorted(dict.fromkeys(key for key in map(tuple, sentences) if key not in self.known), key=len)
         groups = in_groups(new, 16)
-        for group in tqdm(groups, desc="encoding", leave=False, disable=len(groups) < 10):
+        for group in tqdm(groups, desc="encoding", leave=False, disable=len(groups) < 10 or not sys.stderr.isatty()):
             pieces = to_pieces(self.tokenizer, self.model.config, group)
             output = self.model(pieces.input_ids, attention_mask=pieces.attention_mask, output_hidden_states=True)
             states = to_words(torch.cat(output.hidden_states, -1), pieces.word_index, pieces.lengths)

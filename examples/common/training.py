@@ -5,6 +5,7 @@ import contextlib
 import copy
 import os
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -155,11 +156,13 @@ def fit(
     epochs: int,
     learning_rate: float,
     own_rates: Mapping[nn.Module, float] | None = None,
+    report_every: int = 1,
 ) -> Model:
     """Minimise ``loss(model(batch), batch)`` with Adam, calling `batches` for each epoch.
 
     Returns a copy of the model, in evaluation mode, with the averaged weights that `evaluate` scored highest.
     `own_rates` gives parts of the model another learning rate, as pretrained ones need.
+    It prints a line for the first epoch, the last, and each multiple of `report_every`.
     Inside `process_group`, `batches` must return the same in every process, and each step averages one batch of each.
     """
     replica = DistributedDataParallel(model) if world_size() > 1 else model
@@ -167,9 +170,10 @@ def fit(
     average = copy.deepcopy(model).eval().requires_grad_(False)
     best, best_score, step = average, -float("inf"), 0
     all_loss_seconds = all_step_seconds = 0.0
+    hide_bar = rank() > 0 or not sys.stderr.isatty()
     for epoch in range(1, epochs + 1):
         losses, loss_seconds, step_seconds = [], 0.0, 0.0
-        for batch in tqdm(own_share(batches()), desc=f"epoch {epoch}/{epochs}", leave=False, disable=rank() > 0):
+        for batch in tqdm(own_share(batches()), desc=f"epoch {epoch}/{epochs}", leave=False, disable=hide_bar):
             start = time.perf_counter()
             optimizer.zero_grad()
             value, seconds = backpropagate(replica(batch), loss, batch)
@@ -183,11 +187,12 @@ def fit(
         score = evaluate(average)
         if score > best_score:
             best, best_score = copy.deepcopy(average), score
-        print(
-            f"epoch {epoch}: loss {sum(losses) / len(losses):.3f}, dev {metric} {score:.1f}, "
-            f"{step_seconds:.1f} s in training steps, {loss_seconds / step_seconds:.1%} of it in the loss",
-            flush=True,
-        )
+        if epoch in (1, epochs) or epoch % report_every == 0:
+            print(
+                f"epoch {epoch}: loss {sum(losses) / len(losses):.3f}, dev {metric} {score:.1f}, "
+                f"{step_seconds:.1f} s in training steps, {loss_seconds / step_seconds:.1%} of it in the loss",
+                flush=True,
+            )
         all_loss_seconds, all_step_seconds = all_loss_seconds + loss_seconds, all_step_seconds + step_seconds
     print(f"in all: {all_step_seconds:.1f} s in training steps, {all_loss_seconds:.2f} s of it in the loss", flush=True)
     return best

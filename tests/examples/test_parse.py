@@ -1,6 +1,7 @@
 """The parser learns on generated data and writes what it read, and its CRF baseline is right."""
 
 import itertools
+import re
 import subprocess
 import sys
 
@@ -52,6 +53,24 @@ def test_parser_learns(options, capsys):
     parse.main([*options.split(), "--epochs", "2"])
     uas, las = printed_test_scores(capsys)
     assert uas >= las > 85
+
+
+def test_the_demo_is_short_and_ends_with_a_doubt(capsys):
+    parse.main(["--epochs", "4"])
+    printed, errors = capsys.readouterr()
+    assert not errors and len(printed.splitlines()) <= 20
+    assert re.findall(r"epoch (\d+):", printed) == ["1", "4"]
+    rows = [line.replace(",", "").split() for line in printed.splitlines()[-9:]]
+    assert [row[0] for row in rows] == parse.tagged(parse.AMBIGUOUS).forms
+    assert rows[2] == ["sees", "(root)", "root"]
+    assert {"sees", "bird"} <= set(rows[7][3::2])
+    assert sum(map(float, rows[7][4::2])) == pytest.approx(1, abs=0.02)
+
+
+def test_a_run_on_files_reports_every_epoch_and_no_sentence(save, capsys):
+    train = str(save(RICH_SENTENCE))
+    parse.main(["--train", train, "--dev", train, "--epochs", "3"])
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["epoch"] * 3 + ["in", "dev"]
 
 
 @pytest.mark.parametrize(("hidden", "expected"), [([], "sparsemap"), (["--hide", "0.5"], "margin")])
