@@ -8,6 +8,13 @@ cdef struct Halves:
     int size
 
 
+# Given a struct as an argument, Cython's own constructor emits a converter to Python, which GCC reports as unused.
+cdef inline Halves halves_of(Numbers scores, Numbers extra, int size) noexcept nogil:
+    cdef Halves vector
+    vector.scores, vector.extra, vector.size = scores, extra, size
+    return vector
+
+
 cdef inline double get(const Halves* vector, int position) noexcept nogil:
     cdef Numbers half = vector.scores if position < vector.size else vector.extra
     if position < 0 or half.data == NULL:
@@ -75,8 +82,8 @@ cdef class BackwardJob(Job):
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
         cdef Py_ssize_t i, start = <Py_ssize_t>(<double*>self.report.at(item, 0))[0]
         cdef int size = self.scores_out.length
-        cdef Halves source = Halves(self.scores.numbers(item), self.extra.numbers(item), size)
-        cdef Halves target = Halves(self.scores_out.numbers(item), self.extra_out.numbers(item), size)
+        cdef Halves source = halves_of(self.scores.numbers(item), self.extra.numbers(item), size)
+        cdef Halves target = halves_of(self.scores_out.numbers(item), self.extra_out.numbers(item), size)
         cdef Face face
         cdef double* x
         self.scores_out.zero(item)

@@ -40,7 +40,7 @@ cdef class RefitJob(Job):
         return (<double*>self.rest.data)[parameter] if parameter >= 0 else 0
 
     cdef int process(self, Worker worker, Py_ssize_t item) except -1 nogil:
-        cdef Halves source = Halves(self.scores.numbers(0), self.extra.numbers(0), self.scores.length)
+        cdef Halves source = halves_of(self.scores.numbers(0), self.extra.numbers(0), self.scores.length)
         cdef Face face
         cdef Dependence* each
         cdef double slope

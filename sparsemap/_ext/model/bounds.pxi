@@ -1,8 +1,10 @@
 """Gives variables bounds of their own, and keeps track of the bounds and parts that have parameters."""
 
 
-cdef int track(Program* program, Tracked tracked) except -1 nogil:
-    if tracked.sides.lower >= 0 or tracked.sides.upper >= 0:
+cdef int track(Program* program, int row, int variable, Sides sides, double scale) except -1 nogil:
+    cdef Tracked tracked
+    tracked.row, tracked.variable, tracked.sides, tracked.scale = row, variable, sides, scale
+    if sides.lower >= 0 or sides.upper >= 0:
         program.tracked = <Tracked*>with_room(
             program, program.tracked, program.n_tracked, &program.tracked_room, sizeof(Tracked)
         )
@@ -52,7 +54,7 @@ cdef int add_bounds(
     if program.scores[variable] == -INFINITY:
         lower = upper = 0
     else:
-        track(program, Tracked(-1, variable, sides, -1 if literal < 0 else 1))
+        track(program, -1, variable, sides, -1 if literal < 0 else 1)
     program.lower[variable], program.upper[variable] = lower, upper
     return 0
 

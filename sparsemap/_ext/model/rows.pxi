@@ -141,5 +141,5 @@ cdef int add_weighted_row(
     if program.matrix.count > count:
         program.has_coefficients, program.finest = True, min(program.finest, size * smallest)
     for row in range(count, program.matrix.count):
-        track(program, Tracked(row, -1, sides, size))
+        track(program, row, -1, sides, size)
     return 0
