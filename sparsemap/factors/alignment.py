@@ -38,22 +38,42 @@ class MonotonicOracle(AlignmentOracle):
 
 
 class Alignment(GridFactor):
-    """Paths through a grid, from its first cell to its last.
+    """Alignments, which pair the positions of two sequences in order.
+
+    The scores form a grid, with a row for each position of one sequence and a column for each position of the other. An
+    alignment is a path through the grid, from its first cell to its last. Its score is the sum of the cells that it
+    visits.
+
+    **Compact form.** `(..., n, m)`, with 1 for the cells of the path and 0 elsewhere. With `steps="monotonic"` it is
+    `(..., n)`, the column of each row. Padding gets 0.
 
     Args:
-        scores: ``(..., n, m)``, for the cells that a path visits.
-        lengths: a tuple ``(rows, cols)`` of each item's real rows and columns; either may be None.
-        mask: a tuple of ``(..., n)`` and ``(..., m)`` masks, False for padding; either may be None.
-        steps: with "dtw", a path steps down, right or both, as in dynamic time warping. With "monotonic", each row
-            takes one column: the same as the row before, or the next. In speech the rows are frames, and the columns
-            are phonemes.
-        band: how far a path may stray from each item's diagonal, in cells along its shorter side. In a square, the
-            cells with ``abs(i - j) <= band`` are allowed. A band of 0 leaves just the diagonal.
+        scores: `(..., n, m)`, the score of each cell.
+        lengths: A tuple `(rows, cols)` with the numbers of real rows and of real columns in each item. Each has shape
+            `(...)`, or is None if that side has no padding.
+        mask: A tuple of two boolean arrays, `(..., n)` for the rows and `(..., m)` for the columns, False for padding.
+            Either may be None.
+        steps: With `"dtw"`, the path steps down, right or both at once, as in dynamic time warping. With `"monotonic"`,
+            each row takes one column: the same as the row before, or the next one. An item then needs at least as many
+            rows as columns. In speech synthesis, the rows are frames and the columns are phonemes.
+        band: Keep the path within this many cells of each item's own diagonal, counted along the item's shorter side.
+            In a square that allows the cells with `abs(i - j) <= band`. The solver's time and memory then follow the
+            area of the band, but the scores are still read once in full, and the marginals have their shape.
 
-    The compact form is 0/1, shaped like the scores. With monotonic steps it is the column of each row.
+    Examples:
+        >>> from sparsemap import Alignment
+        >>> frames = Alignment([[2.0, 0.0], [0.5, 0.0], [0.0, 2.0]], steps="monotonic")
+        >>> frames.argmax().tolist()
+        [0, 0, 1]
+        >>> frames.solve().marginals.round(2).tolist()
+        [[1.0, 0.0], [0.75, 0.25], [0.0, 1.0]]
 
-    >>> Alignment([[2.0, 0.0], [1.0, 0.0], [0.0, 2.0]], steps="monotonic").argmax()
-    array([0, 0, 1])
+        For dynamic time warping, pass minus the distances.
+
+        >>> import numpy as np
+        >>> distances = abs(np.subtract.outer([0.0, 5.0], [0.0, 1.0, 5.0]))
+        >>> Alignment(-distances).argmax().tolist()
+        [[1, 1, 0], [0, 0, 1]]
     """
 
     _options: ClassVar = {"steps": "steps", "band": "band"}

@@ -48,7 +48,35 @@ from sparsemap.variables import Variables
 
 
 class Factor:
-    """A structure or constraint. Built on an array it solves alone; built on a graph's variables it joins the graph."""
+    """The base class of all factors. A factor holds scores and a kind of structure.
+
+    A *structure* is one discrete answer, such as a tree. It is made of *parts*, such as arcs, and each part has a
+    score. A score of `-inf` forbids its part. Some factors also have *extra scores*, such as those of the transitions
+    between tags.
+
+    A structure can be written in two ways. As parts, it is an array in the shape of the scores, usually of 0 and 1. The
+    *compact form* is the short way, such as one head for each word. Each factor describes its own compact form, and
+    `to_parts` and `to_compact` convert between the two.
+
+    A factor that is built on an array solves alone. The leading axes of the array, written `...` in shapes, are the
+    batch, and each problem in the batch is an *item*. Results have the library, dtype and device of the scores, and
+    lists count as NumPy arrays. The values of the scores are checked when the factor is solved, not when it is built.
+
+    A factor that is built on the `Variables` of a `FactorGraph` is added to that graph, and you solve the graph. Of the
+    methods here, only `to_parts` and `to_compact` then work.
+
+    Do not build a `Factor` itself. For a new kind of structure, use `Custom`.
+
+    Examples:
+        >>> from sparsemap import Factor, Xor
+        >>> factor = Xor([1.0, 0.5, -1.0])  # Exactly one of three variables is on.
+        >>> isinstance(factor, Factor)
+        True
+        >>> factor.argmax().tolist()
+        [1, 0, 0]
+        >>> factor.solve().marginals.round(2).tolist()
+        [0.75, 0.25, 0.0]
+    """
 
     # A subclass's constructor checks its arguments and keeps them, by `_attach`, `_add_extra`, `_set` and the
     # attributes in `_options`. Its `describe` derives all else from those, so they are all that a pickle holds.
@@ -69,11 +97,49 @@ class Factor:
     def solve(
         self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
     ) -> Solution:
-        """Maximise ``<scores, u> + <extra scores, v> - temperature / 2 * |u|^2`` over all mixtures of structures.
+        """Find the sparse mixture of structures that is best for the scores.
 
-        `method` is "auto" for the fastest exact route, or "active-set" to use the MAP oracle only. By default
-        the result is the optimum. A larger `tol` stops sooner; with `max_iter` an item may stop short, which
-        warns and shows in `Solution.converged`.
+        A *mixture* is a weighted average of structures. Its *marginals* `u` are each part's total weight, and its
+        *extra marginals* `v` are the same for extra parts, such as transitions. Over all mixtures, this maximises
+
+        ```text
+        <scores, u> + <extra scores, v> - temperature / 2 * |u|^2
+        ```
+
+        The last term is the *penalty*. At a positive temperature it makes the marginals unique, and continuous in the
+        scores. Unless the scores are nearly equal, most marginals are exactly zero.
+
+        Args:
+            temperature: The weight of the penalty. A higher one mixes more structures. At 0 the marginals are the best
+                structure, and their gradient for the scores is zero.
+            method: `"auto"` takes the fastest exact solver for this factor. `"active-set"` builds the mixture one
+                structure at a time, and needs only the *oracle*, the function that returns the best structure. Both
+                give the same marginals.
+            tol: Stop sooner, at this error in units of the temperature. The active set measures the error by the
+                duality gap, a bound on how far the objective is below its optimum. Solvers that use Newton's method
+                measure how far the constraints are violated. None solves exactly. A non-projective `DepTree` on its own
+                is solved exactly all the same, since stopping would save little time.
+            max_iter: Stop after this many iterations. Items that have not converged by then have `Solution.converged`
+                false, and a `ConvergenceWarning` is issued. If Newton's method stops early, the marginals may violate
+                the constraints.
+
+        Returns:
+            A `Solution`, with the marginals and the value of the objective.
+
+        Raises:
+            ValueError: A score outside the padding is NaN or `+inf`.
+            InfeasibleError: No structure meets the constraints and avoids the forbidden parts.
+            ConvergenceError: The optimum cannot be found to 1e-6.
+
+        Examples:
+            >>> from sparsemap import Xor
+            >>> factor = Xor([1.0, 0.5, -1.0])
+            >>> factor.solve().marginals.round(3).tolist()
+            [0.75, 0.25, 0.0]
+            >>> factor.solve(temperature=2.0).marginals.round(3).tolist()
+            [0.625, 0.375, 0.0]
+            >>> factor.solve(temperature=0.0).marginals.tolist()
+            [1.0, 0.0, 0.0]
         """
         model, arrays = self._alone()
         task = Task(model, self._batch, checked_options(temperature, method, tol, max_iter, 0.0), clamp=self._clamp)
@@ -81,7 +147,16 @@ class Factor:
 
     @eager
     def argmax(self) -> Array:
-        """The best structure, in compact form, as 64-bit integers."""
+        """Find the structure with the highest score, also called the MAP structure.
+
+        Returns:
+            The best structure of each item, in compact form, as 64-bit integers. It has no gradient.
+
+        Examples:
+            >>> from sparsemap import Matching
+            >>> Matching([[1.0, 3.0], [2.0, 1.0]]).argmax().tolist()  # The column of each row.
+            [1, 0]
+        """
         model, arrays = self._alone()
         (factor,) = model.factors
         (choices,) = dispatch.decode(Task(model, self._batch, LINEAR, decoder=decode_best), arrays)
@@ -89,9 +164,28 @@ class Factor:
 
     @eager
     def topk(self, k: int) -> tuple[Array, Array]:
-        """The `k` best structures, best first, as ``(..., k, *compact form)``, and their scores ``(..., k)``.
+        """List the `k` structures with the highest scores, best first.
 
-        The scores are differentiable. Where an item has fewer structures, the rest hold -1 and score ``-inf``.
+        This needs parts that are 0 or 1, and a compiled oracle. So it works for every factor except `Transport`,
+        `Linear`, `Ranking`, a `Knapsack` without `integral`, and a `Custom` whose oracle is written in Python or
+        returns real numbers.
+
+        Args:
+            k: How many structures to list for each item, at least 1.
+
+        Returns:
+            A pair of the structures and their scores. The structures are in compact form, with an axis of length `k`
+                after the batch axes. For a factor with a `dim`, that axis of the scores comes last. The scores are
+                `(..., k)`, and differentiable. If an item has fewer than `k` structures, the remaining ones hold -1 and
+                score `-inf`.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> trees, scores = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]]).topk(3)
+            >>> trees.tolist()  # Two words have only two trees.
+            [[2, 0], [0, 1], [-1, -1]]
+            >>> scores.tolist()
+            [2.0, 1.0, -inf]
         """
         check_not_boolean(k, "k")
         model, arrays = self._alone()
@@ -103,10 +197,30 @@ class Factor:
 
     @eager
     def topk_sparsemax(self, k: int, *, temperature: float = 1.0) -> Distribution:
-        """Sparsemax over the scores of the `k` best structures, which is the best distribution with that support size.
+        """Find a distribution over at most `k` structures, by sparsemax over the scores of the `k` best.
 
-        The penalty is on the probabilities, where `solve` has it on the marginals. An item that gets fewer than
-        `k` structures has the sparsemax over all of them.
+        Here the penalty is on the structures' probabilities, whereas `solve` has it on the marginals. The cost is that
+        of `topk`, however flat the scores are. The result jumps where the `k`-th best structure and the next one swap
+        places. If an item ends up with fewer than `k` structures, its result equals sparsemax over all its structures.
+
+        This works for the same factors as `topk`.
+
+        Args:
+            k: The most structures that an item may have, at least 1.
+            temperature: A positive number that divides the structures' scores. A higher one gives more even
+                probabilities.
+
+        Returns:
+            A `Distribution` over the structures that have a positive probability, best first within each item.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> tree = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]])  # The tree [2, 0] scores 2, and [0, 1] scores 1.
+            >>> few = tree.topk_sparsemax(2, temperature=2.0)
+            >>> few.structures.tolist()
+            [[2, 0], [0, 1]]
+            >>> few.probabilities.round(2).tolist()
+            [0.75, 0.25]
         """
         check_not_boolean(k, "k")
         if not 0 < temperature < math.inf:
@@ -127,14 +241,67 @@ class Factor:
         tol: float | None = None,
         max_iter: int | None = None,
     ) -> Array:
-        """The Fenchel-Young loss: the best objective value, less the best among the structures that agree with gold.
+        """Compute the SparseMAP loss of the scores, given the annotated structure, called *gold*.
 
-        `gold` is in compact form, with -100 where it is unknown. `allowed` is a boolean array that broadcasts to the
-        scores, and is False for the parts that gold cannot have. Give either one, or both.
+        The loss is the best value of the objective of `solve`, less the value that gold gets. It is a Fenchel-Young
+        loss: convex in the scores, never negative, and zero once gold leads by enough. Its gradient is the marginals
+        less gold's parts. The temperature and the margin choose among four well-known losses:
 
-        `margin` is added to the score of each part that those rule out. It is a number, or an array that broadcasts
-        to the scores. At temperature 0 this is the structured SVM, or without a margin the perceptron. `reduction`
-        is "mean", "sum" or "none", over the batch items.
+        | | `margin=0` | `margin=1` |
+        |---|---|---|
+        | `temperature=1` | SparseMAP | margin-SparseMAP |
+        | `temperature=0` | perceptron | structured SVM |
+
+        **Partial gold.** Write -100 for any entry that is unknown, or rule out parts with `allowed`. The second term is
+        then the best value among the mixtures that agree with what is known, and the gradient is the difference of the
+        two solutions. Such a loss takes two solves, and is not convex. It is never negative, and is zero if nothing is
+        known.
+
+        **Real-valued parts.** The parts of `Transport`, `Linear`, `Ranking`, a `Knapsack` without `integral` and a
+        `Custom` written in Python can hold other numbers than 0 and 1. Their gold may be any mixture, and
+        `margin * (1 - gold)` is added to each part's score. Gold gets no gradient.
+
+        Args:
+            gold: The annotated structures in compact form, with -100 for an unknown entry, such as a head, a label, a
+                tag, a column or a bit. Padding may hold anything.
+            allowed: Booleans that broadcast to the scores, False for the parts that gold cannot have. Give `gold`,
+                `allowed` or both.
+            margin: A cost that is added to the score of each part that `gold` or `allowed` rules out. It is a number
+                from 0 up, or an array that broadcasts to the scores, and gets no gradient. An entry of partial gold
+                rules out only the parts that it describes. For example, a known head rules out that word's other arcs,
+                but not an arc that would close a cycle with it.
+            temperature: As in `solve`.
+            reduction: `"mean"`, `"sum"` or `"none"`, over the items of the batch.
+            method: As in `solve`.
+            tol: As in `solve`. It saves the most time on flat scores, such as those at the start of training.
+            max_iter: As in `solve`.
+
+        Returns:
+            The loss, as a scalar, or with `reduction="none"` as `(...)`. With tensors it is differentiable. For scores
+                in half precision it is float32.
+
+        Raises:
+            ValueError: Gold is not a structure, or uses a forbidden part. `is_valid` finds such items, and `nearest`
+                repairs them.
+            InfeasibleError: No structure agrees with partial gold.
+
+        Examples:
+            >>> from sparsemap import Xor
+            >>> factor = Xor([1.0, 0.5, -1.0])
+            >>> round(float(factor.loss([1, 0, 0])), 4)
+            0.0625
+            >>> float(factor.loss([1, 0, 0], margin=1.0, temperature=0.0))  # With the margin, the second scores 1.5.
+            0.5
+            >>> float(factor.loss([-100, -100, 0])) < 1e-9  # The solution already has the third variable off.
+            True
+
+            The gradient is the marginals, `[0.75, 0.25, 0]`, less gold.
+
+            >>> import torch
+            >>> scores = torch.tensor([1.0, 0.5, -1.0], requires_grad=True)
+            >>> Xor(scores).loss([1, 0, 0]).backward()
+            >>> scores.grad.tolist()
+            [-0.25, 0.25, 0.0]
         """
         model, arrays = self._alone()
         pieces = self._annotation(model.factors[0], gold, allowed)
@@ -146,16 +313,49 @@ class Factor:
 
     @eager
     def is_valid(self, gold: Any = None, *, allowed: Any = None) -> Array:
-        """For each item, whether `loss` accepts its gold: some structure agrees with it, and has no score of -inf."""
+        """Check for each item whether `loss` accepts its gold.
+
+        Gold is valid if some structure agrees with it and has no part scored `-inf`.
+
+        Args:
+            gold: The annotated structures in compact form, with -100 for an unknown entry.
+            allowed: Booleans that broadcast to the scores, False for the parts that gold cannot have. Give `gold`,
+                `allowed` or both.
+
+        Returns:
+            Booleans of shape `(...)`.
+
+        Examples:
+            >>> import numpy as np
+            >>> from sparsemap import DepTree
+            >>> heads = [[2, 0, 2], [2, 1, 0], [2, -100, -100]]  # In the second, words 1 and 2 form a cycle.
+            >>> DepTree(np.zeros((3, 3, 4))).is_valid(heads).tolist()
+            [True, False, True]
+        """
         model, arrays = self._alone()
         pieces = self._annotation(model.factors[0], gold, allowed)
         return dispatch.decode(Task(model, self._batch, LINEAR, pieces, reader=find_valid), arrays)[0]
 
     @eager
     def nearest(self, gold: Any) -> Array:
-        """The structure that shares most parts with `gold`, in compact form. Valid gold comes back as it is.
+        """Find the valid structure that is closest to gold, for example to make a treebank's trees projective.
 
-        Of the scores, only ``-inf`` matters. Unknown entries are filled in, with any values that fit.
+        The result shares as many parts with gold as it can. Among such structures, it has the fewest parts that gold
+        rules out. Valid gold comes back unchanged, and unknown entries get any values that fit. The scores matter only
+        where they are `-inf`.
+
+        Args:
+            gold: The annotated structures in compact form, with -100 for an unknown entry. They need not be valid.
+
+        Returns:
+            One valid structure for each item, in compact form.
+
+        Examples:
+            >>> import numpy as np
+            >>> from sparsemap import DepTree
+            >>> tree = DepTree(np.zeros((3, 4)), projective=True)
+            >>> tree.nearest([3, 0, 2]).tolist()  # The arc from word 3 to word 1 crosses the root's arc.
+            [2, 0, 2]
         """
         model, arrays = self._alone()
         (factor,), reader = model.factors, partial(find_nearest, self._clamp)
@@ -164,17 +364,45 @@ class Factor:
 
     @eager
     def to_parts(self, structures: Any) -> Array:
-        """From the compact form to parts, with the shape and dtype of the scores. Padding and unknown entries get 0.
+        """Convert structures from the compact form to parts.
 
-        The structures need not be valid, and may have further axes in front. In a graph, the result is laid out like
-        the `value` of the factor's variables.
+        Args:
+            structures: Structures in compact form. They need not be valid. They may have further axes before the batch
+                axes, as the result of `Distribution.sample(n)` does.
+
+        Returns:
+            The parts, with the shape and dtype of the scores, after any further axes. Padding and unknown entries get
+                0. In a graph, the result is laid out like the `value` of the factor's variables.
+
+        Examples:
+            >>> import numpy as np
+            >>> from sparsemap import DepTree
+            >>> DepTree(np.zeros((2, 3))).to_parts([2, 0]).tolist()
+            [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
         """
         factor = self.describe()
         return self._convert(factor, gold_piece(structures, factor.form, factor.slices, factor.variables), write_parts)
 
     @eager
     def to_compact(self, parts: Any) -> Array:
-        """The inverse of `to_parts`. It reads marginals too, such as a graph's ``u.value``, if they are all 0 or 1."""
+        """Convert structures from parts to the compact form. This is the inverse of `to_parts`.
+
+        Args:
+            parts: An array in the shape of the scores. Marginals will do if they are all 0 or 1, such as a graph's
+                `u.value` after `solve_map(exact=True)`.
+
+        Returns:
+            The structures in compact form.
+
+        Raises:
+            ValueError: An entry is fractional, but the factor's parts can only be 0 or 1.
+
+        Examples:
+            >>> import numpy as np
+            >>> from sparsemap import DepTree
+            >>> DepTree(np.zeros((2, 3))).to_compact([[0, 0, 1], [1, 0, 0]]).tolist()
+            [2, 0]
+        """
         factor = self.describe()
         piece = Piece(as_setting(parts, "parts"), CompactForm(self._item), factor.slices, factor.variables)
         return self._convert(factor, piece, partial(write_compact, factor.form))

@@ -27,21 +27,65 @@ class Vertex(CompactForm):
 
 
 class Custom(Factor):
-    """Any structure with a MAP oracle.
+    """Any kind of structure for which you can find the best one.
+
+    An *oracle* is a function that takes scores and returns the structure with the highest score. From that alone,
+    `Custom` gives exact marginals, gradients, a loss and a distribution, and can join a graph. Test a new oracle with
+    `check_oracle`.
+
+    **The oracle's contract.**
+
+    - It gets one item's scores as a finite float64 NumPy array, even if you pass tensors.
+    - It returns a structure as an array of the same shape, which may hold any real numbers. The structure's score is
+      the sum of its entries times the scores.
+    - It must return a best structure exactly, for scores of any sign and size.
+    - A forbidden part reaches it as a large negative score. Such a part must not be negative in any structure.
+    - With `extra`, it takes two arrays and returns two: the structure's parts, and its extra parts.
+    - It runs on the caller's thread, and its exceptions reach the caller. An answer that is malformed, or worse than an
+      earlier one, raises `ValueError`.
+
+    **Compact form.** The array that the oracle returns, without any extra parts. Gold is a structure or any mixture of
+    structures. If several choices of extra parts fit it, it gets those that score best. A margin adds
+    `margin * (1 - gold)` to the scores.
+
+    **Partial gold.** -100 marks an unknown entry, unless gold is a structure that really holds -100. The known entries
+    of partial gold may only be zeros, and the largest values that the structures can have together, such as 1 for 0/1
+    structures. Any other value raises `ValueError`.
+
+    **In a graph.** The variables need not lie in `[0, 1]`, and cannot be negated. `Linear`, and a `Knapsack` without
+    `integral`, constrain them as they are. A factor of 0/1 structures also confines them to `[0, 1]`.
+
+    **Compiled oracles.** A solve calls the oracle a few times for each structure in the mixture. An oracle written in
+    Cython avoids the cost of Python there, and runs on several threads; see `get_include`. Its scores can be `-inf`. If
+    its structures are 0/1, it also has `topk`, and its variables can be negated.
 
     Args:
-        scores: one item's scores, after `batch_dims` batch axes.
-        oracle: takes one item's scores, as a finite float64 NumPy array, and returns the vertex that maximises
-            its inner product with them, in the same shape. Vertices may hold any real numbers. With `extra` it
-            takes and returns a pair. It may also be a compiled oracle; see `get_include`.
-        extra: scores of parts that are not penalised, after the same batch axes, which may have length 1.
-            `lengths` does not crop them.
-        batch_dims: how many leading axes are the batch; in a graph, one factor stands for each such slice.
-        lengths: crops each item before the oracle sees it: one array for all its axes, or a tuple with an array
-            or None for each.
-        mask: broadcasts to the scores. Where it is False a part must be zero, whatever its score.
+        scores: One item's scores in any shape, after `batch_dims` batch axes.
+        oracle: A function as described above, or an instance of a compiled oracle.
+        extra: The scores of extra parts, which count in a structure's score but are not penalised. They have the same
+            batch axes, which may have length 1, followed by any shape.
+        batch_dims: How many leading axes of the scores are the batch. By default the whole array is one item. In a
+            graph, it counts leading axes of the variables, and there is one factor for each of their indices.
+        lengths: Crops each item's scores before the oracle sees them. It is one array `(...)` for all of the item's
+            axes, or a tuple with an array or None for each axis. It does not crop `extra`.
+        mask: Booleans that broadcast to the scores, False for the parts that are forbidden. Give `lengths` or `mask`,
+            but not both.
 
-    The compact form is the vertex.
+    Examples:
+        Here a structure is a window of two neighbouring positions.
+
+        >>> import numpy as np
+        >>> from sparsemap import Custom
+        >>> def best_window(scores):
+        ...     start = np.argmax(scores[:-1] + scores[1:])
+        ...     window = np.zeros(len(scores))
+        ...     window[start : start + 2] = 1
+        ...     return window
+        >>> windows = Custom([1.0, 1.0, 0.5, -2.0], best_window)
+        >>> windows.argmax().tolist()
+        [1.0, 1.0, 0.0, 0.0]
+        >>> windows.solve().marginals.round(2).tolist()
+        [0.75, 1.0, 0.25, 0.0]
     """
 
     _options: ClassVar = {"oracle": "oracle"}
@@ -78,7 +122,12 @@ class Custom(Factor):
 
     @eager
     def argmax(self) -> Array:
-        """The best vertex."""
+        """Find the structure with the highest score, by asking the oracle.
+
+        Returns:
+            Each item's best structure, in the shape of the scores and without a gradient. It holds floats, or 64-bit
+                integers for a compiled oracle with 0/1 structures.
+        """
         return self._best_marginals() if self._valued else super().argmax()
 
     def describe(self) -> Description:

@@ -16,17 +16,31 @@ MAX_STATES = 2**26  # This limits the positions times the budget.
 
 
 class Highlights(Factor):
-    """A selection of positions, with a bonus for each two neighbours that are both selected.
+    """Selections of positions, with a bonus for each two neighbours that are both selected.
+
+    The bonus favours unbroken stretches, such as the phrases of a text that explain a prediction. It is an extra score,
+    and `Solution.extra_marginals`, of shape `(..., n - 1)`, says how often both neighbours are selected.
+
+    **Compact form.** `(..., n)`, with 1 for the selected positions and 0 for the others.
 
     Args:
-        scores: ``(..., n)``.
-        transitions: the bonus, which broadcasts to ``(..., n - 1)``. A negative one keeps positions apart.
-        budget: at most this many positions are selected; a whole number, or one for each item.
-        exact: exactly `budget` are.
-        lengths: positions in each item.
-        mask: ``(..., n)``, False for padding. Across a gap, the bonus before the later position applies.
+        scores: `(..., n)`, the score for selecting each position.
+        transitions: The bonus, which broadcasts to `(..., n - 1)`. A negative one keeps the selected positions apart.
+            For no bonus, pass 0.
+        budget: The most positions that may be selected: a whole number, or one for each item. None sets no limit.
+            `n * budget` may be up to `2**26`.
+        exact: Select exactly `budget` positions.
+        lengths: `(...)`, the number of positions in each item. The rest are padding.
+        mask: `(..., n)`, False for padding. The positions on the two sides of a gap are neighbours, and use the bonus
+            just before the later one.
 
-    The compact form is 0/1.
+    Examples:
+        >>> from sparsemap import Highlights
+        >>> scores = [2.0, -0.5, 1.0, -3.0]
+        >>> Highlights(scores, transitions=0.0, budget=2).argmax().tolist()
+        [1, 0, 1, 0]
+        >>> Highlights(scores, transitions=2.0, budget=2).argmax().tolist()
+        [1, 1, 0, 0]
     """
 
     _options: ClassVar = {"exact": "exact"}

@@ -25,25 +25,50 @@ LARGEST_COST = 2**53  # From here on, a float cannot tell whole numbers apart.
 
 
 class Knapsack(RowFactor):
-    """``sum(costs * u) <= budget``, for u in [0, 1].
+    """Selections whose total cost is within a budget.
+
+    By default, a variable may be taken in part. The marginals `u` are then any point in `[0, 1]` with
+    `sum(costs * u) <= budget`, as in a `Linear` with one constraint. The costs and the budget get gradients if they are
+    tensors, by the rules that `Linear` describes. There is no `topk` or distribution.
+
+    With `integral=True`, the marginals are a mixture of 0/1 selections that each fit the budget. Then `argmax` solves
+    the 0/1 knapsack problem exactly, and there are `topk` and a distribution. The costs and the budget cannot get
+    gradients.
+
+    **Compact form.** Any point within the budget, in the shape of the scores. With `integral=True` it is 0/1.
+
+    **Rounding.** Whole numbers count as exact, and any other cost or budget counts within the rounding of its dtype. So
+    float32 costs of 3.13 and 4.27 fit a budget of 7.4.
+
+    **Size.** `integral=True` uses dynamic programming over the budget. The costs and the budget are first divided by
+    the costs' greatest common divisor, and the size of each negative cost is added to the budget. `(n + 16) * budget`
+    may then be at most `2**27`.
 
     Args:
-        scores: ``(..., n)``.
-        costs: one entry for each variable of a factor, or an array that broadcasts to the scores.
-        budget: one number, or one for each batch item or slice.
-        integral: allow only mixtures of 0/1 selections that each fit the budget. The costs must be whole numbers. In
-            units of their greatest common divisor, ``(n + 16) * budget`` may be at most 2**27.
-        dim, lengths, mask: as for `Budget`.
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        costs: `(n,)`, the cost of each variable, or an array that broadcasts to the scores. Costs may be negative.
+        budget: A number, or one for each item. In a graph with `dim`, there may also be one for each factor.
+        integral: Allow only mixtures of 0/1 selections. The costs must then be whole numbers.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
 
-    Without `integral`, a variable may be taken in part. Gold is then any point within the budget, and the costs and
-    the budget get gradients if they are tensors. With it, the compact form is 0/1, and there are distributions and
-    `topk`, but no such gradients.
+    Examples:
+        >>> from sparsemap import Knapsack
+        >>> scores, costs = [3.0, 4.0, 2.0], [1, 2, 2]
+        >>> Knapsack(scores, costs, budget=2).argmax().round(2).tolist()
+        [1.0, 0.5, 0.0]
+        >>> Knapsack(scores, costs, budget=2, integral=True).argmax().tolist()
+        [0, 1, 0]
 
-    Example:
-        >>> sparsemap.Knapsack([3.0, 4.0, 2.0], [1, 2, 2], 2).argmax()
-        array([1. , 0.5, 0. ])
-        >>> sparsemap.Knapsack([3.0, 4.0, 2.0], [1, 2, 2], 2, integral=True).argmax()
-        array([0, 1, 0])
+        The gradient of the value for the budget is the gain for each further unit of budget.
+
+        >>> import torch
+        >>> budget = torch.tensor(2.0, requires_grad=True)
+        >>> Knapsack(torch.tensor([3.0, 2.0]), [1.0, 2.0], budget).solve().value.backward()
+        >>> round(float(budget.grad), 2)
+        0.75
     """
 
     _options: ClassVar = {"given": "_given_shape", "integral": "integral"}
@@ -73,7 +98,12 @@ class Knapsack(RowFactor):
 
     @eager
     def argmax(self) -> Array:
-        """With `integral`, the best selection as 64-bit integers. Otherwise a maximiser, which may be fractional."""
+        """Find the selection with the highest score.
+
+        Returns:
+            An array in the shape of the scores, without a gradient. With `integral=True` it is 0/1, as 64-bit integers.
+                Otherwise it holds floats, and may be fractional.
+        """
         return super().argmax() if self.integral else self._best_marginals()
 
     def describe(self) -> Description:

@@ -27,22 +27,72 @@ PLAIN = int, float, type(None)
 
 
 class Linear(RowFactor):
-    """``lower <= matrix @ u <= upper``, for u within `bounds`.
+    """Linear constraints on real variables: `lower <= matrix @ u <= upper`, with `u` within `bounds`.
+
+    The marginals `u` are the point that meets the constraints and is closest to the scores divided by the temperature.
+    At temperature 0 this is a linear program. Each row of the matrix is one constraint, and `lower` and `upper` are its
+    two *sides*. Equal sides make an equation.
+
+    **Compact form.** The point `u` itself, as floats. Gold is any point that meets the constraints. In gold, -100 marks
+    an unknown entry, so it cannot be a value. `nearest` gives the closest point, and for 0/1 gold within the default
+    bounds, a 0/1 point. There is no `topk` or distribution.
+
+    **Padding and forbidden parts.** Padding is 0, whatever its bounds. A score of `-inf` holds its variable at 0, which
+    must be within the bounds.
+
+    **In a graph.** A variable must keep the bounds of all its factors, so one that a factor of 0/1 structures touches
+    stays in `[0, 1]`. The default bounds do not apply to the variables of a real-valued structure, such as the ranks of
+    a `Ranking`. In a graph that has a `Linear`, gold may be fractional for every factor.
+
+    **Gradients.** The matrix, the sides and the bounds get gradients if they are tensors. This holds for marginals,
+    values and losses, alone and in graphs, and at temperature 0 too. Forward mode and higher derivatives work as well,
+    except that a sparse matrix gets gradients only in backward mode, for its stored entries. With NumPy, use
+    `Solution.constraint_vjp`.
+
+    - Where `lower` equals `upper`, the gradient goes to the side that holds the solution back. To move both sides
+      together, pass one tensor as both.
+    - Constraints are *redundant* if some follow from others, as the row sums and the column sums of a table do. Their
+      sides then cannot change independently. The gradient is right for every change that is possible, and is the
+      smallest such gradient.
+    - The value can have different slopes to the left and to the right, as when a budget is spent exactly. Its gradient
+      then lies between the two.
+    - The 0/1 assignment of `FactorGraph.solve_map(exact=True)` does not move with the constraints, and gives them no
+      gradient.
+
+    **Rounding.** Whole numbers count as exact. Any other coefficient, side or bound counts within the rounding of its
+    dtype. For example, row sums and column sums that come from two float32 softmaxes are feasible together, although
+    their totals differ in the last digit. Gold is checked by the same rule. Fractional gold may also be off by its own
+    rounding, or by one part in a million.
+
+    **Ill-conditioned matrices.** Rows may have any scale. Rows that are nearly parallel, or that mix coefficients as
+    far apart as 1 and 1e9, go to a slower dense solver. That solver takes up to 3,000 variables, in graphs of logic,
+    budget, linear, pair, matching and non-projective tree factors.
 
     Args:
-        scores: ``(..., n)``.
-        matrix: ``(m, n)``, or ``(..., m, n)`` for a matrix for each item. It may be a SciPy or torch sparse matrix.
-        lower, upper: the two sides, which broadcast to ``(..., m)``. Either may be left out, and hold infinities.
-        bounds: the least and the greatest value of the variables. Each broadcasts to the scores, and may be infinite
-            or None.
-        dim, lengths, mask: as for `Budget`. Padding is 0, whatever its bounds.
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        matrix: `(m, n)` for `m` constraints, or `(..., m, n)` with a matrix for each item. It may be a SciPy sparse
+            matrix with two axes, or a torch sparse tensor with two or more.
+        lower: The least value of each row of `matrix @ u`, which broadcasts to `(..., m)`. None or `-inf` sets no
+            limit.
+        upper: The greatest value, in the same way. None or `inf` sets no limit. Give `lower`, `upper` or both.
+        bounds: A pair with the least and the greatest value of the variables. Each is a number, an array that
+            broadcasts to the scores, or None for no bound.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
 
-    The matrix, both sides and the bounds get gradients if they are tensors; a sparse matrix gets them for its stored
-    entries. Gold is any point that meets the constraints.
+    Examples:
+        Spend exactly 10 on three assets, and at most 8 on the last two together. The first may go down to -5.
 
-    Example:
-        >>> sparsemap.Linear([3.0, 2.0], [[1.0, 1.0]], upper=2.0, bounds=(0, None)).solve().marginals
-        array([1.5, 0.5])
+        >>> import numpy as np
+        >>> from sparsemap import Linear
+        >>> matrix, bounds = [[1, 1, 1], [0, 1, 1]], ([-5, 0, 0], None)
+        >>> portfolio = Linear([1.0, 7.0, 5.0], matrix, lower=[10, -np.inf], upper=[10, 8], bounds=bounds)
+        >>> portfolio.solve().marginals.round(2).tolist()
+        [2.0, 5.0, 3.0]
+        >>> round(float(portfolio.loss([2.5, 4.5, 3.0])), 2)  # The optimum is 33, and gold gets 31.25.
+        1.75
     """
 
     _options: ClassVar = {
@@ -90,7 +140,21 @@ class Linear(RowFactor):
 
     @eager
     def argmax(self) -> Array:
-        """A maximiser of the score, which may be fractional. A graph's ``solve_map(exact=True)`` finds 0/1 ones."""
+        """Solve the linear program: find a point that meets the constraints and has the highest score.
+
+        For the best 0/1 point, add the factor to a graph and use `FactorGraph.solve_map(exact=True)`.
+
+        Returns:
+            The point, in the shape of the scores, as floats without a gradient. It may be fractional.
+
+        Raises:
+            ValueError: Infinite bounds let the score grow without limit.
+
+        Examples:
+            >>> from sparsemap import Linear
+            >>> Linear([3.0, 2.0], [[1, 1]], upper=1.5).argmax().round(2).tolist()
+            [1.0, 0.5]
+        """
         return self._best_marginals()
 
     def describe(self) -> Description:

@@ -46,14 +46,51 @@ class _Count(_Logic):
 
 
 class BitVector(_Count):
-    """Each variable is on or off, freely."""
+    """Free bits: each variable is on or off, whatever the others are.
+
+    Each marginal is the score divided by the temperature, clipped to `[0, 1]`. So a bit is off below a score of 0, and
+    on above the temperature. If your logits are centred on 0, add half the temperature to them.
+
+    The compact form is 0/1, in the shape of the scores.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import BitVector
+        >>> BitVector([1.5, 0.3, -1.0]).solve().marginals.round(2).tolist()
+        [1.0, 0.3, 0.0]
+    """
 
     _rule = "each variable is on or off"
     _bounds = (0, np.inf)
 
 
 class Xor(_Count):
-    """Exactly one variable is on. Alone, this is sparsemax."""
+    """Exactly one variable is on.
+
+    The marginals sum to one. On an array, they are `sparsemax` of the scores divided by the temperature.
+
+    The compact form is 0/1, in the shape of the scores.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import Xor
+        >>> Xor([1.0, 0.5, -1.0]).solve().marginals.round(2).tolist()
+        [0.75, 0.25, 0.0]
+        >>> Xor([[1.0, 2.0, 3.0], [1.0, 2.0, 3.0]], lengths=[3, 2]).argmax().tolist()
+        [[0, 0, 1], [0, 1, 0]]
+    """
 
     _rule = "exactly one variable is on"
     _join_order = JoinOrder.EXACT_COUNT
@@ -61,7 +98,24 @@ class Xor(_Count):
 
 
 class Or(_Count):
-    """At least one variable is on."""
+    """At least one variable is on.
+
+    The marginals sum to at least one. The compact form is 0/1, in the shape of the scores.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import Or
+        >>> Or([-0.2, -0.6, -2.0]).solve().marginals.round(2).tolist()
+        [0.7, 0.3, 0.0]
+        >>> Or([2.0, 1.0, -2.0]).argmax().tolist()
+        [1, 1, 0]
+    """
 
     _rule = "at least one variable is on"
     _join_order = JoinOrder.LOWER_COUNT
@@ -69,16 +123,51 @@ class Or(_Count):
 
 
 class AtMostOne(_Count):
-    """At most one variable is on."""
+    """At most one variable is on.
+
+    The marginals sum to at most one. The compact form is 0/1, in the shape of the scores.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import AtMostOne
+        >>> AtMostOne([[0.3, 0.2, -1.0], [1.0, 0.6, -1.0]]).solve().marginals.round(2).tolist()
+        [[0.3, 0.2, 0.0], [0.7, 0.3, 0.0]]
+    """
 
     _rule = "at most one variable is on"
     _bounds = (0, 1)
 
 
 class Budget(VectorFactor):
-    """At most `budget` variables are on, or with `exact`, exactly that many.
+    """At most `budget` variables are on, or exactly that many.
 
-    The budget is a whole number, or one for each batch item or slice. The compact form is 0/1.
+    Each marginal lies in `[0, 1]`, and their sum keeps to the budget. With `exact=True` this is a differentiable way to
+    select the top `k`. For variables with different costs, use `Knapsack`.
+
+    The compact form is 0/1, in the shape of the scores.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        budget: A whole number, or one for each item. In a graph with `dim`, there may also be one for each factor.
+        exact: Exactly `budget` variables are on.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import Budget
+        >>> two = Budget([2.0, 1.0, 0.6, -1.0], budget=2)
+        >>> two.argmax().tolist()
+        [1, 1, 0, 0]
+        >>> two.solve().marginals.round(2).tolist()
+        [1.0, 0.7, 0.3, 0.0]
     """
 
     _options: ClassVar = {"exact": "exact", "budget": "_budget"}
@@ -145,28 +234,110 @@ class _Gate(_Logic):
 
 
 class Imply(_Gate):
-    """If all the other variables are on, so is the last."""
+    """If all the other variables are on, so is the last.
+
+    With two variables, the first marginal is at most the second. In a graph, negate variables to state other rules:
+    `Imply([a, ~b])` says that `a` rules out `b`.
+
+    The compact form is 0/1, in the shape of the scores. Padding that the factor's own `lengths` or `mask` marks is left
+    out, so the last real variable takes the role of the last.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import Imply
+        >>> Imply([2.0, 2.0, -1.0]).argmax().tolist()  # Having both of the first two is worth the cost of the last.
+        [1, 1, 1]
+        >>> Imply([0.9, 0.1]).solve().marginals.round(2).tolist()
+        [0.5, 0.5]
+    """
 
     _rule = "the last variable is on if all the others are"
     _gate = Gate.IMPLY
 
 
 class XorOut(_Gate):
-    """At most one of the other variables is on, and the last says whether one is."""
+    """At most one of the other variables is on, and the last says whether one is.
+
+    The last marginal is the sum of the others.
+
+    The compact form is 0/1, in the shape of the scores. Padding that the factor's own `lengths` or `mask` marks is left
+    out, so the last real variable takes the role of the last.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import XorOut
+        >>> XorOut([2.0, 1.0, -1.0]).argmax().tolist()
+        [1, 0, 1]
+        >>> XorOut([2.0, 1.0, -1.0]).solve().marginals.round(2).tolist()
+        [0.5, 0.0, 0.5]
+    """
 
     _rule = "the last variable equals the sum of the others"
     _gate = Gate.XOR_OUT
 
 
 class OrOut(_Gate):
-    """The last variable is on exactly when any of the others is."""
+    """The last variable is on exactly when at least one of the others is.
+
+    The last marginal is at least each of the others, and at most their sum.
+
+    The compact form is 0/1, in the shape of the scores. Padding that the factor's own `lengths` or `mask` marks is left
+    out, so the last real variable takes the role of the last.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        The last score acts as a fixed cost for turning on any of the others.
+
+        >>> from sparsemap import OrOut
+        >>> OrOut([[2.0, 1.0, -1.0], [2.0, 1.0, -4.0]]).argmax().tolist()
+        [[1, 1, 1], [0, 0, 0]]
+    """
 
     _rule = "the last variable is the OR of the others"
     _gate = Gate.OR_OUT
 
 
 class AndOut(_Gate):
-    """The last variable is on exactly when all the others are."""
+    """The last variable is on exactly when all the others are.
+
+    The last variable is penalised like any other. To score two variables that are on together without that penalty, use
+    `Pair`.
+
+    The compact form is 0/1, in the shape of the scores. Padding that the factor's own `lengths` or `mask` marks is left
+    out, so the last real variable takes the role of the last.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        The last score acts as a cost or a bonus for turning on all of the others.
+
+        >>> from sparsemap import AndOut
+        >>> AndOut([[2.0, 1.0, -3.0], [2.0, -1.0, 3.0]]).argmax().tolist()
+        [[1, 0, 0], [1, 1, 1]]
+    """
 
     _rule = "the last variable is the AND of the others"
     _gate = Gate.AND_OUT

@@ -27,15 +27,32 @@ class Columns(RowChoices):
 class Matching(GridFactor):
     """One-to-one matchings of rows to columns.
 
-    Args:
-        scores: ``(..., n, m)``.
-        lengths: a tuple ``(rows, cols)`` of each item's real rows and columns; either may be None.
-        mask: a tuple of ``(..., n)`` and ``(..., m)`` masks, False for padding; either may be None.
-        partial: any row or column may stay unmatched. Otherwise each item's shorter side is fully matched.
-        budget: at most this many pairs, whatever `partial` says; a whole number, or one for each item.
-        exact: exactly `budget` pairs.
+    No row or column is used twice. By default, each item's shorter side is fully matched, so the structures of a square
+    matrix are the permutations.
 
-    The compact form is the column of each row, or -1.
+    **Compact form.** `(..., n)`, the column of each row. A row that is unmatched or padding gets -1.
+
+    Args:
+        scores: `(..., n, m)`, the score for matching each row to each column. The shorter side may have up to 4,096
+            entries.
+        lengths: A tuple `(rows, cols)` with the numbers of real rows and of real columns in each item. Each has shape
+            `(...)`, or is None if that side has no padding.
+        mask: A tuple of two boolean arrays, `(..., n)` for the rows and `(..., m)` for the columns, False for padding.
+            Either may be None.
+        partial: Any row or column may stay unmatched.
+        budget: The most pairs that may be matched: a whole number, or one for each item. With a budget, `partial` is
+            ignored. A budget needs the general solver, which is much slower on large problems.
+        exact: Match exactly `budget` pairs.
+
+    Examples:
+        >>> from sparsemap import Matching
+        >>> matching = Matching([[2.0, 1.0], [1.0, 1.0]])
+        >>> matching.argmax().tolist()
+        [0, 1]
+        >>> matching.solve().marginals.round(2).tolist()
+        [[0.75, 0.25], [0.25, 0.75]]
+        >>> Matching([[2.0, 1.0], [-1.0, -3.0]], partial=True).argmax().tolist()
+        [0, -1]
     """
 
     _options: ClassVar = {"partial": "partial"}
@@ -62,7 +79,23 @@ class Matching(GridFactor):
 
     @eager
     def to_networkx(self, rows: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """One item's best matching, as a networkx graph with the nodes ``("row", i)`` and ``("column", j)``."""
+        """Export one item's best matching as a networkx graph. `Solution.to_networkx` does the same for marginals.
+
+        Args:
+            rows: The `label` of each row's node. By default it is the row's index.
+            columns: The `label` of each column's node.
+            item: The index of the item in the batch, as a tuple if there are several batch axes. It is needed if the
+                batch has more than one item.
+
+        Returns:
+            An undirected `networkx.Graph` with the nodes `("row", i)` and `("column", j)`. Each matched pair is an edge
+                with a `weight`.
+
+        Examples:
+            >>> from sparsemap import Matching
+            >>> sorted(Matching([[1.0, 3.0], [2.0, 1.0]]).to_networkx().edges)
+            [(('row', 0), ('column', 1)), (('row', 1), ('column', 0))]
+        """
         return self.solve(temperature=0.0).to_networkx(rows, columns, item=item)
 
     def describe(self) -> Description:

@@ -16,13 +16,33 @@ from sparsemap.variables import Variables, concatenate, holds_variables, store_o
 
 
 class Pair(Factor):
-    """Adds ``weights[i]`` to the score when ``left[i]`` and ``right[i]`` are both on.
+    """Pairs of variables, with an extra score that counts when both are on.
 
-    In a graph, `left` and `right` broadcast against each other, and `weights` to their shape, with or without
-    the batch axes. A pair that touches padding is ignored.
+    `weights[i]` is added to the score when `left[i]` and `right[i]` are both on. A positive weight draws the two
+    together, and a negative one keeps them apart. `Solution.extra_marginals` says how often both are on.
 
-    On arrays of shape ``(..., n)`` the pairs are independent, `lengths` or `mask` marks the real ones, and
-    marginals and the compact form are ``(..., n, 2)``.
+    This factor is mostly used in a graph. There `left` and `right` are variables that broadcast against each other, and
+    a pair that touches padding is ignored. On arrays of scores, the `n` pairs are independent of each other.
+
+    **Compact form.** `(..., n, 2)`, the left and the right bit of each pair. On arrays, the marginals have that shape
+    too.
+
+    Args:
+        left: `(..., n)`, the scores of each pair's first variable. In a graph, pass variables of any shape, or a list
+            of them.
+        right: The same for each pair's second variable.
+        weights: The extra scores, which broadcast to the shape of the pairs, with or without the batch axes.
+        lengths: `(...)`, the number of real pairs in each item. The rest are padding.
+        mask: `(..., n)`, False for the pairs that are padding.
+
+    Examples:
+        Without a weight, the two marginals equal their scores. The weight raises them and pulls them together.
+
+        >>> from sparsemap import Pair
+        >>> Pair([0.5], [0.2], weights=0.0).solve().marginals.round(2).tolist()
+        [[0.5, 0.2]]
+        >>> Pair([0.5], [0.2], weights=0.4).solve().marginals.round(2).tolist()
+        [[0.55, 0.55]]
     """
 
     @eager

@@ -20,23 +20,45 @@ MAX_NAMED = 10  # An error names this many nodes of a cycle.
 
 
 class Path(Factor):
-    """Paths from one node to another, in a directed graph without cycles. For shortest paths, score minus the costs.
+    """Paths from one node to another, in a directed graph without cycles.
+
+    The parts are the edges, and all items share the graph. For shortest paths, pass minus the costs as scores.
+
+    Nodes are numbers if they are all integers from 0 up. Otherwise they are names, such as strings or coordinates. With
+    names, give `source` and `target` by name, since the defaults are just the first and the last node that the graph
+    lists. A list of names gives one for each item.
+
+    **Compact form.** `(..., E)`, with 1 for the edges of the path and 0 for the others.
 
     Args:
-        scores: ``(..., E)``, one for each edge.
-        edges: each edge's start and end, in any order and with repeats allowed. They are ``(E, 2)`` integers, a list of
-            pairs of names, or a directed networkx graph, whose edges count in the order of ``graph.edges``.
-        source: the node where paths start, or one for each item.
-        target: the node where they end, or one for each item. Negative numbers count from the last node.
-        mask: ``(..., E)``, False for the edges that an item lacks.
+        scores: `(..., E)`, one score for each edge.
+        edges: The start and the end of each edge: an integer array `(E, 2)`, a list of pairs, or a directed networkx
+            graph. The scores of a networkx graph follow the order of `graph.edges`. Edges may come in any order, and
+            several may join the same two nodes.
+        source: The node where the path starts, or one for each item. Negative numbers count from the last node.
+        target: The node where the path ends, given in the same way. If it is the source, the path is empty.
+        mask: `(..., E)`, False for the edges that an item lacks. Items with different graphs can thus share the union
+            of their edges. An item with no edge at all is padding, and has a value of 0.
 
-    Unless all nodes are integers from 0 up, they are names, and an end is one of them or a list of them. The defaults
-    then stand for the first and the last node that the graph lists.
+    Raises:
+        ValueError: The graph has a cycle. The message lists its nodes.
+        InfeasibleError: When the factor is solved, no path reaches the target.
 
-    The compact form is 0/1, shaped like the scores.
+    Examples:
+        >>> import numpy as np
+        >>> from sparsemap import Path
+        >>> edges = [(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]
+        >>> costs = np.array([1.0, 2.0, 2.0, 2.0, 3.0])
+        >>> Path(-costs, edges).argmax().tolist()
+        [1, 1, 0, 0, 0]
+        >>> Path(-costs, edges).solve().marginals.round(2).tolist()
+        [0.75, 0.75, 0.25, 0.25, 0.0]
 
-    >>> Path([1.0, 0.5, 0.5], [(0, 2), (0, 1), (1, 2)]).solve().marginals.round(3)
-    array([0.667, 0.333, 0.333])
+        Nodes may have names.
+
+        >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]
+        >>> Path([-1.0, -1.0, -3.0], roads, source="home", target="work").argmax().tolist()
+        [1, 1, 0]
     """
 
     _options: ClassVar = {"edges": "_ends", "nodes": "_nodes"}
@@ -61,7 +83,23 @@ class Path(Factor):
         return self._named_edges()
 
     def to_networkx(self, labels: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """One item's best path, as a directed networkx graph. `labels` is a list or dict, indexed by node."""
+        """Export one item's best path as a networkx graph. `Solution.to_networkx` does the same for marginals.
+
+        Args:
+            labels: The `label` of each node, as a list or dict indexed by node. By default it is the node itself.
+            item: The index of the item in the batch, as a tuple if there are several batch axes. It is needed if the
+                batch has more than one item.
+
+        Returns:
+            A `networkx.DiGraph`, or a `MultiDiGraph` if several of the factor's edges join the same two nodes. It has
+                every node that an edge of the item touches, under your own name or number. Each edge of the path has a
+                `weight`, and its place in the scores as `index`.
+
+        Examples:
+            >>> from sparsemap import Path
+            >>> list(Path([-1.0, -1.0, -3.0], [(0, 1), (1, 2), (0, 2)]).to_networkx().edges)
+            [(0, 1), (1, 2)]
+        """
         return self.solve(temperature=0.0).to_networkx(labels, item=item)
 
     def describe(self) -> Description:

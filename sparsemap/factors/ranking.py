@@ -23,9 +23,33 @@ class Ranks(CompactForm):
 
 
 class Ranking(VectorFactor):
-    """Permutations of the ranks 1 to n, where the highest score gets the highest rank. Marginals are soft ranks.
+    """Rankings of `n` entries, in which the highest score gets the highest rank.
 
-    The compact form is the ranks. Among equal scores `argmax` ranks the later one higher. Padding gets 0.
+    A structure is a permutation of the ranks 1 to `n`, and its score is the sum of each rank times its entry's score.
+    The marginals are soft ranks. They approach the true ranks at a low temperature, and all approach the mean rank at a
+    high one.
+
+    **Compact form.** `(..., n)`, the rank of each entry. Among equal scores, `argmax` ranks the later entry higher.
+    Padding gets 0. Gold may be any mixture of rankings, so entries that tie can share their mean rank. Any of its ranks
+    may be -100, for unknown.
+
+    Ranks are not parts that are on or off. So there is no `topk`, and a score of `-inf` is infeasible: use `mask` to
+    leave an entry out. In a graph, the variables cannot be negated. `Linear`, and a `Knapsack` without `integral`,
+    constrain the ranks as they are, but a factor of 0/1 structures also confines them to `[0, 1]`.
+
+    Args:
+        scores: `(..., n)`, one score for each variable. In a graph, pass variables or a list of them.
+        dim: The axis that holds the `n` variables, by default the last. In a graph, the default is one factor over all
+            the given variables, and `dim` makes one factor for each vector along that axis.
+        lengths: `(...)`, the number of real variables in each item. The rest are padding.
+        mask: Booleans that broadcast to the scores, False for padding.
+
+    Examples:
+        >>> from sparsemap import Ranking
+        >>> Ranking([1.0, 3.0, 2.0]).argmax().tolist()
+        [1, 3, 2]
+        >>> Ranking([1.0, 3.0, 2.0]).solve(temperature=2.0).marginals.round(2).tolist()
+        [1.5, 2.5, 2.0]
     """
 
     _valued = True

@@ -17,16 +17,35 @@ from sparsemap.factors.sequence import MAX_STEPS, MAX_TAGS
 
 
 class Segments(Factor):
-    """Labelled segments that cover a sequence, scored one by one and by the transitions between neighbours.
+    """Labelled segments that cover a sequence. This is the semi-Markov model.
+
+    A structure cuts `n` positions into segments of limited width, and gives each segment a label. A score can therefore
+    depend on a whole segment, such as a name.
+
+    **Compact form.** `(..., n, 2)`. For each position it has the label of its segment, and then 1 if the segment starts
+    there or 0 if not. Padding gets 0 for both. Gold may also be a tuple `(labels, starts)`, and a label and a start may
+    each be -100, for unknown.
 
     Args:
-        scores: ``(..., n, widths, labels)`` as [first position, width - 1, label]. What runs past the end is ignored.
-        transitions: ``(..., labels, labels)`` as [previous, next].
-        lengths: positions in each item.
-        mask: ``(..., n)``, False for padding. That may lie at either end, but not between real positions.
+        scores: `(..., n, widths, labels)`, indexed `[first position, width - 1, label]`. Scores of segments that run
+            past the end are ignored. There may be up to 4,096 labels.
+        transitions: Extra scores for the labels of neighbouring segments, indexed `[previous, next]`, which broadcast
+            to `(..., labels, labels)`. `Solution.extra_marginals` has their expected counts.
+        lengths: `(...)`, the number of positions in each item. The rest are padding.
+        mask: `(..., n)`, False for padding. Padding may lie at either end, but not between real positions, since a
+            width counts neighbouring positions. The layer `sparsemap.nn.SegmentTagger` does take such gaps. In a graph,
+            a masked variable between real positions only forbids that segment.
 
-    The compact form is ``(..., n, 2)``: each position's label, and 1 where a segment starts or 0 where one goes on.
-    Padding gets 0 for both. Gold may also be a tuple of the two.
+    Examples:
+        >>> import numpy as np
+        >>> from sparsemap import Segments
+        >>> scores = np.zeros((4, 2, 3))  # There are 4 positions, widths of 1 and 2, and 3 labels.
+        >>> scores[0, 0, 0] = scores[1, 1, 2] = scores[3, 0, 2] = 4.0
+        >>> labels, starts = Segments(scores).argmax().T
+        >>> labels.tolist(), starts.tolist()  # As BIO tags, this is O B I B.
+        ([0, 2, 2, 2], [1, 1, 0, 1])
+        >>> float(Segments(scores).loss((labels, starts)))
+        0.0
     """
 
     @eager

@@ -27,16 +27,36 @@ class Tags(RowChoices):
 class Sequence(Factor):
     """Tag sequences, scored by their tags and by the transitions between neighbours.
 
-    Args:
-        scores: ``(..., n, k)``.
-        transitions: [previous, next], broadcast to ``(..., n - 1, k, k)``. So ``(k, k)`` is shared by all
-            positions, and ``(batch, 1, k, k)`` is one matrix for each item.
-        start: ``(..., k)``, scores for the first tag.
-        end: ``(..., k)``, scores for the last tag.
-        lengths: positions in each item.
-        mask: ``(..., n)``, False for padding. Across a gap, the transition into the later position applies.
+    Each of `n` positions takes one of `k` tags, as in a linear-chain CRF. The transitions are extra scores: they count
+    in a sequence's score, but their marginals are not penalised. `Solution.extra_marginals` has those marginals. For
+    transitions of shape `(k, k)`, it has the expected count of each transition, `(..., k, k)`.
 
-    The compact form is the tags. Padding gets 0.
+    **Compact form.** `(..., n)`, the tag of each position. Padding gets 0.
+
+    Args:
+        scores: `(..., n, k)`, the score of each tag at each position. `k` may be up to 4,096, and `n * k * k` up to
+            `2**31`.
+        transitions: Scores indexed `[previous tag, next tag]`, which broadcast to `(..., n - 1, k, k)`. So `(k, k)` is
+            shared by all positions, and `(batch, 1, k, k)` is one matrix for each item. A score of `-inf` forbids a
+            transition.
+        start: Scores for the tag of the first real position, which broadcast to `(..., k)`.
+        end: Scores for the tag of the last real position, which broadcast to `(..., k)`.
+        lengths: `(...)`, the number of positions in each item. The rest are padding.
+        mask: `(..., n)`, False for padding. The positions on the two sides of a gap are neighbours, and use the
+            transitions that lead into the later one.
+
+    Examples:
+        The second position prefers tag 1, but the transition from tag 0 to tag 1 costs 2.
+
+        >>> from sparsemap import Sequence
+        >>> tagger = Sequence([[1.0, 0.0], [0.0, 0.5]], transitions=[[0.0, -2.0], [0.0, 0.0]])
+        >>> tagger.argmax().tolist()
+        [0, 0]
+        >>> solution = tagger.solve()
+        >>> solution.marginals.round(3).tolist()
+        [[0.625, 0.375], [0.625, 0.375]]
+        >>> solution.extra_marginals.round(3).tolist()
+        [[0.625, 0.0], [0.0, 0.375]]
     """
 
     @eager

@@ -17,18 +17,51 @@ from sparsemap.factors.tree import MAX_CHART_WORDS
 class SpanTree(Factor):
     """Binary constituency trees, scored by their spans.
 
+    A *span* is a run of neighbouring words. A binary tree over `n` words has `2 * n - 1` spans, which include each
+    single word and the whole sentence. No two of them *cross*, that is, overlap without one holding the other.
+
+    **Compact form.** `(..., n, n)`, with 1 for the spans of the tree and 0 elsewhere. With labels it is a *chart* of
+    the same shape, with the label of each span of the tree, and -1 elsewhere and in the padding. In gold, -100 leaves
+    open both whether a span is in the tree and its label.
+
+    **Trees that are not binary.** A treebank's trees are not binary. To use them as they are, set one label aside as
+    `null_label`. It marks the spans that only serve to make a tree binary, and the words that have no constituent of
+    their own. The chart shows those spans as -1, so it holds only the real constituents, called a *bracketing*. Then:
+
+    - Gold may be any spans that do not cross. The loss treats it as partial gold, and takes the best way to make it
+      binary. If gold gives a span the null label, that span must be in the tree.
+    - `argmax` and `topk` give bracketings. Each is scored by its best binary tree, and is listed once.
+    - The marginals are those of the binary trees, and include the null label.
+    - The distribution is over binary trees. Two of its `structures` can therefore be equal, and differ only in their
+      `parts`.
+
     Args:
-        scores: ``(..., n, n)`` as [first word, last word]. What lies under the diagonal is ignored.
-        lengths: words in each sentence.
-        mask: ``(..., n)``, False for padding words.
-        labelled: the scores have one more, last, axis, and each span takes one label from it.
-        null_label: the label of spans that are no constituent, and only make the tree binary.
+        scores: `(..., n, n)`, indexed `[first word, last word]` and counted from 0. Entries under the diagonal are
+            ignored. `n` may be up to 1,024.
+        lengths: `(...)`, the number of words in each sentence. The rest are padding.
+        mask: `(..., n)`, False for padding words. It may have gaps.
+        labelled: The scores have one more axis at the end, and each span of the tree takes one label from it.
+        null_label: The label of the spans that are not constituents. It needs `labelled=True`.
 
-    A tree has 2n - 1 spans, with each word and the whole sentence among them. The compact form is 0/1, shaped
-    like the scores. With labels it is a chart ``(..., n, n)`` of labels, with -1 elsewhere and in the padding.
+    Examples:
+        Three words have two trees: one joins the first two words, and the other joins the last two.
 
-    With `null_label`, spans of that label are -1 too. The chart is then a bracketing of any arity, as a treebank has
-    them. As gold it stands for all its binarisations, and `topk` lists each bracketing once.
+        >>> import numpy as np
+        >>> from sparsemap import SpanTree
+        >>> scores = np.zeros((3, 3))
+        >>> scores[0, 1] = 0.5
+        >>> SpanTree(scores).argmax().tolist()
+        [[1, 1, 1], [0, 1, 0], [0, 0, 1]]
+        >>> SpanTree(scores).solve().marginals.round(2).tolist()
+        [[1.0, 0.75, 1.0], [0.0, 1.0, 0.25], [0.0, 0.0, 1.0]]
+
+        With a null label, the chart has only the constituents.
+
+        >>> scores = np.zeros((3, 3, 3))
+        >>> scores[..., 0] = 1.0
+        >>> scores[0, 2, 1] = scores[1, 2, 2] = 3.0
+        >>> SpanTree(scores, labelled=True, null_label=0).argmax().tolist()
+        [[-1, -1, 1], [-1, -1, 2], [-1, -1, -1]]
     """
 
     _options: ClassVar = {"labelled": "labelled", "null_label": "null_label"}

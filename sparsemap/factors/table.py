@@ -16,14 +16,33 @@ from sparsemap.variables import concatenate, holds_variables
 
 
 class Table(Factor):
-    """A score for each joint state of several one-hot variables.
+    """Several categorical variables, with an extra score for each combination of their states.
+
+    A categorical variable with `k` states is an array of `k` bits, of which exactly one is on.
+    `Solution.extra_marginals` has the marginal of each cell of the table.
+
+    In a graph, leading axes give one table for each of their indices. For example, if `u` has the shape `(n, k)`, then
+    `Table([u[:-1], u[1:]], scores)` is a chain. A table is ignored if all the states of one of its variables are
+    padding.
+
+    **Compact form.** `(..., k_1 + ... + k_m)`, the bits of all the variables side by side. On arrays, the marginals
+    have that shape too.
 
     Args:
-        variables: a list of arrays ``(..., k_i)``. Exactly one entry of each is on.
-        table: broadcasts to ``(..., k_1, ..., k_m)``; ``-inf`` forbids a joint state.
+        variables: A list of 1 to 30 arrays of scores, `(..., k_1)` to `(..., k_m)`, with the same leading axes. In a
+            graph, pass variables of those shapes.
+        table: The extra scores, which broadcast to `(..., k_1, ..., k_m)`. A score of `-inf` forbids a combination.
 
-    In a graph, leading axes give one table for each slice, and a table with a wholly padded variable is ignored.
-    On arrays, marginals and the 0/1 compact form are the variables side by side, ``(..., k_1 + ... + k_m)``.
+    Examples:
+        The first variable prefers state 0 and the second prefers state 1, but the table forbids that combination.
+
+        >>> import numpy as np
+        >>> from sparsemap import Table
+        >>> factor = Table([[1.0, 0.0], [0.0, 0.5]], table=[[0.0, -np.inf], [0.0, 0.0]])
+        >>> factor.argmax().tolist()
+        [1, 0, 1, 0]
+        >>> factor.solve().extra_marginals.round(3).tolist()
+        [[0.625, 0.0], [0.0, 0.375]]
     """
 
     @eager

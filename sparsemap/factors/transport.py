@@ -26,26 +26,60 @@ class Plan(CompactForm):
 
 
 class Transport(GridFactor):
-    """Transport plans: matrices with no negative entry, and with a given sum, or mass, for each row and column.
+    """Transport plans, which move a given mass from each row to the columns.
 
-    With ``scores = -costs`` this is optimal transport with a quadratic penalty, whose weight is the temperature.
+    A *plan* is a matrix with no negative entry. It says how much of each row's *mass* goes to each column, so its rows
+    sum to `rows` and its columns to `cols`. With `scores = -costs` this is optimal transport with a quadratic penalty,
+    which leaves most entries at exactly zero. The marginals are the plan.
+
+    **Compact form.** The plan itself, `(..., n, m)`, as floats. Gold is any plan, whole or fractional, with -100 for an
+    unknown entry. A plan is not made of parts that are on or off, so `topk` and `Solution.distribution` raise
+    `ValueError`. For masses of 1, `Matching` has both.
+
+    **Temperature.** The temperature is the `reg` of POT's `smooth_ot_dual`. Small masses act like a low temperature.
+    Masses of `1 / n` at temperature `n` give the same plan, divided by `n`, as masses of 1 at temperature 1.
+    Temperature 0 solves the linear program of classical optimal transport.
+
+    **Totals.** The two sides must have the same total mass, or with `exact=False` the columns must have at least as
+    much. Masses that are whole numbers must agree exactly. Other totals may differ by a relative 2e-6, or by more in
+    half precision, and the columns are then scaled to the rows' total. If there is no plan, an `InfeasibleError` gives
+    the two totals, or names a row or column whose cells cannot hold its mass.
+
+    **Gradients.** The marginals, the value and the loss have gradients for the scores, the masses and the capacity.
+    With NumPy, `Solution.constraint_vjp` gives the last two.
+
+    - Equal totals must stay equal. So adding one number to all the rows' gradients, and subtracting it from all the
+      columns', has no effect. Of these equivalent gradients, the smallest is returned.
+    - A mass of zero gets the derivative for an increase.
+    - Sometimes a group of rows and columns exchanges mass only within itself, which is common with equal masses at a
+      low temperature. The gradient for the masses then holds only for changes that keep each such group in balance.
+
+    **Speed.** On its own, `Transport` has a specialised solver. A graph with other factors or variables uses the
+    general solver, and so does partial gold that has positive entries. That solver is much slower on large problems.
 
     Args:
-        scores: ``(..., n, m)``.
-        rows: the rows' masses, which broadcast to ``(..., n)``. They may be probabilities, counts or zero.
-        cols: the columns' masses, which broadcast to ``(..., m)``. They must have the same total, up to rounding.
-        exact: if False, the columns sum to at most `cols`, whose total may then be larger, or infinite.
-        capacity: the most that a cell may hold; a number, or an array that broadcasts to the scores.
-        lengths, mask: a tuple with one for the rows and one for the columns, as for `Matching`.
+        scores: `(..., n, m)`, the score for each unit of mass that goes from a row to a column.
+        rows: The rows' masses, which broadcast to `(..., n)`. They may be probabilities, counts or zero.
+        cols: The columns' masses, which broadcast to `(..., m)`.
+        exact: If False, each column sums to at most its mass, which may then be infinite. The rows still sum to exactly
+            theirs.
+        capacity: The most that a cell may hold: a number, or an array that broadcasts to the scores. None sets no
+            limit.
+        lengths: A tuple `(rows, cols)` with the numbers of real rows and of real columns in each item. Each has shape
+            `(...)`, or is None if that side has no padding.
+        mask: A tuple of two boolean arrays, `(..., n)` for the rows and `(..., m)` for the columns, False for padding.
+            Either may be None. The masses of padding are ignored.
 
-    The marginals are the plan, ``(..., n, m)``, and gold is any plan. `rows`, `cols` and `capacity` get gradients if
-    they are tensors. There is no `distribution` or `topk`, since a plan is not made of parts that are on or off.
+    Examples:
+        >>> from sparsemap import Transport
+        >>> transport = Transport([[1.0, 0.0], [0.0, 0.0]], rows=[2.0, 1.0], cols=[1.5, 1.5])
+        >>> transport.solve().marginals.round(2).tolist()
+        [[1.25, 0.75], [0.25, 0.75]]
 
-    Example:
-        >>> scores = [[1.0, 0.0], [0.0, 0.0]]
-        >>> sparsemap.Transport(scores, rows=[2.0, 1.0], cols=[1.5, 1.5]).solve().marginals
-        array([[1.25, 0.75],
-               [0.25, 0.75]])
+        Three tokens all prefer the first of two experts, but an expert takes at most two tokens.
+
+        >>> Transport([[3.0, 0.0], [2.0, 0.0], [1.0, 0.0]], rows=1, cols=2, exact=False).argmax().tolist()
+        [[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]]
     """
 
     _options: ClassVar = {"exact": "exact"}
@@ -74,12 +108,39 @@ class Transport(GridFactor):
 
     @eager
     def argmax(self) -> Array:
-        """A plan with the highest score, shaped like the scores. Whole masses and capacities give whole entries."""
+        """Find a plan with the highest score, up to the rounding of the scores.
+
+        Returns:
+            The plan, `(..., n, m)`, as floats without a gradient. Its entries are whole numbers if the masses and
+                capacities are.
+
+        Examples:
+            >>> from sparsemap import Transport
+            >>> Transport([[1.0, 0.0], [0.0, 0.0]], rows=[3, 1], cols=[2, 2]).argmax().tolist()
+            [[2.0, 1.0], [0.0, 1.0]]
+        """
         return self._best_marginals()
 
     @eager
     def to_networkx(self, rows: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """One item's best plan, as a networkx graph with the nodes ``("row", i)`` and ``("column", j)``."""
+        """Export one item's best plan as a networkx graph. `Solution.to_networkx` does the same for marginals.
+
+        Args:
+            rows: The `label` of each row's node. By default it is the row's index.
+            columns: The `label` of each column's node.
+            item: The index of the item in the batch, as a tuple if there are several batch axes. It is needed if the
+                batch has more than one item.
+
+        Returns:
+            An undirected `networkx.Graph` with the nodes `("row", i)` and `("column", j)`. Each cell that holds mass is
+                an edge, with that mass as its `weight`.
+
+        Examples:
+            >>> from sparsemap import Transport
+            >>> plan = Transport([[1.0, 0.0], [0.0, 0.0]], rows=[3, 1], cols=[2, 2]).to_networkx()
+            >>> plan.edges[("row", 0), ("column", 0)]["weight"]
+            2.0
+        """
         return self.solve(temperature=0.0).to_networkx(rows, columns, item=item)
 
     def describe(self) -> Description:

@@ -34,20 +34,72 @@ def unpacked_positions(n: int) -> Numbers:
 class DepTree(Factor):
     """Dependency trees, scored by their arcs.
 
-    Args:
-        scores: ``(..., n, n)`` as [dependent, head] with the root arc on the diagonal, or ``(..., n, n + 1)``
-            with the root in column 0, where a word's arc to itself is ignored.
-        lengths: words in each sentence.
-        mask: ``(..., n)``, False for padding words.
-        projective: forbid crossing arcs. The root comes before the first word.
-        single_root: exactly one word hangs from the root.
-        labelled: the scores have one more, last, axis, and each arc takes one label from it.
-        siblings: for a projective tree, extra scores as [dependent, head, sibling]: ``(..., n, n, n)``, or with the
-            root in column 0, ``(..., n, n + 1, n + 1)``. The sibling is the head's dependent just before this one, from
-            the head outwards, so it lies between the two. Other entries are ignored, and labels add no axis.
+    In a tree, each of `n` words has one *head*, which is another word or the root, and there is no cycle. A word is a
+    *dependent* of its head. The scores are indexed `[dependent, head]`, in one of two layouts:
 
-    The compact form is CoNLL-U heads: 0 is the root, and words count from 1. Padding gets 0. With labels it is
-    ``(..., n, 2)``, each word's head and label; gold may also be a tuple of the two.
+    | Shape | The root as head | Word `h` as head, counting from 1 |
+    |---|---|---|
+    | `(..., n, n + 1)` | Column 0 | Column `h`. A word's arc to itself is ignored. |
+    | `(..., n, n)` | The diagonal | Column `h - 1` |
+
+    In a graph, the first layout is easier to constrain, since a word's column holds only its dependents. For example,
+    `Budget(u[:, 1:], 2, dim=0)` allows each word at most two.
+
+    **Compact form.** `(..., n)`, the head of each word as in CoNLL-U: 0 is the root, and words count from 1. With
+    labels it is `(..., n, 2)`, each word's head and label, and gold may also be a tuple `(heads, labels)`. Padding gets
+    0. In gold, a head and its label may each be -100, for unknown.
+
+    **Siblings.** A second-order parser also scores neighbouring dependents of one head. Go through the dependents on
+    one side of a head, from the head outwards. A word's *sibling* is the dependent just before it, so it lies between
+    the word and the head. The nearest dependent on each side has no sibling. The root stands before the first word, and
+    with `single_root=False` its dependents are siblings too.
+
+    | Scores | `siblings`, indexed `[dependent, head, sibling]` | The root as head |
+    |---|---|---|
+    | `(..., n, n + 1)` | `(..., n, n + 1, n + 1)`, with heads and siblings counted from 1 | `siblings[d, 0, s]` |
+    | `(..., n, n)` | `(..., n, n, n)` | `siblings[d, d, s]` |
+
+    Entries whose sibling does not lie between the other two are ignored. Labels add no axis to `siblings`, and gold is
+    still the heads. `Solution.extra_marginals` has the marginals of the triples. SuPar's
+    `Dependency2oCRF((s_arc, s_sib))` has the same trees and scores as
+    `DepTree(s_arc[:, 1:], projective=True, siblings=s_sib[:, 1:])`. For siblings with crossing arcs, or for
+    grandparents, add `Pair` factors to the tree in a `FactorGraph`.
+
+    Args:
+        scores: `(..., n, n + 1)` or `(..., n, n)`, the scores of the arcs. `n` may be up to 4,096, or 1,024 for a
+            projective tree, or 510 with siblings.
+        lengths: `(...)`, the number of words in each sentence, not counting the root. The rest are padding.
+        mask: `(..., n)`, False for padding words. It may have gaps, and the words keep their numbers in the compact
+            form.
+        projective: Forbid crossing arcs, in gold too. The root stands before the first word. `nearest` makes gold
+            projective.
+        single_root: Exactly one word has the root as its head. If False, any number from one up may.
+        labelled: The scores have one more axis at the end, and each arc takes one label from it.
+        siblings: Extra scores for siblings, as described above. They need `projective=True`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from sparsemap import DepTree
+        >>> scores = [[0.0, 0.0, 1.0],  # Word 1 prefers word 2 as its head.
+        ...           [1.0, 1.0, 0.0]]  # Word 2 likes the root and word 1 equally.
+        >>> DepTree(scores).argmax().tolist()
+        [2, 0]
+        >>> DepTree(scores).solve().marginals.round(2).tolist()
+        [[0.25, 0.0, 0.75], [0.75, 0.25, 0.0]]
+
+        With labels, each word gets a head and a label.
+
+        >>> scores = np.zeros((2, 3, 4))
+        >>> scores[0, 2, 3] = scores[1, 0, 1] = 1.0
+        >>> DepTree(scores, labelled=True).argmax().tolist()
+        [[2, 3], [0, 1]]
+
+        This sibling score rewards word 1 for having word 2 and then word 3 as dependents.
+
+        >>> siblings = np.zeros((3, 4, 4))
+        >>> siblings[2, 1, 2] = 5.0
+        >>> DepTree(np.zeros((3, 4)), projective=True, siblings=siblings).argmax().tolist()
+        [0, 1, 1]
     """
 
     _options: ClassVar = {
@@ -97,7 +149,24 @@ class DepTree(Factor):
     def to_networkx(
         self, words: Any = None, relations: Any = None, *, item: int | tuple[int, ...] | None = None
     ) -> Any:
-        """One item's best tree, as a networkx graph with arcs from head to dependent. Node 0 is the root."""
+        """Export one item's best tree as a networkx graph. `Solution.to_networkx` exports marginals in the same way.
+
+        Args:
+            words: The `label` of each word's node. By default it is the word's number.
+            relations: For a labelled tree, the name of each label.
+            item: The index of the item in the batch, as a tuple if there are several batch axes. It is needed if the
+                batch has more than one item.
+
+        Returns:
+            A `networkx.DiGraph` in which node 0 is the root and words count from 1. Edges run from head to dependent,
+                and have a `weight`. In a labelled tree, an edge's `relation` is its likeliest label, and an attribute
+                such as `weight:obj` is the share of the label `obj`.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> sorted(DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]]).to_networkx().edges)
+            [(0, 2), (2, 1)]
+        """
         return self.solve(temperature=0.0).to_networkx(words, relations, item=item)
 
     def describe(self) -> Description:
