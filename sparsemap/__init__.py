@@ -1,4 +1,25 @@
-"""Exact, fast SparseMAP and LP-SparseMAP for NumPy and PyTorch."""
+"""Exact, fast SparseMAP and LP-SparseMAP for NumPy and PyTorch.
+
+A model gives a score to each *part* of a *structure*, such as each arc of a tree. SparseMAP turns those scores into a
+*mixture*, a weighted average of a few structures. The *marginals* are each part's total weight in that mixture. Most of
+them are exactly zero, and they are differentiable in the scores.
+
+- A factor, such as `DepTree`, `Sequence` or `Matching`, holds scores and a kind of structure. `Factor` describes the
+  methods that all factors have.
+- A `FactorGraph` combines factors that share variables. This is LP-SparseMAP.
+- A mapping, such as `sparsemax` or `entmax15`, is a function of one row of scores.
+- `sparsemap.nn` has torch layers, `sparsemap.decoding` generates sequences, and `sparsemap.plot` draws solutions.
+
+`import sparsemap` does not import torch.
+
+Examples:
+    >>> from sparsemap import DepTree
+    >>> tree = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]])  # The tree [2, 0] scores 2, and [0, 1] scores 1.
+    >>> tree.argmax().tolist()
+    [2, 0]
+    >>> tree.solve().marginals.round(2).tolist()
+    [[0.25, 0.0, 0.75], [0.75, 0.25, 0.0]]
+"""
 
 import importlib
 import sys

@@ -18,11 +18,26 @@ from sparsemap._engine.description import Description
 
 
 class Distribution:
-    """A few structures for each batch item, flat over the batch, item by item.
+    """A sparse distribution over structures, for each item of a batch.
+
+    `Solution.distribution` and `Factor.topk_sparsemax` return one. Items can have different numbers of structures, so
+    all the structures are in one flat list: first those of item 0, then those of item 1, and so on. Below, `count` is
+    the length of that list, which `len(distribution)` gives.
 
     Attributes:
-        probabilities: ``(count,)``, differentiable. Each item's sum to one.
-        batch_index: ``(count,)``, the item of each structure, as an index into the flattened batch.
+        probabilities: `(count,)`, the probability of each structure. Those of one item sum to one. With tensors they
+            are differentiable, to any order.
+        batch_index: `(count,)`, the item of each structure, as an index into the flattened batch.
+
+    Examples:
+        >>> from sparsemap import Xor
+        >>> mixture = Xor([[1.0, 0.5], [0.0, 3.0]]).topk_sparsemax(2)
+        >>> mixture.structures.tolist()
+        [[1, 0], [0, 1], [0, 1]]
+        >>> mixture.probabilities.round(2).tolist()
+        [0.75, 0.25, 1.0]
+        >>> mixture.batch_index.tolist()
+        [0, 0, 1]
     """
 
     def __init__(
@@ -34,23 +49,44 @@ class Distribution:
 
     @cached_property
     def structures(self) -> Array:
-        """``(count, *compact form)``."""
+        """The structures in the factor's compact form, along a first axis of length `count`.
+
+        Padding holds 0, or -1 in a `Matching` and a labelled `SpanTree`.
+        """
         form = self.description.form
         choices = self._choices if form.valued else self._choices.clip(form.blank)
         return like(self.probabilities, form.compact(choices))
 
     @cached_property
     def parts(self) -> Array:
-        """Each structure shaped like one item's scores, or in a graph, like the factor's variables.
+        """The structures as parts, along a first axis of length `count`.
 
-        Their expectation is the marginals, with the axis that a factor's `dim` names moved to the end.
+        Each has the shape of one item's scores, or in a graph, of the factor's variables. If the factor has a `dim`,
+        that axis comes last. For a distribution from `Solution.distribution`, their expectation is the marginals.
         """
         parts = self.description.form.parts(like(self.probabilities, self._choices))
         return cast(parts.reshape((len(self), *self.description.variables.shape)), self.probabilities.dtype)
 
     @eager
     def expectation(self, values: Any) -> Array:
-        """For each item, the mean of `values`, which has a leading axis with one entry for each structure."""
+        """Average one value for each structure, weighted by the probabilities, within each item.
+
+        Args:
+            values: An array `(count, *shape)` with a value for each structure, such as a network's output on
+                `structures` or `parts`. A list of tensors is stacked. Tensors may be on another device than the scores.
+
+        Returns:
+            The expectation for each item, `(..., *shape)`, where `...` is the batch. With tensors, gradients reach both
+                the values and the scores.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> tree = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]])  # The tree [2, 0] scores 2, and [0, 1] scores 1.
+            >>> mixture = tree.solve().distribution()  # Their probabilities are 0.75 and 0.25.
+            >>> values = [10.0 if heads[0] == 0 else 2.0 for heads in mixture.structures]
+            >>> round(float(mixture.expectation(values)), 2)
+            4.0
+        """
         if callable(values):
             raise ValueError("expectation() takes values, not a function: apply yours to `structures` or `parts` first")
         if isinstance(values, list | tuple) and any(map(is_tensor, values)):
@@ -78,15 +114,41 @@ class Distribution:
 
     @eager
     def entropy(self) -> Array:
-        """For each item, in nats."""
+        """Compute the Shannon entropy of each item's probabilities.
+
+        Returns:
+            The entropies in nats, with the shape of the batch. With tensors they are differentiable.
+
+        Examples:
+            >>> from sparsemap import Xor
+            >>> mixture = Xor([1.0, 0.5]).solve().distribution()  # The probabilities are 0.75 and 0.25.
+            >>> round(float(mixture.entropy()), 3)
+            0.562
+        """
         xp = library(self.probabilities)
         return self.expectation(0 - xp.log(xp.where(self.probabilities > 0, self.probabilities, 1)))
 
     @eager
     def sample(self, n: int | None = None, *, seed: Any = None) -> Array:
-        """One structure for each item, laid out like `argmax`; with `n`, that many along a new first axis.
+        """Draw structures for each item. A structure of probability zero is never drawn.
 
-        `seed` is a number, or a generator of NumPy or torch. Without one, tensors follow ``torch.manual_seed``.
+        Args:
+            n: How many independent draws to make for each item. None makes one, and adds no axis.
+            seed: A number, a NumPy `Generator`, or for tensors a `torch.Generator`. With None, tensors follow
+                `torch.manual_seed`, and NumPy arrays use a fresh, unseeded generator.
+
+        Returns:
+            Structures in compact form, laid out like the result of `Factor.argmax`. With `n`, they have a new first
+                axis of that length. They have no gradient.
+
+        Examples:
+            >>> from sparsemap import Xor
+            >>> mixture = Xor([1.0, 0.5, -1.0]).solve().distribution()  # The marginals are [0.75, 0.25, 0].
+            >>> draws = mixture.sample(1000, seed=0)
+            >>> draws.shape
+            (1000, 3)
+            >>> draws.any(0).tolist()
+            [True, True, False]
         """
         return self.description.to_caller(self.draw(self.structures, () if n is None else (operator.index(n),), seed))
 

@@ -38,10 +38,63 @@ AnyFactor = TypeVar("AnyFactor", bound=Factor)
 
 
 class FactorGraph:
-    """Maximises ``<scores, u> + <extra scores, v> - temperature / 2 * |u|^2`` with u in every factor's polytope.
+    """A set of scored variables, and factors that constrain them together. This is LP-SparseMAP.
 
-    Each variable is penalised once, and one that no factor touches lies in [0, 1]. The first `batch_dims` axes
-    of all scores are batch axes; variables are indexed without them.
+    Create variables with `variable_from`, build factors on them in place of scores, `add` the factors, and `solve`. The
+    graph maximises the same objective as one factor does:
+
+    ```text
+    <scores, u> + <extra scores, v> - temperature / 2 * |u|^2
+    ```
+
+    For every factor, the marginals `u` of its variables must be a mixture of that factor's structures. The factors must
+    agree on the variables that they share, but they need not come from one mixture of whole assignments. This is called
+    the *LP relaxation*. Each variable is penalised once, and one that no factor touches lies in `[0, 1]`.
+
+    **The variables of a factor.** Factors may overlap in any way, and a factor may use a variable more than once.
+
+    - A factor over a vector, such as `Xor`, `Budget` or `Linear`, covers all the variables that it is given, whatever
+      their shape. A list joins several arrays, as in `OrOut([u[0], v[:2], w[3]])`.
+    - With `dim`, it stands for one factor for each vector along that axis. So `Xor(u, dim=1)` constrains each row of a
+      matrix. This is much cheaper to build than a Python loop over the rows.
+    - With `dim`, a list is joined along that axis, which is added to the arrays that lack it. For vectors `a`, `b` and
+      `c`, `AndOut([a, b, c], dim=1)` makes each `c[i]` the AND of `a[i]` and `b[i]`. The other axes broadcast, so
+      `Imply([a, v[0]], dim=1)` makes each of `a` imply `v[0]`.
+    - A tree, matching, sequence or table whose variables have leading axes also stands for several factors, one for
+      each index of those axes.
+
+    **Batches.** With `batch_dims=1`, the first axis of all scores is the batch. Variables are indexed without that
+    axis, and their `value` has it. Extra scores, such as transitions, may have the batch axes or be shared by all
+    items.
+
+    Where one object stands for several factors, `lengths` or a budget with only the batch axes holds one number for
+    each item. To give one for each factor, include both kinds of axes, as in `(batch, factors)` or `(1, factors)`.
+
+    **Padding.** A variable is padding if the mask of `variable_from` says so, or the `lengths` or `mask` of any factor.
+    It is then off for all factors.
+
+    - A factor that has nothing but padding is dropped. So is a pair that touches padding, and a table with a variable
+      that is all padding.
+    - Trees, matchings and sequences leave out their padded words, rows and columns.
+    - Any other factor leaves out what its own `lengths` or `mask` marks. A variable that was marked as padding
+      elsewhere counts as 0 in it, even if it is negated. The difference matters for `Imply` and the factors with an
+      output, such as `AndOut`.
+
+    `TorchFactorGraph` is another name for this class, which takes NumPy arrays and tensors alike.
+
+    Args:
+        batch_dims: How many leading axes of all scores are batch axes.
+
+    Examples:
+        Each row takes exactly one column, and each column takes at most one row.
+
+        >>> from sparsemap import AtMostOne, FactorGraph, Xor
+        >>> graph = FactorGraph()
+        >>> u = graph.variable_from([[2.0, 1.0], [1.0, 1.0]])
+        >>> rows, columns = graph.add(Xor(u, dim=1)), graph.add(AtMostOne(u, dim=0))
+        >>> solution = graph.solve()
+        >>> u.value.round(2).tolist()
+        [[0.75, 0.25], [0.25, 0.75]]
     """
 
     @eager
@@ -54,11 +107,29 @@ class FactorGraph:
 
     @property
     def batch_dims(self) -> int:
+        """How many leading axes of all scores are batch axes."""
         return self._store.batch_dims
 
     @eager
     def variable_from(self, scores: Any, mask: Any = None) -> Variables:
-        """New variables with these scores. Where `mask` is False they are padding, and off for all factors."""
+        """Create an array of variables with these scores.
+
+        Args:
+            scores: The graph's batch axes, followed by any shape. A score of `-inf` keeps its variable off.
+            mask: Booleans that broadcast to the scores, False for padding. A padded variable is off for all factors.
+
+        Returns:
+            The new `Variables`, in the shape of the scores without the batch axes.
+
+        Examples:
+            >>> from sparsemap import FactorGraph
+            >>> graph = FactorGraph(batch_dims=1)
+            >>> u = graph.variable_from([[0.5, 2.0], [0.25, 2.0]], mask=[[True, True], [True, False]])
+            >>> u.shape
+            (2,)
+            >>> graph.solve().marginals.round(2).tolist()
+            [[0.5, 1.0], [0.25, 0.0]]
+        """
         scores = as_scores(scores, "scores")
         dispatch.refuse_tracers(scores)
         if scores.ndim < self.batch_dims:
@@ -69,7 +140,26 @@ class FactorGraph:
 
     @eager
     def variable(self, shape: int | Sequence[int] = (), mask: Any = None) -> Variables:
-        """New variables with scores of zero. The shape leaves out the batch axes."""
+        """Create an array of variables with scores of zero, such as the outputs of logic factors.
+
+        They are penalised like all other variables.
+
+        Args:
+            shape: The shape of the array, without the batch axes. The default is a single variable.
+            mask: Booleans that broadcast to the batch axes followed by `shape`, False for padding.
+
+        Returns:
+            The new `Variables`.
+
+        Examples:
+            >>> from sparsemap import FactorGraph, OrOut
+            >>> graph = FactorGraph()
+            >>> u, either = graph.variable_from([1.0, -1.0]), graph.variable()
+            >>> gate = graph.add(OrOut([u, either]))
+            >>> solution = graph.solve_map()
+            >>> float(either.value)
+            1.0
+        """
         shape = tuple(shape) if isinstance(shape, (tuple, Sequence)) else (shape,)
         for size in shape:
             check_not_boolean(size, "shape")
@@ -78,7 +168,22 @@ class FactorGraph:
 
     @eager
     def add(self, factor: AnyFactor) -> AnyFactor:
-        """Add a factor that was built on this graph's variables, and return it."""
+        """Add a factor to the graph.
+
+        Args:
+            factor: A factor that was built on this graph's variables.
+
+        Returns:
+            The same factor. Keep it to read its entry of `Solution.extra_marginals`, or to `update` its extra scores.
+
+        Examples:
+            >>> from sparsemap import FactorGraph, Pair
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([0.5, 0.2])
+            >>> both = graph.add(Pair(u[:1], u[1:], weights=0.4))
+            >>> graph.solve().extra_marginals[both].round(2).tolist()
+            [0.55]
+        """
         if not isinstance(factor, Factor):
             raise TypeError(f"add() takes a sparsemap.Factor, not a {type(factor)}")
         if not self._owns(factor.scope):
@@ -88,9 +193,26 @@ class FactorGraph:
 
     @eager
     def update(self, target: Variables | Factor, scores: Any, mask: Any = None) -> None:
-        """Give new scores to variables (and a new mask, if one is passed), or new weights to a factor.
+        """Replace the scores of variables or the extra scores of a factor, to use the same graph again.
 
-        The next solve uses them; the graph stays as it is, and the batch size may change.
+        The next solve uses the new scores. The size of the batch may change, if all the arrays that have batch axes
+        agree on it by then.
+
+        Args:
+            target: A whole array of variables, as `variable_from` or `variable` returned it. Or a factor of this graph
+                that has extra scores, such as the weights of a `Pair` or the transitions of a `Sequence`.
+            scores: The new scores. For variables they have the batch axes, followed by the variables' shape.
+            mask: A new mask for the variables, False for padding. None keeps the old mask. A factor ignores this
+                argument.
+
+        Examples:
+            >>> from sparsemap import FactorGraph, Xor
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([1.0, 0.5])
+            >>> one = graph.add(Xor(u))
+            >>> graph.update(u, [0.0, 0.2])
+            >>> graph.solve().marginals.round(2).tolist()
+            [0.4, 0.6]
         """
         if not self._owns(target.scope if isinstance(target, Factor) else target):
             raise ValueError("update() takes variables or a factor of this graph")
@@ -112,9 +234,34 @@ class FactorGraph:
     def solve(
         self, *, temperature: float = 1.0, method: str = "auto", tol: float | None = None, max_iter: int | None = None
     ) -> Solution:
-        """Find the optimum, and set the `value` of all variables.
+        """Find the best marginals that all factors agree on, and set the `value` of all variables.
 
-        `max_iter` limits the Newton steps that bring factors to agree, so a graph with one factor ignores it.
+        Args:
+            temperature: The weight of the penalty. A higher one gives denser marginals, and 0 is the same as
+                `solve_map()`.
+            method: `"auto"` or `"active-set"`, as in `Factor.solve`.
+            tol: Stop sooner, at this error in units of the temperature, as in `Factor.solve`. None solves exactly.
+            max_iter: The most steps of Newton's method, which brings the factors to agree. A graph with one factor
+                ignores it. Items that stop early have `Solution.converged` false, and a `ConvergenceWarning` is issued.
+
+        Returns:
+            A `Solution`. Its `marginals` are one array, or a tuple if the graph has several arrays of variables. Its
+                `extra_marginals` are a dict keyed by factor.
+
+        Raises:
+            InfeasibleError: The factors conflict. The message names the item, and up to eight of the factors.
+            ConvergenceError: The optimum cannot be found to 1e-6.
+
+        Examples:
+            >>> from sparsemap import FactorGraph, Imply, Xor
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([1.0, 0.5, -1.0])
+            >>> one = graph.add(Xor(u))
+            >>> graph.solve().marginals.round(2).tolist()
+            [0.75, 0.25, 0.0]
+            >>> rule = graph.add(Imply(u[:2]))  # The first marginal may not exceed the second.
+            >>> graph.solve().marginals.round(2).tolist()
+            [0.5, 0.5, 0.0]
         """
         options = checked_options(temperature, method, tol, max_iter, 0.0)
         return self._solve(options if len(self._factors) > 1 or max_iter is None else options._replace(max_iter=None))
@@ -123,11 +270,41 @@ class FactorGraph:
     def solve_map(self, *, exact: bool = False, time_limit: float | None = None) -> Solution:
         """Maximise the score without a penalty, and set the `value` of all variables.
 
-        This solves the LP relaxation, and the result's `integral` says whether that gave a 0/1 assignment, which
-        is then the best one. With `exact`, it searches for the best 0/1 assignment, which is NP-hard in general.
+        By default this solves the LP relaxation, whose answer may be fractional. Where `Solution.integral` is true, the
+        answer is the best 0/1 assignment, also called the MAP assignment.
 
-        `time_limit` bounds that search, in seconds for the whole batch. An item that reaches it gets the best
-        assignment so far, with `converged` false and a `ConvergenceWarning`; its `gap` bounds the score it may miss.
+        With `exact=True` it searches for the best 0/1 assignment, which is NP-hard in general. The answer is checked
+        against your constraints in exact arithmetic, within the rounding that `Linear` describes. The HiGHS solver does
+        the search if the graph has only logic, budget, linear, pair, matching, table and sequence factors. Other graphs
+        use a slower branch and bound. Ctrl-C stops a search.
+
+        Args:
+            exact: Search for the best 0/1 assignment. All variables must lie in `[0, 1]`.
+            time_limit: The seconds that the search may take, for the whole batch. It needs `exact=True`. An item that
+                runs out of time gets the best assignment so far, with `Solution.converged` false and a
+                `ConvergenceWarning`. Its `Solution.gap` is then the most that a better assignment could add to its
+                value.
+
+        Returns:
+            A `Solution`, laid out as in `solve`. For the compact form of one factor, pass the `value` of its variables
+                to its `to_compact`.
+
+        Raises:
+            InfeasibleError: The factors conflict, or with `exact=True`, no 0/1 assignment satisfies them all.
+            ConvergenceError: Time ran out before any assignment was found, and rounding the relaxation does not give
+                one. A search without a time limit also gives up, after 100,000 nodes.
+
+        Examples:
+            No two of three variables may be on together. The relaxation takes half of each.
+
+            >>> from sparsemap import AtMostOne, FactorGraph
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([1.0, 1.1, 1.2])
+            >>> pairs = graph.add(AtMostOne([u[[0, 0, 1]], u[[1, 2, 2]]], dim=1))
+            >>> graph.solve_map().marginals.round(2).tolist()
+            [0.5, 0.5, 0.5]
+            >>> graph.solve_map(exact=True).marginals.tolist()
+            [0.0, 0.0, 1.0]
         """
         if time_limit is not None and not (exact and time_limit > 0):
             raise ValueError(f"time_limit needs exact=True and a positive number of seconds, not {time_limit!r}")
@@ -146,11 +323,43 @@ class FactorGraph:
         tol: float | None = None,
         max_iter: int | None = None,
     ) -> Array:
-        """The LP-SparseMAP loss; see `Factor.loss`.
+        """Compute the LP-SparseMAP loss of the scores, given the annotated assignment, called *gold*.
 
-        `gold` has 0/1 arrays shaped like the variables' `value`, or for the variables of a tree, matching or sequence,
-        that factor's compact form. -100 is unknown. `allowed` has boolean arrays, and the two cover every variable.
-        `margin` is a number, or a dict of numbers or arrays; variables that it leaves out have none.
+        This is `Factor.loss` for a graph, with dicts keyed by variables. Together, `gold` and `allowed` must cover
+        every variable. Full gold must satisfy every factor. For partial gold it is enough that some marginals satisfy
+        every factor and agree with it.
+
+        Args:
+            gold: A dict from variables to their gold values, with -100 for an unknown entry. The values are 0/1 in the
+                shape of the variables' `value`. If a factor, such as a tree, covers exactly those variables, they may
+                be in its compact form instead. They may be fractional if the graph has a factor with real-valued parts,
+                such as `Linear`.
+            allowed: A dict from variables to booleans, False for the variables that gold cannot have on.
+            margin: A cost that is added to the score of each variable that `gold` or `allowed` rules out. It is one
+                number, or a dict from variables to numbers or arrays. Variables that the dict leaves out get no margin,
+                and its keys cannot be negated.
+            temperature: As in `solve`.
+            reduction: `"mean"`, `"sum"` or `"none"`, over the items of the batch.
+            method: As in `solve`.
+            tol: As in `solve`.
+            max_iter: The most iterations of the solver. Items that stop early cause a `ConvergenceWarning`.
+
+        Returns:
+            The loss, as a scalar, or with `reduction="none"` in the shape of the batch. With tensors it is
+                differentiable.
+
+        Raises:
+            ValueError: Gold leaves out a variable, or is not valid. `is_valid` finds the items that are not.
+
+        Examples:
+            >>> from sparsemap import AtMostOne, FactorGraph, Xor
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([[2.0, 1.0], [1.0, 1.0]])
+            >>> rows, columns = graph.add(Xor(u, dim=1)), graph.add(AtMostOne(u, dim=0))
+            >>> round(float(graph.loss({u: [[1, 0], [0, 1]]})), 3)  # The optimum is 2.125, and gold gets 2.
+            0.125
+            >>> round(float(graph.loss({u: [[0, 1], [-100, -100]]})), 3)  # The factors settle the second row.
+            1.125
         """
         model, batch, arrays = self._prepare()
         pieces = self._annotation(model, gold, allowed)
@@ -167,9 +376,27 @@ class FactorGraph:
     def is_valid(
         self, gold: Mapping[Variables, Any] | None = None, *, allowed: Mapping[Variables, Any] | None = None
     ) -> Array:
-        """For each item, whether `loss` accepts its gold.
+        """Check for each item whether `loss` accepts its gold.
 
-        Full gold must satisfy every factor. For partial gold it is enough that some marginals do, and agree with it.
+        Full gold must satisfy every factor. For partial gold it is enough that some marginals satisfy every factor and
+        agree with it.
+
+        Args:
+            gold: A dict from variables to their gold values, as in `loss`.
+            allowed: A dict from variables to booleans, as in `loss`.
+
+        Returns:
+            Booleans in the shape of the batch.
+
+        Examples:
+            >>> from sparsemap import AtMostOne, FactorGraph, Xor
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([[2.0, 1.0], [1.0, 1.0]])
+            >>> rows, columns = graph.add(Xor(u, dim=1)), graph.add(AtMostOne(u, dim=0))
+            >>> bool(graph.is_valid({u: [[1, 0], [0, 1]]}))
+            True
+            >>> bool(graph.is_valid({u: [[1, 0], [1, 0]]}))  # The first column is used twice.
+            False
         """
         model, batch, arrays = self._prepare()
         pieces = self._annotation(model, gold, allowed)
@@ -177,9 +404,23 @@ class FactorGraph:
 
     @eager
     def nearest(self, gold: Mapping[Variables, Any]) -> dict[Variables, Array]:
-        """The assignment that satisfies every factor and shares most parts with `gold`, with its keys and forms.
+        """Find the assignment that satisfies every factor and shares the most parts with gold.
 
-        This is a search, as in ``solve_map(exact=True)``. See `Factor.nearest`.
+        This is `Factor.nearest` for a graph. It takes a search, as `solve_map(exact=True)` does.
+
+        Args:
+            gold: A dict from variables to their gold values, as in `loss`. They need not be valid.
+
+        Returns:
+            A dict with the same keys. Each value is in the form in which gold gave it, 0/1 or compact.
+
+        Examples:
+            >>> from sparsemap import AtMostOne, FactorGraph, Xor
+            >>> graph = FactorGraph()
+            >>> u = graph.variable_from([[2.0, 1.0], [1.0, 1.0]])
+            >>> rows, columns = graph.add(Xor(u, dim=1)), graph.add(AtMostOne(u, dim=0))
+            >>> graph.nearest({u: [[1, 1], [1, 0]]})[u].astype(int).tolist()
+            [[0, 1], [1, 0]]
         """
         model, batch, arrays = self._prepare()
         reader = partial(find_nearest, None if model.alone and model.factors[0].has_map else clamp)
@@ -189,9 +430,25 @@ class FactorGraph:
 
     @eager
     def to_networkx(self, names: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """A bipartite networkx graph of the variables and factors, with one item's values once solved.
+        """Export the variables and factors as a bipartite networkx graph.
 
-        `names` has, for each variable array, a name or labels in the array's shape.
+        Args:
+            names: A list with one entry for each array of variables. An entry is a name for the array, or labels in the
+                array's shape. By default the arrays are called `u`, `v` and so on.
+            item: The index of the item whose values to attach. Without it, a batch of several items gets no values.
+
+        Returns:
+            An undirected `networkx.Graph`. A variable is the node `("variable", array, *index)`, and has a `value` once
+                the graph is solved. A factor is the node `("factor", number, index)`, where `index` counts the factors
+                or pairs that one object stands for. Every node has a `label`, and every edge says whether its variable
+                is `negated`.
+
+        Examples:
+            >>> from sparsemap import FactorGraph, Xor
+            >>> graph = FactorGraph()
+            >>> one = graph.add(Xor(graph.variable_from([1.0, 0.5])))
+            >>> [label for _, label in graph.to_networkx(["choice"]).nodes(data="label")]
+            ['choice[0]', 'choice[1]', 'Xor']
         """
         from sparsemap._networkx import factor_graph  # networkx is optional.
 

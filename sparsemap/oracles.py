@@ -17,7 +17,22 @@ from sparsemap.factors.custom import Custom
 
 
 def get_include() -> str:
-    """The folder to give Cython and the C compiler, so that an extension can cimport ``sparsemap._ext.oracle``."""
+    """Find the include folder for building a compiled oracle.
+
+    A compiled oracle is a Cython subclass of `sparsemap._ext.oracle.Oracle`, which you pass to `Custom`. The file
+    `sparsemap/_ext/oracle.pxd` states its contract, and `examples/compiled_oracle` in the repository is a complete
+    example. The oracle sees an item as a matrix: `shape.cols` is the item's last axis, and `shape.rows` is its other
+    axes together. Rebuild your extension when you upgrade sparsemap.
+
+    Returns:
+        The folder to add to the include paths of both Cython and the C compiler.
+
+    Examples:
+        >>> import os
+        >>> from sparsemap import get_include
+        >>> os.path.isfile(os.path.join(get_include(), "sparsemap", "_ext", "oracle.pxd"))
+        True
+    """
     return str(Path(__file__).parent.parent)
 
 
@@ -30,14 +45,36 @@ def check_oracle(
     trials: int = 20,
     seed: int = 0,
 ) -> None:
-    """Raise `AssertionError`, with the scores that show it, if the oracle breaks the contract of `Custom`.
+    """Test whether an oracle keeps the contract of `Custom`.
 
-    The oracle is tried on scores of many scales and signs, with ties and with forbidden parts. Each answer must
-    be repeatable, and score at least as much as all the others. Then its marginals must be optimal, and their
-    gradient must match finite differences.
+    The oracle is tried on scores of many sizes and signs, with ties and with forbidden parts. Each answer must be
+    repeatable, and must score at least as much as every other known structure. The marginals that the oracle leads to
+    must be optimal, and their gradient must match finite differences.
 
-    Without `structures` this cannot see that a structure is never returned. That is a list of all vertices, or
-    with `extra_shape`, of pairs of a vertex and its extra parts; every answer must be among them.
+    If you can, list all the `structures` of a small problem. Without that list, the only known structures are the
+    oracle's own answers, so the test cannot see that one is never returned.
+
+    Args:
+        oracle: A function or a compiled oracle, as `Custom` takes it.
+        shape: The shape of one item's scores.
+        structures: A list of all structures, each as an array of that shape. With `extra_shape`, each is a pair of its
+            parts and its extra parts. Every answer must be in the list.
+        extra_shape: The shape of one item's extra scores, if the oracle takes them.
+        trials: How many random arrays of scores to draw. Each is tried in several variants.
+        seed: The seed for those scores.
+
+    Raises:
+        AssertionError: The oracle is wrong. The message says how, and gives the scores that show it.
+
+    Examples:
+        >>> import numpy as np
+        >>> from sparsemap import check_oracle
+        >>> check_oracle(lambda scores: np.eye(3)[scores.argmax()], shape=3, structures=np.eye(3))
+        >>> try:  # This one never chooses the last part.
+        ...     check_oracle(lambda scores: np.eye(3)[scores[:2].argmax()], shape=3, structures=np.eye(3))
+        ... except AssertionError as error:
+        ...     print(str(error).split(":")[0])
+        the oracle is wrong
     """
     shapes = [np.empty(each).shape for each in (shape, extra_shape) if each is not None]
     subject, rng = _Subject(oracle, shapes), np.random.default_rng(seed)

@@ -37,16 +37,33 @@ from sparsemap.distribution import Distribution
 
 
 class Solution:
-    """Marginals and their objective value, in the library, precision and device of the scores.
+    """The result of `Factor.solve`, `FactorGraph.solve` or `FactorGraph.solve_map`.
 
-    With tensors, `marginals`, `extra_marginals` and `value` are differentiable. For scores in half precision,
-    `value` and `gap` are float32.
+    Its arrays have the library, dtype and device of the scores. For scores in half precision, `value` and `gap` are
+    float32. In shapes, `...` stands for the batch axes.
+
+    With tensors, `marginals`, `extra_marginals` and `value` are differentiable. With NumPy arrays, `vjp`, `extra_vjp`
+    and `constraint_vjp` compute the same gradients.
+
+    The marginals are a piecewise linear function of the scores. Wherever that function has a derivative, the gradient
+    is that derivative, even if structures tie. Where several linear pieces meet and there is no derivative, the
+    gradient is that of one of the pieces.
+
+    Examples:
+        >>> from sparsemap import Xor
+        >>> solution = Xor([1.0, 0.5, -1.0]).solve()
+        >>> solution.marginals.round(2).tolist()
+        [0.75, 0.25, 0.0]
+        >>> round(float(solution.value), 4)  # The score is 0.875, and the penalty is 0.3125.
+        0.5625
+        >>> bool(solution.converged), bool(solution.integral)
+        (True, False)
     """
 
     def __init__(
         self, task: Task, outputs: Outputs, inputs: Sequence[Array | None], free: Description | None = None
     ) -> None:
-        """A graph without factors passes `free`, a factor that allows every assignment, for `distribution`."""
+        # A graph without factors passes `free`, a factor that allows every assignment, for `distribution`.
         model = task.model
         self._task, self._layout, self._inputs, self._free = task, model.layout, inputs, free
         self._marginals, self._value, self._report, self._faces = outputs
@@ -64,40 +81,54 @@ class Solution:
 
     @property
     def marginals(self) -> Array:
-        """Shaped like the scores. A graph with several variable arrays gives a tuple, in order of creation."""
+        """Each part's total weight in the mixture of structures, in the shape of the scores.
+
+        Padding gets 0. A graph with several arrays of variables gives a tuple, in the order in which they were created.
+        """
         return self._present_scores(self._marginals)
 
     @property
     def extra_marginals(self) -> Any:
-        """Marginals of the transitions, pairs or table cells, for each batch item; None if there are none.
+        """The marginals of the extra parts, such as transitions, siblings, pairs or the cells of a table.
 
-        Transitions that all positions share get their expected counts. A graph gives a dict keyed by factor.
+        They have the batch axes, even if the items share their extra scores. Transitions that all positions share get
+        their expected counts. If structures tie, the extra marginals need not be unique.
+
+        A factor without extra scores gives None. A graph gives a dict, whose keys are the factors that have extra
+        scores.
         """
         return self._present_extras(self._marginals)
 
     @property
     def value(self) -> Array:
-        """For each item, the score of the marginals less the penalty. Its gradient is the marginals."""
+        """The objective of each item, `(...)`: the score of the mixture less the penalty.
+
+        Its gradient for the scores is the marginals.
+        """
         return self._value
 
     @property
     def converged(self) -> Array:
-        """For each item; false only where `max_iter` or `time_limit` cut the solver short."""
+        """Booleans of shape `(...)`, false only for the items that `max_iter` or `time_limit` stopped early."""
         return self._per_item(self._report[..., Column.STATUS] == int(Status.solved))
 
     @property
     def iterations(self) -> Array:
-        """For each item: vertices tried by the active set, or Newton steps."""
+        """The solver's iterations for each item, `(...)`.
+
+        These are the structures that the active set tried, or the steps of Newton's method. A solver that finds the
+        answer directly reports 0.
+        """
         return self._per_item(cast(self._report[..., Column.ITERATIONS], library(self._report).int64))
 
     @property
     def gap(self) -> Array:
-        """For each item, the duality gap."""
+        """The duality gap of each item, `(...)`, which bounds how far `value` is from the optimum."""
         return self._per_item(self._report[..., Column.GAP] + 0)  # It is a copy, since backward needs the report.
 
     @property
     def integral(self) -> Array:
-        """For each item, whether every marginal is 0 or 1."""
+        """Booleans of shape `(...)`, true for the items whose marginals are all 0 or 1."""
         result: Array = True
         for marginals in self._marginals[: self._layout.n_scores]:
             whole = (marginals == 0) | (marginals == 1)
@@ -108,11 +139,41 @@ class Solution:
 
     @eager
     def distribution(self, seed: int | None = None) -> Distribution:
-        """The few structures whose mixture is the marginals, with differentiable probabilities.
+        """Write the marginals as a mixture of a few structures, with differentiable probabilities.
 
-        The mixture is not unique. The same scores give the same one, and a `seed` chooses another at random. It
-        spans the whole face of the optimum, if need be with structures of probability zero, so the gradient of a
-        linear expectation is the one through the marginals.
+        You can then run any network on each structure, and take the exact expectation of its results.
+
+        Many mixtures have the same marginals. The same scores always give the same mixture, but nearby scores can give
+        other structures. So an expectation is only sure to be continuous in the scores if its values are linear in the
+        parts.
+
+        The list has enough structures to express every small change of the marginals, and for that some may have
+        probability zero. The gradient of a linear expectation therefore equals the gradient through the marginals. Flat
+        scores need many structures: up to about `n * n` for a tree of `n` words, times the number of labels. To get
+        fewer, scale the scores up, lower the temperature, or use `Factor.topk_sparsemax`.
+
+        Every factor has a distribution except `Transport`, `Linear`, and a `Knapsack` without `integral`. A graph has
+        one if it has no factor, or a single factor over all its variables, none of them negated. The marginals of
+        several factors need not be a mixture of whole structures.
+
+        This method works under the `torch.func` transforms, except for `vmap` over the scores.
+
+        Args:
+            seed: A number from 0 up, which chooses another mixture with the same marginals at random.
+
+        Returns:
+            A `Distribution` with the structures of all items.
+
+        Raises:
+            ValueError: The factor or graph has no distribution.
+            RuntimeError: The scores were changed in place after the solve, and this method needed to read them again.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> tree = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]])  # The tree [2, 0] scores 2, and [0, 1] scores 1.
+            >>> mixture = tree.solve().distribution()
+            >>> sorted(zip(mixture.structures.tolist(), mixture.probabilities.round(2).tolist()))
+            [([0, 1], 0.25), ([2, 0], 0.75)]
         """
         if seed is not None and operator.index(seed) < 0:
             raise ValueError(f"seed must not be negative, but is {seed}")
@@ -133,10 +194,32 @@ class Solution:
 
     @eager
     def straight_through(self, sample: bool = False, seed: Any = None) -> Any:
-        """One structure's parts for each item, laid out like `marginals` and with their gradient.
+        """Give one structure in the forward pass, and the gradient of the marginals in the backward pass.
 
-        The structure is the best one, which in a graph takes a search, as in ``solve_map(exact=True)``. With `sample`
-        it is drawn from `distribution`, with a `seed` as in `Distribution.sample`.
+        This is the straight-through estimator, for a next layer that needs a discrete input. The gradient is zero once
+        the marginals are a single structure.
+
+        By default the structure is the best one. For a graph of several factors, for `Linear` and for a `Knapsack`
+        without `integral`, that is the best 0/1 assignment, which takes a search as in
+        `FactorGraph.solve_map(exact=True)`. All variables must then lie in `[0, 1]`.
+
+        Args:
+            sample: Draw the structure from `distribution()` instead.
+            seed: The seed or generator for that draw, as in `Distribution.sample`. It needs `sample=True`.
+
+        Returns:
+            The parts of one structure for each item, laid out like `marginals`.
+
+        Examples:
+            >>> import torch
+            >>> from sparsemap import Xor
+            >>> scores = torch.tensor([1.0, 0.5, -1.0], requires_grad=True)
+            >>> choice = Xor(scores).solve().straight_through()
+            >>> choice.tolist()
+            [1.0, 0.0, 0.0]
+            >>> choice[0].backward()
+            >>> scores.grad.tolist()
+            [0.5, -0.5, 0.0]
         """
         if seed is not None and not sample:
             raise ValueError("seed needs sample=True, since the best structure is not random")
@@ -146,28 +229,69 @@ class Solution:
 
     @eager
     def vjp(self, grad: Any, extra_grad: Any = None) -> Any:
-        """The gradient for the scores, given one for `marginals` and perhaps one for `extra_marginals`.
+        """Compute the gradient for the scores, given a gradient for the marginals.
 
-        This is the backward pass for NumPy users. Arguments and result are laid out like those attributes.
+        This vector-Jacobian product is the backward pass for NumPy users. With tensors, autograd does it for you.
+
+        Args:
+            grad: The gradient of your objective for `marginals`, laid out like them.
+            extra_grad: Its gradient for `extra_marginals`, laid out like them. None stands for zero.
+
+        Returns:
+            The gradient of your objective for the scores, laid out like `marginals`.
+
+        Examples:
+            >>> from sparsemap import Xor
+            >>> solution = Xor([1.0, 0.5, -1.0]).solve()
+            >>> solution.vjp([1.0, 0.0, 0.0]).round(2).tolist()  # The gradient of the first marginal.
+            [0.5, -0.5, 0.0]
         """
         return self._present_scores(self._multiply(grad, extra_grad))
 
     @eager
     def extra_vjp(self, grad: Any, extra_grad: Any = None) -> Any:
-        """As `vjp`, but the gradient for the transitions, pair weights or table, in the shape that they were given."""
+        """Compute the gradient for the extra scores, such as transitions, given a gradient for the marginals.
+
+        Args:
+            grad: The gradient of your objective for `marginals`, laid out like them.
+            extra_grad: Its gradient for `extra_marginals`, laid out like them. None stands for zero.
+
+        Returns:
+            The gradient for the extra scores, in the shape in which they were given, or None if the factor has none. A
+                graph gives a dict keyed by factor.
+
+        Examples:
+            >>> from sparsemap import Pair
+            >>> solution = Pair([0.5], [0.2], weights=[0.4]).solve()  # Both marginals are (0.5 + 0.2 + 0.4) / 2.
+            >>> solution.extra_vjp([[1.0, 0.0]]).round(2).tolist()
+            [0.5]
+        """
         return self._present_extras(self._multiply(grad, extra_grad))
 
     @eager
     def constraint_vjp(self, grad: Any = None, extra_grad: Any = None, value_grad: Any = None) -> Any:
-        """As `vjp`, but the gradients for the numbers of the constraints, such as the matrix and sides of `Linear`.
+        """Compute the gradients for the numbers in the constraints of `Linear`, `Knapsack` and `Transport`.
 
-        `value_grad` is a gradient for `value`. The result is a dict from each argument's name to a gradient in the
-        shape that it was given, and a graph gives such a dict for each factor. This solves the problem once more.
+        This is for NumPy users, as `vjp` is. It solves the problem once more. Each argument may be None, which stands
+        for zero.
 
-        Example:
-            >>> solution = sparsemap.Knapsack([3.0, 2.0], [1.0, 2.0], 2.0).solve()
-            >>> float(solution.constraint_vjp(value_grad=1.0)["budget"])
+        Args:
+            grad: The gradient of your objective for `marginals`, laid out like them.
+            extra_grad: Its gradient for `extra_marginals`, laid out like them.
+            value_grad: Its gradient for `value`, which broadcasts to `(...)`.
+
+        Returns:
+            A dict from the name of each argument of the factor, such as `"matrix"` or `"budget"`, to its gradient in
+                the shape in which it was given. Bounds of `Linear` that were given as arrays have the keys
+                `"lower bounds"` and `"upper bounds"`. A graph gives a dict of such dicts, keyed by factor.
+
+        Examples:
+            >>> from sparsemap import Knapsack
+            >>> solution = Knapsack([3.0, 2.0], costs=[1.0, 2.0], budget=2.0).solve()
+            >>> round(float(solution.constraint_vjp(value_grad=1.0)["budget"]), 2)  # The gain for each unit of budget.
             0.75
+            >>> round(float(solution.constraint_vjp([0.0, 1.0])["budget"]), 2)  # The slope of the second marginal.
+            0.5
         """
         if grad is None and self._layout.n_scores > 1:
             grad = [None] * self._layout.n_scores
@@ -190,10 +314,28 @@ class Solution:
 
     @eager
     def to_networkx(self, words: Any = None, columns: Any = None, *, item: int | tuple[int, ...] | None = None) -> Any:
-        """The marginals of one item's tree, matching or path, as the `weight` of a networkx graph's edges.
+        """Export one item's marginals as a networkx graph.
 
-        `words` label a tree's words or a matching's rows, and `columns` a matching's columns or a tree's relations.
-        For a path, `words` is a list or dict of labels, indexed by node.
+        This works for a `DepTree`, `Matching`, `Transport` or `Path`, and for a graph that has exactly one such factor.
+        The `to_networkx` method of each of those factors describes the nodes and edges.
+
+        Args:
+            words: Labels for a tree's words, or for the rows of a matching or transport plan. For a path, a list or
+                dict of labels, indexed by node.
+            columns: Labels for the columns of a matching or transport plan, or the names of a labelled tree's labels.
+            item: The index of the item in the batch, as a tuple if there are several batch axes. It is needed if the
+                batch has more than one item.
+
+        Returns:
+            A networkx graph with an edge for each marginal that is not zero. The edge's `weight` is the marginal. Every
+                node has a `label`, and padding is left out.
+
+        Examples:
+            >>> from sparsemap import DepTree
+            >>> tree = DepTree([[0.0, 0.0, 1.0], [1.0, 1.0, 0.0]])  # The tree [2, 0] scores 2, and [0, 1] scores 1.
+            >>> arcs = tree.solve().to_networkx(["dogs", "bark"])
+            >>> arcs.nodes[2]["label"], round(arcs.edges[2, 1]["weight"], 2)
+            ('bark', 0.75)
         """
         from sparsemap._networkx import structure_graph  # networkx is optional.
 

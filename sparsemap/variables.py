@@ -15,7 +15,29 @@ from sparsemap._store import VariableStore
 
 
 class Variables:
-    """An array of a graph's variables, without the batch axes. Index it as a NumPy array; ``~u`` is ``1 - u``."""
+    """An array of a graph's variables, from `FactorGraph.variable_from` or `FactorGraph.variable`.
+
+    Factors are built on variables in place of scores. The shape leaves out the graph's batch axes. These expressions
+    give new views of the same variables, and can be combined to any depth:
+
+    | Expression | Meaning |
+    |---|---|
+    | `u[0]`, `u[:, 1:]`, `u[[0, 2]]` | Indexing, as in NumPy |
+    | `u.T`, `u.transpose(...)`, `u.reshape(...)`, `u.diagonal()` | As in NumPy |
+    | `~u` | The negation `1 - u`, which is on when `u` is off |
+
+    `len(u)` and iteration follow the first axis. After a solve, every view has a `value`.
+
+    Examples:
+        >>> from sparsemap import FactorGraph
+        >>> graph = FactorGraph()
+        >>> u = graph.variable_from([[0.25, 2.0], [-1.0, 0.5]])
+        >>> solution = graph.solve()  # Without factors, each score is clipped to [0, 1].
+        >>> u.value.round(2).tolist()
+        [[0.25, 1.0], [0.0, 0.5]]
+        >>> (~u.diagonal()).value.round(2).tolist()
+        [0.75, 0.5]
+    """
 
     # These attributes are internal. A literal is a variable's position in the store, or ~position for its negation.
     # Only a whole array, as the graph created it, has a `number`: its place among the store's arrays.
@@ -26,33 +48,80 @@ class Variables:
 
     @property
     def shape(self) -> Shape:
+        """The shape of the array, without the graph's batch axes."""
         return self.literals.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes, without the graph's batch axes."""
         return self.literals.ndim
 
     @property
     def value(self) -> Array:
-        """The marginals from the graph's last solve, with the batch axes in front."""
+        """The marginals of these variables from the graph's last solve, with the batch axes in front.
+
+        With tensors they are differentiable. Before the first solve, reading them raises `AttributeError`.
+        """
         if not self.store.is_solved:
             raise AttributeError("the variables have no value until the graph is solved")
         return self.store.value_of(self.literals) if self.number is None else self.store.values[self.number]
 
     @property
     def T(self) -> Variables:
+        """The same variables, with the order of the axes reversed."""
         return self.transpose()
 
     @eager
     def transpose(self, *axes: Any) -> Variables:
+        """Permute the axes, as `numpy.ndarray.transpose` does.
+
+        Args:
+            *axes: The new order of the axes, not counting batch axes. By default the order is reversed.
+
+        Returns:
+            A view of the same variables.
+
+        Examples:
+            >>> from sparsemap import FactorGraph
+            >>> FactorGraph().variable((2, 3, 4)).transpose(1, 0, 2).shape
+            (3, 2, 4)
+        """
         return Variables(self.store, self.literals.transpose(*axes))
 
     @eager
     def reshape(self, *shape: Any) -> Variables:
+        """Change the shape, as `numpy.ndarray.reshape` does.
+
+        Args:
+            *shape: The new shape, without batch axes. One length may be -1, and is then inferred.
+
+        Returns:
+            A view of the same variables.
+
+        Examples:
+            >>> from sparsemap import FactorGraph
+            >>> FactorGraph().variable(6).reshape(2, -1).shape
+            (2, 3)
+        """
         return Variables(self.store, self.literals.reshape(*shape))
 
     @eager
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Variables:
+        """Select a diagonal, as `numpy.ndarray.diagonal` does.
+
+        Args:
+            offset: How far the diagonal lies above the main one. A negative number selects one below it.
+            axis1: The axis of the rows, not counting batch axes.
+            axis2: The axis of the columns.
+
+        Returns:
+            A view of the variables on the diagonal. The two axes are removed, and the diagonal is a new last axis.
+
+        Examples:
+            >>> from sparsemap import FactorGraph
+            >>> FactorGraph().variable((3, 3)).diagonal(1).shape
+            (2,)
+        """
         return Variables(self.store, self.literals.diagonal(offset, axis1, axis2))
 
     @eager

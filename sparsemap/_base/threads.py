@@ -10,9 +10,20 @@ _chosen: int | None = None
 
 
 def set_num_threads(count: int | None) -> None:
-    """Solve batches on at most `count` threads. Results do not depend on it.
+    """Set the number of threads that solve a batch.
 
-    `None` restores the default: ``torch.get_num_threads()`` for tensors, and every usable core for NumPy arrays.
+    The setting holds for the whole process. Results do not depend on it.
+
+    Args:
+        count: The most threads to use, at least 1. None restores the default, which is `torch.get_num_threads()` for
+            tensors and every usable core for NumPy arrays.
+
+    Examples:
+        >>> from sparsemap import Xor, set_num_threads
+        >>> set_num_threads(1)
+        >>> Xor([[1.0, 0.0], [0.0, 1.0]]).argmax().tolist()
+        [[1, 0], [0, 1]]
+        >>> set_num_threads(None)
     """
     global _chosen
     if count is not None and operator.index(count) < 1:
