@@ -114,11 +114,38 @@ def _constrained(mapping: Constrained, rows: Rows, lower: Any, upper: Any) -> Ar
 def constrained_softmax(
     x: Array, upper: float | Array = None, dim: int = -1, *, lower: float | Array = None, mask: Array = None
 ) -> Array:
-    """The distribution with ``lower <= p <= upper`` that is nearest to ``softmax(x)``, in ``KL(p, softmax(x))``.
+    """Softmax with an upper and a lower bound on each probability.
 
-    Each bound is a number or an array that broadcasts to the scores, and the result is differentiable in it.
-    The bounds of masked and ``-inf`` scores are ignored. If the others leave no distribution, this raises
-    `InfeasibleError`.
+    Probabilities that would pass a bound stop at it. The others share the remaining mass, in the proportions that
+    softmax gives them. This is the distribution `p` within the bounds that minimises the Kullback-Leibler divergence
+    `KL(p, softmax(x))`. One use is to limit the total attention that a word gets over several steps. From Martins and
+    Kreutzer (2017).
+
+    The result is differentiable in both bounds, which are rounded to the precision that the scores are computed in. The
+    bounds of masked and `-inf` scores are ignored. NaN in an array of bounds makes its row NaN.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        upper: The most that each probability may be, as a number or an array that broadcasts to `x`. None sets no
+            limit.
+        dim: The axis along which the result sums to 1.
+        lower: The least that each probability may be, given in the same way. None means 0.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Raises:
+        InfeasibleError: If a row's lower bounds sum to more than 1, or its upper bounds to less than 1. A difference as
+            small as their rounding error is allowed.
+        ValueError: Unless `0 <= lower <= upper`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import sparsemap as sm
+        >>> scores = np.log([0.6, 0.3, 0.1])
+        >>> sm.constrained_softmax(scores, upper=0.5).round(3).tolist()
+        [0.5, 0.375, 0.125]
     """
     return _constrained(CONSTRAINED_SOFTMAX, Rows(x, dim, mask), lower, upper)
 
@@ -126,5 +153,31 @@ def constrained_softmax(
 def constrained_sparsemax(
     x: Array, upper: float | Array = None, dim: int = -1, *, lower: float | Array = None, mask: Array = None
 ) -> Array:
-    """The distribution with ``lower <= p <= upper`` that is nearest to the scores. See `constrained_softmax`."""
+    """Sparsemax with an upper and a lower bound on each probability.
+
+    The result is the distribution `p` within the bounds that minimises `sum((p - x) ** 2)`. The bounds are treated as
+    in `constrained_softmax`, and the result is differentiable in both. From Malaviya et al. (2018).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        upper: The most that each probability may be, as a number or an array that broadcasts to `x`. None sets no
+            limit.
+        dim: The axis along which the result sums to 1.
+        lower: The least that each probability may be, given in the same way. None means 0.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Raises:
+        InfeasibleError: If no distribution lies within a row's bounds.
+        ValueError: Unless `0 <= lower <= upper`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.constrained_sparsemax([1.0, 0.5, -1.0], upper=0.6).round(2).tolist()
+        [0.6, 0.4, 0.0]
+        >>> sm.constrained_sparsemax([1.0, 0.5, -1.0], lower=0.1).round(2).tolist()
+        [0.7, 0.2, 0.1]
+    """
     return _constrained(CONSTRAINED_SPARSEMAX, Rows(x, dim, mask), lower, upper)

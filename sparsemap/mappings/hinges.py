@@ -67,12 +67,38 @@ def _hinge_losses(rows: LossRows, target: Array, margin: float, margins: Array =
 def sparsemax_hinge_loss(
     input: Array, target: Array, *, dim: int = -1, reduction: str = "mean", mask: Array = None
 ) -> Array:
-    """The multilabel hinge loss of `sparsemax`. With P the gold labels and N the rest, it is
+    """A multilabel loss that is zero exactly when `sparsemax` is uniform on the gold labels.
 
-    ``sum(|x[i] - x[j]| for i < j in P) + sum(max(1 / |P| - (x[i] - x[j]), 0) for i in P for j in N)``.
+    It asks that the gold labels have equal scores, and that each leads every other label by a margin. For a row `x`
+    with `g` gold labels, the margin is `1 / g`, and the loss adds up two kinds of term:
 
-    Labels lie along `dim`. `target` has the shape of `input`, and is positive or true for the gold labels.
-    Masked labels are in neither set, and a row with no gold label has loss 0.
+    - `abs(x[i] - x[j])` for each pair of gold labels;
+    - `max(1 / g - (x[i] - x[j]), 0)` for each gold label `i` and each other label `j`.
+
+    Masked labels are in no pair, and a row with no gold label has loss 0. An unmasked gold label with a score of `-inf`
+    gives an infinite loss. From Laha et al. (2018).
+
+    Args:
+        input: Scores, as an array or a tensor of any shape.
+        target: Shaped like `input`. It is 1 or True for the gold labels, and 0 for the rest.
+        dim: The axis of the labels.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        mask: Booleans that broadcast to `input`, True where a label counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without `dim`.
+
+    Raises:
+        ValueError: If an unmasked entry of `target` is NaN. That cannot be checked on a GPU, under a `torch.func`
+            transform such as `vmap`, or under a compiler or a tracer. There, the row's loss and gradient are NaN
+            instead.
+
+    Examples:
+        The two gold scores differ by 0.5, and the second falls 0.25 short of its margin.
+
+        >>> import sparsemap as sm
+        >>> float(sm.sparsemax_hinge_loss([1.0, 0.5, 0.25], [1, 1, 0]))
+        0.75
     """
     return sparsegen_lin_hinge_loss(input, target, 0.0, dim=dim, reduction=reduction, mask=mask)
 
@@ -80,7 +106,26 @@ def sparsemax_hinge_loss(
 def sparsegen_lin_hinge_loss(
     input: Array, target: Array, lam: float, *, dim: int = -1, reduction: str = "mean", mask: Array = None
 ) -> Array:
-    """The hinge loss of `sparsegen_lin`: `sparsemax_hinge_loss` of ``input / (1 - lam)``."""
+    """A multilabel loss that is zero exactly when `sparsegen_lin` is uniform on the gold labels.
+
+    It is `sparsemax_hinge_loss` of `input / (1 - lam)`.
+
+    Args:
+        input: Scores, as an array or a tensor of any shape.
+        target: Shaped like `input`. It is 1 or True for the gold labels, and 0 for the rest.
+        lam: A number below 1, as in `sparsegen_lin`.
+        dim: The axis of the labels.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        mask: Booleans that broadcast to `input`, True where a label counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without `dim`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> float(sm.sparsegen_lin_hinge_loss([1.0, 0.5, 0.25], [1, 1, 0], lam=0.5))
+        1.0
+    """
     rows, temperature = LossRows(input, dim, mask, reduction), temperature_of(lam)
     with rows.quietly():
         losses = _hinge_losses(rows, target, temperature)
@@ -90,7 +135,29 @@ def sparsegen_lin_hinge_loss(
 def sparsehourglass_hinge_loss(
     input: Array, target: Array, q: float = 1.0, *, dim: int = -1, reduction: str = "mean", mask: Array = None
 ) -> Array:
-    """The hinge loss of `sparsehourglass`: `sparsemax_hinge_loss` with the margin divided by that mapping's scale."""
+    """A multilabel loss that is zero exactly when `sparsehourglass` is uniform on the gold labels.
+
+    It is `sparsemax_hinge_loss` with another margin. For a row `x` of `n` unmasked scores, the margin is multiplied by
+    `(abs(sum(x)) + n * q) / (1 + n * q)`.
+
+    Args:
+        input: Scores, as an array or a tensor of any shape.
+        target: Shaped like `input`. It is 1 or True for the gold labels, and 0 for the rest.
+        q: A positive number, as in `sparsehourglass`.
+        dim: The axis of the labels.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        mask: Booleans that broadcast to `input`, True where a label counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without `dim`.
+
+    Examples:
+        These scores sum to 5, which doubles the margin to 2. The gold label leads the others by 1 and by 3.
+
+        >>> import sparsemap as sm
+        >>> round(float(sm.sparsehourglass_hinge_loss([3.0, 2.0, 0.0], [1, 0, 0])), 2)
+        1.0
+    """
     rows = LossRows(input, dim, mask, reduction)
     with rows.quietly():
         return rows.reduce(_hinge_losses(rows, target, 1.0, hourglass_temperatures(rows, q)))

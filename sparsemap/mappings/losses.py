@@ -224,12 +224,54 @@ def entmax_loss(
     label_smoothing: float = 0.0,
     mask: Array = None,
 ) -> Array:
-    """The Fenchel-Young loss of `entmax`: convex, with gradient ``entmax(input) - target``, and zero if they are equal.
+    """The loss that goes with `entmax`, as cross-entropy goes with softmax.
 
-    Classes lie along axis 1 of `input`, or along its only axis. `target` holds either integer classes, without
-    that axis, or probabilities in the shape of `input`. Rows whose class is `ignore_index` are left out of the mean.
-    `label_smoothing` moves that share of the target to the uniform distribution over the unmasked classes.
-    `alpha` and `mask` broadcast to `input`, as in `entmax`.
+    It is a *Fenchel-Young loss* (Blondel et al., 2020). That means it is convex in the scores, its gradient is
+    `entmax(input) - target`, and it is zero exactly when those two are equal. Unlike the negative logarithm of entmax,
+    it stays finite when the gold class gets probability zero.
+
+    Call it like `torch.nn.functional.cross_entropy`, with the classes along axis 1. A *row* is the scores of all
+    classes for one prediction. It differs from `cross_entropy` in these ways:
+
+    - It takes a `mask`. A row whose classes are all masked or `-inf` has loss 0, and still counts in the mean. In any
+      other row, a gold class that is masked or `-inf` gives an infinite loss.
+    - Label smoothing spreads only over the classes that are neither masked nor `-inf`, so the loss stays finite. A very
+      low score such as `-1e9` does get a share, which makes the loss huge.
+    - At alpha 1 the loss is the Kullback-Leibler divergence. For a target of probabilities, or a smoothed one, that is
+      the cross-entropy minus the target's entropy.
+    - If a row's target sums to `s` over the unmasked classes, its loss is `s` times that of the normalised target.
+    - A mean over no rows is 0, not NaN.
+
+    Args:
+        input: Scores of shape `(classes,)`, `(batch, classes)` or `(batch, classes, ...)`.
+        target: Integer classes, shaped like `input` without its class axis, or probabilities shaped like `input`.
+        alpha: A number from 1 up, or an array of them that broadcasts to `input` and has length 1 along the class axis.
+            The loss is differentiable in a tensor of alphas.
+        ignore_index: A class that marks rows to skip. They have loss 0, and the mean does not count them.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        label_smoothing: The share of the target, from 0 to 1, that is spread evenly over the classes.
+        mask: Booleans that broadcast to `input`, True where a class counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without its class axis.
+
+    Raises:
+        ValueError: If a class is out of range, or an unmasked target probability is negative or NaN. Probabilities
+            cannot be checked on a GPU, under a `torch.func` transform such as `vmap`, or under a compiler or a tracer.
+            There, a bad row's loss and gradient are NaN instead.
+
+    Examples:
+        The gold class gets 0.64 from entmax, so its gradient is 0.64 - 1.
+
+        >>> import torch
+        >>> import sparsemap as sm
+        >>> scores = torch.tensor([[1.0, 0.6, -1.0]], requires_grad=True)
+        >>> loss = sm.entmax_loss(scores, torch.tensor([0]), alpha=1.5)
+        >>> round(loss.item(), 3)
+        0.219
+        >>> loss.backward()
+        >>> [round(entry, 2) for entry in scores.grad[0, :2].tolist()]
+        [-0.36, 0.36]
     """
     input = as_scores(input, "input")
     if input.ndim == 0:
@@ -269,7 +311,31 @@ def sparsemax_loss(
     label_smoothing: float = 0.0,
     mask: Array = None,
 ) -> Array:
-    """`entmax_loss` at alpha 2: ``(|target - input|^2 - |sparsemax(input) - input|^2) / 2``."""
+    """The loss that goes with `sparsemax`, as cross-entropy goes with softmax.
+
+    Its gradient is `sparsemax(input) - target`. It is zero once the gold class leads every other by at least 1. With
+    the target as probabilities, a row's loss is
+    `(sum((target - input) ** 2) - sum((sparsemax(input) - input) ** 2)) / 2`.
+
+    This is `entmax_loss` at alpha 2. See there for errors, and for how it differs from `cross_entropy`.
+
+    Args:
+        input: Scores of shape `(classes,)`, `(batch, classes)` or `(batch, classes, ...)`.
+        target: Integer classes, shaped like `input` without its class axis, or probabilities shaped like `input`.
+        ignore_index: A class that marks rows to skip. They have loss 0, and the mean does not count them.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        label_smoothing: The share of the target, from 0 to 1, that is spread evenly over the classes.
+        mask: Booleans that broadcast to `input`, True where a class counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without its class axis.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> scores = [[1.0, 0.5, -1.0], [2.0, 0.5, -1.0]]
+        >>> sm.sparsemax_loss(scores, [0, 0], reduction="none").tolist()
+        [0.0625, 0.0]
+    """
     return entmax_loss(
         input, target, 2.0, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing, mask=mask
     )
@@ -284,7 +350,29 @@ def entmax15_loss(
     label_smoothing: float = 0.0,
     mask: Array = None,
 ) -> Array:
-    """`entmax_loss` at alpha 1.5."""
+    """The loss that goes with `entmax15`, as cross-entropy goes with softmax.
+
+    Its gradient is `entmax15(input) - target`. It is zero once the gold class leads every other by at least 2.
+
+    This is `entmax_loss` at alpha 1.5. See there for errors, and for how it differs from `cross_entropy`.
+
+    Args:
+        input: Scores of shape `(classes,)`, `(batch, classes)` or `(batch, classes, ...)`.
+        target: Integer classes, shaped like `input` without its class axis, or probabilities shaped like `input`.
+        ignore_index: A class that marks rows to skip. They have loss 0, and the mean does not count them.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"`.
+        label_smoothing: The share of the target, from 0 to 1, that is spread evenly over the classes.
+        mask: Booleans that broadcast to `input`, True where a class counts.
+
+    Returns:
+        A scalar, or with `reduction="none"` one loss for each row, shaped like `input` without its class axis.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> scores = [[1.0, 0.6, -1.0], [3.0, 0.6, -1.0]]
+        >>> sm.entmax15_loss(scores, [0, 0], reduction="none").round(3).tolist()
+        [0.219, 0.0]
+    """
     return entmax_loss(
         input, target, 1.5, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing, mask=mask
     )

@@ -58,17 +58,51 @@ def _pooled(mapping: PooledSparsemax, rows: Rows, penalty: float) -> Array:
 
 
 def fusedmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> Array:
-    """Argmin of ``|p - x|^2 / 2 + penalty * sum(|p[i + 1] - p[i]|)`` over the simplex along `dim`.
+    """Sparsemax in which runs of neighbouring positions share one probability.
 
-    Runs of neighbours share a probability. Masked and ``-inf`` scores are cut out of the row, so the entries on
-    either side of them are neighbours.
+    Use it for attention that should pick whole stretches of a sequence. The result is the distribution `p` that
+    minimises `sum((p - x) ** 2) / 2 + penalty * sum(abs(p[1:] - p[:-1]))`. From Niculae and Blondel (2017).
+
+    Masked and `-inf` scores are cut out of the row, so the positions on either side of them become neighbours.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        penalty: The cost of differences between neighbours, from 0 up. Zero gives sparsemax, and more gives longer
+            runs.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.fusedmax([1.0, 0.9, -1.0], penalty=0).round(2).tolist()
+        [0.55, 0.45, 0.0]
+        >>> sm.fusedmax([1.0, 0.9, -1.0], penalty=0.2).round(2).tolist()
+        [0.5, 0.5, 0.0]
     """
     return _pooled(FUSEDMAX, Rows(x, dim, mask), penalty)
 
 
 def oscarmax(x: Array, penalty: float, dim: int = -1, *, mask: Array = None) -> Array:
-    """Argmin of ``|p - x|^2 / 2 + penalty * sum(max(p[i], p[j]) for i < j)`` over the simplex along `dim`.
+    """Sparsemax in which similar scores share one probability, wherever they are in the row.
 
-    Entries with similar scores share a probability, wherever they are in the row.
+    The result is the distribution `p` that minimises `sum((p - x) ** 2) / 2`, plus `penalty` times the sum of
+    `max(p[i], p[j])` over all pairs `i < j`. From Niculae and Blondel (2017).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        penalty: A number from 0 up. Zero gives sparsemax, and more gives larger groups.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.oscarmax([1.0, -1.0, 0.9], penalty=0.2).round(2).tolist()
+        [0.5, 0.0, 0.5]
     """
     return _pooled(OSCARMAX, Rows(x, dim, mask), penalty)

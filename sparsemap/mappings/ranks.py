@@ -135,47 +135,105 @@ def _checked(temperature: float) -> float:
 
 
 def soft_rank(x: Array, temperature: float = 1.0, dim: int = -1, *, mask: Array = None) -> Array:
-    """Differentiable ranks along `dim`, from 1 for the lowest score to n for the highest.
+    """Differentiable ranks, from 1 for the lowest score to `n` for the highest.
 
-    The result is the weighted average of rankings that is nearest to ``x / temperature``. Scores that lie more than
-    `temperature` apart get their exact ranks, and closer ones are drawn together. Temperature 0 gives hard ranks, in
-    which ties share their mean rank, and no gradient.
+    Ordinary ranks change in steps, so their gradient is zero. Soft ranks are the weighted average of rankings that is
+    nearest to `x / temperature`. Close scores get ranks that are drawn together, and these have a useful gradient. If
+    all scores of a row are at least `temperature` apart, the result is their ordinary ranks. For descending order, use
+    `soft_rank(-x)`.
 
-    `x` is an array or a tensor of any shape, and the result has its shape and dtype. `mask` is boolean, broadcasts to
-    `x` and is true where a score counts. Masked and ``-inf`` scores get 0, and the others are ranked without them.
+    Choose the temperature by the gaps between scores. For `n` scores with a standard deviation of 1, the ranks follow
+    the order closely at about `1 / n` and below. At temperature 1, the ranks of such a long row are only the scores
+    plus a constant. To learn a temperature, divide the scores by it.
 
-    >>> soft_rank([0.5, 3.0, 0.0]).tolist()
-    [1.75, 3.0, 1.25]
+    The result has the dtype of the scores. float16 holds whole numbers only up to 2,048, and bfloat16 up to 256.
+
+    This is the soft rank of Blondel, Teboul, Berthet and Djolonga (2020), with the quadratic penalty. It matches
+    torchsort, whose `regularization_strength` is the temperature. To combine ranks with other constraints, use the
+    factor `Ranking`.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        temperature: A number from 1e-30 to 1e30, or 0. Higher is smoother. Zero gives the ordinary ranks, in which ties
+            share their mean rank, and a gradient of zero.
+        dim: The axis along which to rank.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0, and the others
+            are ranked without them.
+
+    Returns:
+        Ranks with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.soft_rank([0.5, 3.0, 0.0]).tolist()
+        [1.75, 3.0, 1.25]
+        >>> sm.soft_rank([0.5, 3.0, 0.0], temperature=0).tolist()
+        [2.0, 3.0, 1.0]
+        >>> sm.soft_rank([0.5, 3.0, 0.0], mask=[True, True, False]).tolist()
+        [1.0, 2.0, 0.0]
     """
     return Rows(x, dim, mask).map(SOFT_RANK, (_checked(temperature),))
 
 
 def soft_sort(x: Array, temperature: float = 1.0, dim: int = -1, *, mask: Array = None) -> Array:
-    """The scores in ascending order along `dim`, smoothed so that no step exceeds ``1 / temperature``.
+    """Sort the scores in ascending order, and smooth the large steps between them.
 
-    The result is the weighted average of permutations of `x` that is nearest to ``(1, ..., n) / temperature``. It has
-    the sum of the scores. Temperature 0 gives the plain sort and its gradient.
+    The result has the same sum as the scores, and no step in it exceeds `1 / temperature`. If the sorted scores have no
+    larger step, they are returned as they are. For descending order, use `-soft_sort(-x)`.
 
-    Shapes and `mask` are as in `soft_rank`. The positions of masked and ``-inf`` scores get 0, and the other scores
-    are sorted into the other positions. So padding at the end of a row stays there.
+    Wide gaps are averaged over, so a very low score such as `-1e9` pulls its whole row down. Use a mask instead.
 
-    >>> soft_sort([0.5, 3.0, 0.25], temperature=0.5).tolist()
-    [0.25, 0.75, 2.75]
+    This is the soft sort of Blondel, Teboul, Berthet and Djolonga (2020), with the quadratic penalty: the weighted
+    average of permutations of `x` that is nearest to `(1, ..., n) / temperature`. It matches torchsort, whose
+    `regularization_strength` is the temperature.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        temperature: A number from 1e-30 to 1e30, or 0. Higher is smoother. Zero gives the ordinary sort and its
+            gradient.
+        dim: The axis along which to sort.
+        mask: Booleans that broadcast to `x`, True where a score counts. The positions of masked and `-inf` scores get
+            0, and the other scores are sorted into the other positions. So padding at the end of a row stays there.
+
+    Returns:
+        The smoothed, sorted scores, with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.soft_sort([0.5, 3.0, 0.25], temperature=0).tolist()
+        [0.25, 0.5, 3.0]
+        >>> sm.soft_sort([0.5, 3.0, 0.25], temperature=0.5).tolist()  # No step may exceed 2.
+        [0.25, 0.75, 2.75]
     """
     return Rows(x, dim, mask).map(SOFT_SORT, (_checked(temperature),))
 
 
 def soft_topk(x: Array, k: int, temperature: float = 1.0, dim: int = -1, *, mask: Array = None) -> Array:
-    """A differentiable choice of the `k` highest scores along `dim`: weights from 0 to 1 that sum to `k`.
+    """A differentiable choice of the `k` highest scores, as weights from 0 to 1 that sum to `k`.
 
-    The result is the nearest such vector to ``x / temperature``. It is all zeros and ones once the k-th score leads the
-    next by `temperature`. Temperature 0 gives the hard choice, in which ties share what is left, and no gradient.
+    Of all such weights, the result is the nearest to `x / temperature`. It is all zeros and ones when the k-th best
+    score leads the next by at least `temperature`. In a row with at most `k` unmasked scores, each of them gets 1.
 
-    Shapes and `mask` are as in `soft_rank`. Masked and ``-inf`` scores get 0. In a row that has at most `k` others,
-    each of those gets 1.
+    To learn a temperature, divide the scores by it. To combine the choice with other constraints, use the factor
+    `Budget`.
 
-    >>> soft_topk([0.5, 3.0, 0.0, -2.0], k=2).tolist()
-    [0.75, 1.0, 0.25, 0.0]
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        k: How many scores to choose in each row, as an integer from 0 up.
+        temperature: A number from 1e-30 to 1e30, or 0. Higher is smoother. Zero gives the ordinary choice, in which
+            tied scores share what is left of `k`, and a gradient of zero.
+        dim: The axis along which to choose.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Weights with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.soft_topk([0.5, 3.0, 0.0, -2.0], k=2).tolist()
+        [0.75, 1.0, 0.25, 0.0]
+        >>> sm.soft_topk([0.5, 3.0, 0.0, -2.0], k=2, temperature=0.5).tolist()
+        [1.0, 1.0, 0.0, 0.0]
     """
     if integer(k, "k") < 0:
         raise ValueError(f"k must be at least 0, not {k}")

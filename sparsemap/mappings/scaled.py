@@ -72,9 +72,26 @@ def hourglass_temperatures(rows: Rows, q: float) -> Array:
 
 
 def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) -> Array:
-    """Argmin of ``|p - x|^2 - lam * |p|^2`` over the simplex along `dim`, for `lam` < 1.
+    """Sparsemax with a parameter `lam` that sets how sparse the result is.
 
-    This is sparsemax at temperature ``1 - lam``, so a larger `lam` is sparser.
+    The result is `sparsemax(x / (1 - lam))`, so `1 - lam` acts as a temperature. It is also the distribution `p` that
+    minimises `sum((p - x) ** 2) - lam * sum(p ** 2)`. From Laha et al. (2018).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        lam: A number below 1. Zero gives sparsemax, a positive number is sparser, and a negative one is denser.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.sparsegen_lin([1.0, 0.5, -1.0], lam=0.5).tolist()
+        [1.0, 0.0, 0.0]
+        >>> sm.sparsegen_lin([1.0, 0.5, -1.0], lam=-1).tolist()
+        [0.625, 0.375, 0.0]
     """
     return Rows(x, dim, mask).map(TEMPERED, (temperature_of(lam),))
 
@@ -82,9 +99,26 @@ def sparsegen_lin(x: Array, lam: float, dim: int = -1, *, mask: Array = None) ->
 def sparsegen(
     x: Array, transform: Callable[[Array], Array], lam: float = 0.0, dim: int = -1, *, mask: Array = None
 ) -> Array:
-    """`sparsegen_lin` of ``transform(x)``, which must have the shape of `x`.
+    """Apply a function of your own to the scores, and then `sparsegen_lin`.
 
-    The transform sees zeros in place of masked and ``-inf`` scores, and they get zero whatever it makes of them.
+    The transform sees zeros in place of masked and `-inf` scores, and those positions get zero whatever it returns for
+    them. Gradients reach the transform's parameters too. From Laha et al. (2018).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        transform: A function or a module. It takes all the scores, and returns the same kind of array in the same
+            shape.
+        lam: A number below 1. A larger one is sparser, as in `sparsegen_lin`.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.sparsegen([0.5, -1.0, 0.0], transform=abs).tolist()
+        [0.25, 0.75, 0.0]
     """
     if not callable(transform):
         raise ValueError(f"transform must be a function, not {transform!r}")
@@ -99,9 +133,30 @@ def sparsegen(
 
 
 def sparsehourglass(x: Array, q: float = 1.0, dim: int = -1, *, mask: Array = None) -> Array:
-    """Sparsemax of ``x * (1 + K q) / (|sum(x)| + K q)`` along `dim`, for K unmasked scores and `q` > 0.
+    """Sparsemax of scores that are first rescaled according to their sum.
 
-    A large `q` tends to sparsemax, which ignores shifts of the scores. A small one ignores their scale instead.
+    Sparsemax gives the same result when a constant is added to a row, but gets sparser when the row is scaled up. This
+    mapping trades one property for the other. For a row of `n` unmasked scores, it is
+    `sparsemax(x * (1 + n * q) / (abs(sum(x)) + n * q))`. From Laha et al. (2018).
+
+    A very low score such as `-1e9` counts in the sum, and flattens the rest of its row. Use a mask or `-inf` instead.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        q: A positive number. As it grows, the result tends to sparsemax. As it nears zero, the result stops depending
+            on the scale of the scores.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        These three scores sum to 5, so they are multiplied by 4 / 8.
+
+        >>> import sparsemap as sm
+        >>> sm.sparsehourglass([3.0, 2.0, 0.0]).round(2).tolist()
+        [0.75, 0.25, 0.0]
     """
     rows = Rows(x, dim, mask)
     return rows.map(TEMPERED, (1.0,), hourglass_temperatures(rows, q))

@@ -98,11 +98,31 @@ def split_alpha(rows: Rows, alpha: Any) -> tuple[float, Array]:
 
 
 def sparsemax(x: Array, dim: int = -1, *, k: int | None = None, mask: Array = None) -> Array:
-    """The distribution nearest to the scores: argmin of ``|p - x|^2`` over the simplex along `dim`.
+    """Turn scores into probabilities, like softmax, but with exact zeros for the low scores.
 
-    With `k`, the nearest that has at most k non-zeros; ties go to the first. `mask` is boolean, broadcasts to
-    the scores and is true where they count. Masked and ``-inf`` scores get zero, even if they fill a row, and
-    NaN or ``+inf`` makes its row NaN.
+    The result is the probability distribution `p` that is nearest to the scores, so it minimises `sum((p - x) ** 2)`.
+    This comes to subtracting one threshold from the whole row, and setting what is negative to zero. A score that is 1
+    or more below the best always gets zero. To get more zeros, scale the scores up.
+
+    From Martins and Astudillo (2016). The version with `k` is from Correia et al. (2020).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        dim: The axis along which the result sums to 1.
+        k: The most non-zeros that a row may have. Only its `k` best scores are used, and of tied scores the first.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.sparsemax([1.0, 0.5, -1.0]).tolist()
+        [0.75, 0.25, 0.0]
+        >>> sm.sparsemax([1.0, 0.5, -1.0], k=1).tolist()
+        [1.0, 0.0, 0.0]
+        >>> sm.sparsemax([1.0, 0.5, -1.0], mask=[False, True, True]).tolist()
+        [0.0, 1.0, 0.0]
     """
     rows = Rows(x, dim, mask)
     if k is None:
@@ -113,15 +133,55 @@ def sparsemax(x: Array, dim: int = -1, *, k: int | None = None, mask: Array = No
 
 
 def entmax15(x: Array, dim: int = -1, *, mask: Array = None) -> Array:
-    """`entmax` at alpha 1.5, halfway between softmax and sparsemax."""
+    """Turn scores into probabilities that are sparser than softmax, and denser than sparsemax.
+
+    This is `entmax` at alpha 1.5. Each probability is `max(x / 2 - threshold, 0) ** 2`, with the threshold that makes
+    the row sum to 1. A score that is 2 or more below the best always gets zero.
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> sm.entmax15([1.0, 0.6, -1.0]).round(2).tolist()
+        [0.64, 0.36, 0.0]
+    """
     return Rows(x, dim, mask).map(ENTMAX, (1.5,))
 
 
 def entmax(x: Array, alpha: float | Array, dim: int = -1, *, mask: Array = None) -> Array:
-    """Argmax of ``<x, p> - (sum(p ** alpha) - 1) / (alpha * (alpha - 1))`` over the simplex along `dim`.
+    """Turn scores into probabilities, with a parameter `alpha` that sets how sparse they are.
 
-    Alpha is at least 1, where this is softmax; 2 gives sparsemax, and more is sparser still. It is a number, or an
-    array that broadcasts to the scores with length 1 along `dim`. The result is differentiable in it.
+    Alpha 1 gives softmax, and alpha 2 gives sparsemax. Every alpha above 1 can give exact zeros, and a larger one gives
+    more of them. The result is the distribution `p` that maximises `sum(x * p) + H(p)`, where `H` is the Tsallis
+    entropy, `(1 - sum(p ** alpha)) / (alpha * (alpha - 1))`.
+
+    Alphas 2 and 1.5 are the fastest. On the CPU, 4/3, 1.25 and 1.2 come next, because they need no logarithms.
+
+    From Peters et al. (2019). The gradient in alpha is from Correia et al. (2019).
+
+    Args:
+        x: Scores, as an array or a tensor of any shape.
+        alpha: A number from 1 up, or an array of them that broadcasts to `x` and has length 1 along `dim`. For example,
+            `(heads, 1, 1)` gives each attention head its own. The result is differentiable in a tensor of alphas.
+        dim: The axis along which the result sums to 1.
+        mask: Booleans that broadcast to `x`, True where a score counts. Masked and `-inf` scores get 0.
+
+    Returns:
+        Probabilities with the shape and dtype of `x`.
+
+    Examples:
+        >>> import sparsemap as sm
+        >>> scores = [1.0, 0.6, -1.0]
+        >>> sm.entmax(scores, alpha=1).round(2).tolist()
+        [0.55, 0.37, 0.07]
+        >>> sm.entmax([scores, scores], alpha=[[1.5], [2.0]]).round(2).tolist()  # One alpha for each row.
+        [[0.64, 0.36, 0.0], [0.7, 0.3, 0.0]]
     """
     rows = Rows(x, dim, mask)
     alpha, alphas = split_alpha(rows, alpha)
