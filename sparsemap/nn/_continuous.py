@@ -17,16 +17,40 @@ from sparsemap.nn._inputs import check_floating, pair, positive, real_positions
 
 
 class ContinuousAttention(nn.Module):
-    """Fits Gaussian bases to the states by ridge regression, and returns that function's mean under a density.
+    """Attention by a probability density over a sequence or an image, rather than by a score for each position.
 
-    Each item fills the unit interval or square, whatever its length: of n real positions, number i is at
-    ``(i + 0.5) / n``. On the plane, coordinates are (row, column). The layer has no parameters.
+    The layer places the positions in the unit interval, or for an image in the unit square. It fits a smooth function
+    to the states there, and returns the average of that function under a density. Your network says where to look, by
+    predicting the density's mean and covariance. The layer itself has no parameters. From Martins et al. (2020).
+
+    The smooth function is a weighted sum of Gaussian bumps, called *bases*, and is fitted by ridge regression. Each
+    item fills the whole interval or square, whatever its length. Of `n` positions that are not padding, number `i` lies
+    at `(i + 0.5) / n`. In an image, coordinates are `(row, column)`.
 
     Args:
-        centres: how many evenly spaced basis centres there are: one number for sequences, or two for images.
-        widths: standard deviations. Each centre has one basis of each width.
-        density: "sparsemax" or "softmax".
-        ridge: the regression's penalty.
+        centres: How many evenly spaced centres the bases have. It is one number for sequences, or `(rows, columns)` for
+            images.
+        widths: The bases' standard deviations. Each centre has one basis of each width.
+        density: `"softmax"` for a Gaussian, or `"sparsemax"` for a truncated parabola, which is zero outside an
+            interval or an ellipse. See `continuous_softmax` and `continuous_sparsemax`.
+        ridge: The regression's penalty, a positive number. A larger one shrinks the fitted function towards zero.
+
+    Examples:
+        Of five positions, the second lies at 0.3.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> attention = nn.ContinuousAttention(8)
+        >>> context, weights = attention(torch.randn(5, 16), mean=torch.tensor(0.3), covariance=torch.tensor(0.001))
+        >>> context.shape, weights.argmax().item()
+        (torch.Size([16]), 1)
+
+        Here are two images of 7 by 9 positions.
+
+        >>> attention = nn.ContinuousAttention((4, 4), widths=(0.2,))
+        >>> context, weights = attention(torch.randn(2, 7, 9, 16), torch.full((2, 2), 0.5), 0.01 * torch.eye(2))
+        >>> context.shape, weights.shape
+        (torch.Size([2, 16]), torch.Size([2, 7, 9]))
     """
 
     def __init__(
@@ -50,16 +74,29 @@ class ContinuousAttention(nn.Module):
         self.density, self.ridge = density, positive(ridge, "ridge")
 
     def reset_parameters(self) -> None:
-        """There is nothing to reset."""
+        """Do nothing, since the layer has no parameters."""
 
     def forward(
         self, states: Tensor, mean: Tensor, covariance: Tensor, lengths: Any = None, *, mask: Any = None
     ) -> tuple[Tensor, Tensor]:
-        """The context, ``(..., features)``, and the weight that each position has in it, which may be negative.
+        """Average the states under the density that `mean` and `covariance` describe.
 
-        For sequences, `states` is ``(..., n, features)``, and `mean` and `covariance` are ``(...)``. For images they
-        are ``(..., rows, columns, features)``, ``(..., 2)`` and ``(..., 2, 2)``, and `lengths` and `mask` are pairs.
-        An extra axis after the batch axes of `mean` and `covariance` holds several queries for each item.
+        For several queries on each item, give `mean` and `covariance` one more axis after their batch axes. Both
+        results then have that axis too.
+
+        Args:
+            states: `(..., n, features)` for sequences, or `(..., rows, columns, features)` for images.
+            mean: The density's centre, `(...)` for sequences or `(..., 2)` for images. The states lie between 0 and 1.
+            covariance: A positive variance `(...)` for sequences, or a positive definite matrix `(..., 2, 2)` for
+                images. It broadcasts over the batch.
+            lengths: Each item's length, `(...)`. For images it is a pair, for rows and columns.
+            mask: Booleans `(..., n)` that are False on padding. For images it is a pair, `(..., rows)` and
+                `(..., columns)`.
+
+        Returns:
+            context: The weighted sum of the states, `(..., features)`.
+            weights: Each position's weight in that sum, `(..., n)` or `(..., rows, columns)`. They come through the
+                regression, so they can be negative, need not sum to 1, and are not exactly zero where the density is.
         """
         rank = len(self.bases.grid)
         check_floating(states, "states")
@@ -83,6 +120,7 @@ class ContinuousAttention(nn.Module):
         return context.reshape(batch + queries + states.shape[-1:]), weights.reshape(batch + queries + extent)
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         return f"centres={self.bases.grid}, widths={self.bases.widths}, density={self.density!r}, ridge={self.ridge}"
 
     def _regression(self, states: Tensor, lengths: Any, mask: Any) -> tuple[Tensor | None, Tensor]:

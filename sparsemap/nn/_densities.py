@@ -20,11 +20,31 @@ from sparsemap.nn._parabolas import Point, Triangle, normal, parabola, paraboloi
 
 
 def continuous_softmax(mean: Tensor, covariance: Tensor, centres: Any, basis_covariances: Any) -> Tensor:
-    """The expectation of each of n normalised Gaussian bases under the density N(mean, covariance), as ``(..., n)``.
+    """Average Gaussian basis functions under a Gaussian density, on the line or on the plane.
 
-    On the line, `mean` and `covariance` (the variance) are ``(...)``, and the bases' arguments are ``(n,)``. On the
-    plane they are ``(..., 2)``, ``(..., 2, 2)``, ``(n, 2)`` and ``(n, 2, 2)``; basis covariances broadcast.
-    The work is done in float64, on the host if the device has none. The result is differentiable in all four.
+    This is the core of `ContinuousAttention`, for bases of your own. A *basis* is a normalised Gaussian bump. For each
+    of `n` bases, the result is its expected value at a point drawn from the density.
+
+    The result is differentiable in all four arguments. It is computed in float64, on the CPU if the device lacks that
+    type.
+
+    Args:
+        mean: The density's mean, `(...)` on the line or `(..., 2)` on the plane.
+        covariance: Its variance `(...)`, or its covariance matrix `(..., 2, 2)`.
+        centres: The bases' means, `(n,)` on the line or `(n, 2)` on the plane.
+        basis_covariances: The bases' variances `(n,)`, or their covariance matrices `(n, 2, 2)`. They broadcast, so one
+            can serve all bases.
+
+    Returns:
+        The expected values, `(..., n)`, with the dtype and device of `mean`.
+
+    Examples:
+        The variances add up to 1, so these are values of the standard normal density.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> nn.continuous_softmax(torch.tensor(0.0), torch.tensor(0.5), centres=[0.0, 1.0], basis_covariances=0.5)
+        tensor([0.3989, 0.2420])
     """
     on_line, offsets, spread, bases = _read(mean, covariance, centres, basis_covariances)
     if on_line:
@@ -36,10 +56,36 @@ def continuous_softmax(mean: Tensor, covariance: Tensor, centres: Any, basis_cov
 
 
 def continuous_sparsemax(mean: Tensor, covariance: Tensor, centres: Any, basis_covariances: Any) -> Tensor:
-    """As `continuous_softmax`, under the density ``max(0, peak - (t - mean)' inv(covariance) (t - mean) / 2)``.
+    """Average Gaussian basis functions under a density that is zero outside an interval or an ellipse.
 
-    This truncated parabola or paraboloid is zero outside an interval or an ellipse. `covariance` sets its shape,
-    but is not the covariance of the density.
+    This is `continuous_softmax` with a truncated parabola in place of the Gaussian. At a point `t`, the density is
+    `max(peak - (t - mean) @ inv(covariance) @ (t - mean) / 2, 0)`, with the peak that makes it integrate to 1. So
+    `covariance` sets its shape, but is not its actual covariance. On the line, it reaches
+    `(1.5 * covariance) ** (1 / 3)` to either side of the mean.
+
+    On the plane, the integral is numerical. For ellipses whose radius is from 1e-6 to 3,000 standard deviations of a
+    basis, it is tested to within 1e-7 of the largest result. `ContinuousAttention` is faster there than this function,
+    because its grid of bases shares the work.
+
+    Args:
+        mean: The density's centre, `(...)` on the line or `(..., 2)` on the plane.
+        covariance: A positive number `(...)`, or a positive definite matrix `(..., 2, 2)`. A larger one widens the
+            density.
+        centres: The bases' means, `(n,)` on the line or `(n, 2)` on the plane.
+        basis_covariances: The bases' variances `(n,)`, or their covariance matrices `(n, 2, 2)`. They broadcast, so one
+            can serve all bases.
+
+    Returns:
+        The expected values, `(..., n)`, with the dtype and device of `mean`. They are differentiable in all four
+            arguments.
+
+    Examples:
+        Very narrow bases read off the density itself, which here is `0.75 * (1 - t ** 2)`.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> nn.continuous_sparsemax(torch.tensor(0.0), torch.tensor(2 / 3), centres=[0.0, 0.6], basis_covariances=1e-6)
+        tensor([0.7500, 0.4800])
     """
     on_line, offsets, spread, bases = _read(mean, covariance, centres, basis_covariances)
     if on_line:

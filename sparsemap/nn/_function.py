@@ -31,7 +31,7 @@ class FunctionModule(nn.Module):
                 setattr(self, name, value)
 
     def reset_parameters(self) -> None:
-        """Give each tensor the values that it started with, and reset a setting that is a module."""
+        """Give each tensor of the module the values that it started with, and reset any module inside it."""
         for name, start in self._starts.items():
             if isinstance(getattr(self, name), Tensor):
                 start(getattr(self, name))
@@ -40,6 +40,7 @@ class FunctionModule(nn.Module):
                 module.reset_parameters()  # type: ignore[operator]
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         values = {name: getattr(self, name) for name in self._settings}
         return ", ".join(
             f"{name}={value!r}" for name, value in values.items() if not isinstance(value, Tensor | nn.Module)

@@ -16,14 +16,45 @@ from sparsemap.nn._mappings import AdaptiveEntmax, Entmax
 
 
 class EntmaxMultiheadAttention(nn.MultiheadAttention):
-    """`torch.nn.MultiheadAttention` whose heads each learn how sparse to be.
+    """`torch.nn.MultiheadAttention` with entmax in place of softmax, so that each head learns how sparse to be.
 
-    It takes the same arguments, and loads that class's state dict, which leaves the alphas as they are. A query
-    whose keys are all masked gets zero weights. `is_causal=True` needs no `attn_mask`.
+    It takes the arguments of torch's layer, in the constructor and in the call. So **its masks are True where attention
+    is not allowed**, unlike those in the rest of this library. It also loads the state dict of torch's layer, which
+    leaves the alphas as they are. From Correia et al. (2019).
+
+    You can assign it to the `self_attn` of a `torch.nn.TransformerEncoderLayer`. It turns off that layer's fused
+    softmax, so entmax is used in eval mode too. The alphas keep their initial value when `torch.nn.Transformer`
+    initialises its weights, and PEFT's LoRA adapts this layer as it does torch's.
+
+    The attention weights are always held in memory, so memory grows with the square of the length.
 
     Args:
-        alpha: where every head's alpha starts. A learned one stays between 1 (softmax) and 2 (sparsemax).
+        embed_dim: The number of features of the queries and of the output.
+        num_heads: The number of heads. It must divide `embed_dim`.
+        dropout: The probability of dropping an attention weight in training.
+        bias: Whether the input and output projections have biases.
+        add_bias_kv: Whether to append one learned key and value to each sequence.
+        add_zero_attn: Whether to append one key and value of zeros to each sequence.
+        kdim: The number of features of the keys, by default `embed_dim`.
+        vdim: The number of features of the values, by default `embed_dim`.
+        batch_first: Whether tensors are `(batch, positions, features)` rather than `(positions, batch, features)`.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters.
+        alpha: Every head's initial alpha. A learned alpha must lie strictly between 1 (softmax) and 2 (sparsemax).
         learn_alpha: False fixes alpha, which may then be any number from 1 up.
+
+    Examples:
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> attention = nn.EntmaxMultiheadAttention(8, num_heads=2, batch_first=True)
+        >>> attention.alpha.tolist()
+        [1.5, 1.5]
+        >>> words = torch.ones(1, 3, 8)  # Equal words get equal weights.
+        >>> output, weights = attention(words, words, words, key_padding_mask=torch.tensor([[False, False, True]]))
+        >>> output.shape
+        torch.Size([1, 3, 8])
+        >>> weights[0, 0].detach()
+        tensor([0.5000, 0.5000, 0.0000])
     """
 
     def __init__(
@@ -54,7 +85,7 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         self._add_hooks()
 
     def reset_parameters(self) -> None:
-        """Draw the weights as torch's attention does, and put the alphas back at their start."""
+        """Draw new weights as torch's attention does, and give the alphas their initial value."""
         self.out_proj.reset_parameters()
         for weights in (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight):
             if weights is not None:
@@ -69,7 +100,7 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
 
     @property
     def alpha(self) -> Tensor:
-        """One for each head."""
+        """Each head's current alpha, as a tensor of shape `(num_heads,)`."""
         return torch.as_tensor(self.entmax.alpha).flatten().expand(self.num_heads)
 
     def forward(
@@ -83,7 +114,27 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """As in torch, and unlike the rest of sparsemap, these masks are True where attention is *not* allowed."""
+        """Let `n` queries attend to `m` keys.
+
+        A boolean mask is True where attention is *not* allowed, and a floating-point mask is added to the scores. A
+        query whose keys are all masked gets weights of zero, not NaN. For a single sequence, leave out the batch axis
+        everywhere.
+
+        Args:
+            query: `(n, batch, embed_dim)`, or `(batch, n, embed_dim)` with `batch_first`.
+            key: `(m, batch, kdim)`, or `(batch, m, kdim)` with `batch_first`.
+            value: `(m, batch, vdim)`, or `(batch, m, vdim)` with `batch_first`.
+            key_padding_mask: The keys to ignore, `(batch, m)`. Those keys and their values may hold NaN or infinities.
+            need_weights: Whether to return the attention weights.
+            attn_mask: The pairs of a query and a key to ignore, `(n, m)` or `(batch * num_heads, n, m)`.
+            average_attn_weights: Whether the returned weights are averaged over the heads.
+            is_causal: Whether to hide from each query the keys that come after it. This needs no `attn_mask`. If you
+                give one, it is used instead.
+
+        Returns:
+            output: The attended values, shaped like `query`.
+            weights: `(batch, n, m)` if averaged, and otherwise `(batch, num_heads, n, m)`. None without `need_weights`.
+        """
         refuse_proxy(query)
         if query.is_nested:
             if not (query is key is value and self.batch_first and key_padding_mask is None):

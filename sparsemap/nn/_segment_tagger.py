@@ -27,22 +27,44 @@ from sparsemap.nn._tagger import REDUCTIONS, initialise
 
 
 class SegmentTagger(nn.Module):
-    """SparseMAP over labelled segments with learned transitions. It is called as `SequenceTagger` is, batch first.
+    """A layer that cuts a sequence into labelled segments, to use in place of a semi-Markov CRF.
 
-    Scores are ``(batch, n, widths, num_labels)`` as [first position, width - 1, label]. Gold is ``(batch, n, 2)``, or a
-    tuple of two ``(batch, n)``: each position's label, and 1 where a segment starts. `TagScheme` makes it from tags.
+    Your network scores whole segments, such as names, rather than single positions. The layer adds a learned score for
+    the labels of each two neighbouring segments, and solves the factor `Segments`. It is called as `SequenceTagger` is,
+    but is always batch first. **Calling the layer gives minus the loss.**
+
+    Scores have shape `(batch, n, widths, num_labels)`, and are indexed `[item, first position, width - 1, label]`. So
+    `widths` is the length of the longest segment allowed. `TagScheme` turns tags such as BIO into this layer's gold,
+    and its segments back into tags.
+
+    A mask may have gaps, such as the later pieces of a word. A width counts only the positions that are not masked, so
+    a segment passes over a gap.
 
     Args:
-        num_labels: the number of labels, with the one for words outside every span.
-        transitions: learn a score for each two neighbouring labels.
-        temperature: higher is denser.
-        margin: added, in the loss, to the score of each wrong segment. It is a number, class weights by the gold label,
-            or costs as [gold, predicted]. A segment takes the gold label of its first position, and the
-            diagonal is for the right label with wrong ends.
-        tol: stop a solve at this duality gap. By default it is exact.
+        num_labels: The number of labels, including the one for words outside every span.
+        transitions: Whether to learn a score for each two neighbouring labels. Otherwise the layer has no parameters.
+        temperature: A positive number. A higher one mixes more segmentations.
+        margin: A cost that the loss adds to the score of each wrong segment. It is a number, a cost `(num_labels,)` for
+            errors on each gold label, or costs `(num_labels, num_labels)` indexed `[gold, predicted]`. A segment's gold
+            label is that of its first position. The diagonal is the cost of the right label with wrong ends. The margin
+            is not in the state dict.
+        tol: Lets the solver stop early, as in `Factor.solve`. By default the marginals are exact.
 
-    Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps. A width counts only the
-    positions that are real, so a segment passes over a gap.
+    Attributes:
+        transitions: The learned scores, `(num_labels, num_labels)`, indexed `[previous, next]`, or None.
+
+    Examples:
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> scheme = nn.TagScheme(["O", "B-PER", "I-PER"])
+        >>> tagger = nn.SegmentTagger(len(scheme.labels))
+        >>> scores = torch.zeros(1, 3, 2, 2)
+        >>> scores[0, 0, 1, 1] = 5.0  # A name of two words, from position 0.
+        >>> scores[0, 2, 0, 0] = 5.0  # One other word, at position 2.
+        >>> tagger.decode(scores)
+        [[(0, 2, 1), (2, 3, 0)]]
+        >>> tagger.loss(scores, scheme.to_segments([[1, 2, 0]])).item() < 1e-6
+        True
     """
 
     def __init__(
@@ -64,6 +86,7 @@ class SegmentTagger(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the transition scores, if the layer has any, uniformly from -0.1 to 0.1."""
         if self.transitions is not None:
             initialise(self.transitions)
 
@@ -77,7 +100,19 @@ class SegmentTagger(nn.Module):
         lengths: Any = None,
         allowed: Any = None,
     ) -> Tensor:
-        """Minus the loss, which like a CRF's log-likelihood is to be *maximised*."""
+        """Compute minus the loss, which like a CRF's log-likelihood is to be maximised.
+
+        Args:
+            scores: Each segment's score, `(batch, n, widths, num_labels)`.
+            gold: The gold segments, as in `loss`.
+            mask: Booleans `(batch, n)` that are False on padding.
+            reduction: `"sum"`, `"mean"`, `"token_mean"` or `"none"`, as in `loss`.
+            lengths: Each item's length, `(batch,)`.
+            allowed: The segments that gold may have, as in `loss`.
+
+        Returns:
+            Minus the result of `loss`, which is at most zero.
+        """
         return -self.loss(scores, gold, mask, reduction, lengths=lengths, allowed=allowed)
 
     def loss(
@@ -90,10 +125,27 @@ class SegmentTagger(nn.Module):
         lengths: Any = None,
         allowed: Any = None,
     ) -> Tensor:
-        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none".
+        """Compute the SparseMAP loss, which is to be minimised.
 
-        Gold holds -100 where a label or a start is unknown. `allowed` is boolean, shaped like the scores, and False for
-        the segments that gold cannot have.
+        `Factor.loss` has the definition. Give `gold`, `allowed` or both.
+
+        Args:
+            scores: Each segment's score, `(batch, n, widths, num_labels)`.
+            gold: Integers `(batch, n, 2)`, or a tuple of two `(batch, n)`. The first number of a position is its label.
+                The second is 1 if a segment starts there, and otherwise 0. Either is -100 where it is unknown.
+            mask: Booleans `(batch, n)` that are False on padding.
+            reduction: `"sum"` or `"mean"` over the items, `"token_mean"` or `"none"`. `"token_mean"` divides the sum by
+                the number of positions that are not padding, whether their gold is known or not.
+            lengths: Each item's length, `(batch,)`.
+            allowed: For ambiguous gold. Booleans that broadcast to the scores, and are False for the segments that gold
+                cannot have.
+
+        Returns:
+            A scalar, or with `reduction="none"` a tensor `(batch,)`. It is float32 or wider.
+
+        Raises:
+            ValueError: If a gold segment is wider than the scores allow. `Segments.nearest` cuts such a segment into
+                pieces.
         """
         dispatch.check_reduction(reduction, REDUCTIONS)
         segments, order, counts = self._prepare(scores, mask, lengths)
@@ -121,22 +173,53 @@ class SegmentTagger(nn.Module):
         return loss
 
     def decode(self, scores: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[tuple[int, int, int]]]:
-        """Each item's best segments as (start, end, label). They are slices of the item without its padding."""
+        """Find each item's best segments.
+
+        Args:
+            scores: Each segment's score, `(batch, n, widths, num_labels)`.
+            mask: Booleans `(batch, n)` that are False on padding.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            For each item, a list of `(start, end, label)`, in which `end` is one past the segment's last position.
+                Positions are counted without the masked ones.
+        """
         segments, _, counts = self._prepare(scores, mask, lengths)
         sizes = [scores.shape[1]] * len(scores) if counts is None else counts.tolist()
         return [_as_slices(item[:size]) for item, size in zip(segments.argmax().tolist(), sizes, strict=True)]
 
     def marginals(self, scores: Tensor, mask: Any = None, *, lengths: Any = None) -> Tensor:
-        """Each segment's probability, shaped like the scores and differentiable. Most are exactly zero."""
+        """Compute each segment's probability, which is its total weight in the mixture of segmentations.
+
+        Args:
+            scores: Each segment's score, `(batch, n, widths, num_labels)`.
+            mask: Booleans `(batch, n)` that are False on padding.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            A differentiable tensor with the shape and dtype of the scores. Unlikely segments and padding get exactly
+                zero.
+        """
         segments, order, _ = self._prepare(scores, mask, lengths)
         marginals = segments.solve(tol=self.tol).marginals
         return _reordered(marginals, None if order is None else order.argsort(-1)).to(scores.dtype)
 
     def factor(self, scores: Tensor, mask: Any = None, *, lengths: Any = None) -> Segments:
-        """The underlying factor, with its scores divided by the temperature and its real positions moved first."""
+        """Build the factor behind the layer, for example to get its mixture of segmentations.
+
+        Args:
+            scores: Each segment's score, `(batch, n, widths, num_labels)`.
+            mask: Booleans `(batch, n)` that are False on padding.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            A `Segments` whose scores are already divided by the temperature. Masked positions are moved to the end of
+                each item, so a mask with gaps changes the numbering.
+        """
         return self._prepare(scores, mask, lengths)[0]
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         learned = self.transitions is not None
         margin = margin_repr(self.margin) + tol_repr(self.tol)
         return f"{self.num_labels}, transitions={learned}, temperature={self.temperature}, {margin}"

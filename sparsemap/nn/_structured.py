@@ -30,6 +30,7 @@ class _StructuredAttention(nn.Module):
             raise ValueError("score_dim needs embed_dim: without it the layer learns no scores")
 
     def reset_parameters(self) -> None:
+        """Draw new weights for the learned projections, if the layer has any."""
         for projection in self.modules():
             if isinstance(projection, nn.Linear):
                 projection.reset_parameters()
@@ -52,15 +53,42 @@ class _StructuredAttention(nn.Module):
 
 
 class TreeAttention(_StructuredAttention):
-    """Each word attends to its head, under a sparse mixture of dependency trees.
+    """Self-attention in which each word reads its head in a dependency tree that the layer infers.
+
+    The layer scores every arc, and finds a sparse mixture of trees with `DepTree`. The attention weights are the
+    marginals: each arc's total weight in that mixture. They are differentiable, so the layer can be trained without any
+    gold trees.
+
+    An arc's score is a scaled dot product of two learned projections, one of the dependent and one of the head. A third
+    projection scores each word as the root. To use your own scores instead, pass `scores` in the call.
 
     Args:
-        embed_dim: the states' features, from which the layer learns arc scores. Without it the layer has no
-            parameters, and each call must bring `scores`.
-        score_dim: the width of the projections that are compared; by default `embed_dim`.
-        temperature: higher is denser.
-        projective, single_root: as in `DepTree`.
-        tol: as in `Factor.solve`. By default the marginals are exact; 0.01 is much faster on flat scores.
+        embed_dim: The number of features of the states. Without it the layer has no parameters, and each call must pass
+            `scores`.
+        score_dim: The number of features of the two projections, by default `embed_dim`.
+        temperature: A positive number that divides the scores. A higher one mixes more trees.
+        projective: Whether to allow only trees whose arcs do not cross.
+        single_root: Whether exactly one word hangs from the root. Otherwise several may.
+        tol: Lets the solver stop early, as in `Factor.solve`. By default the marginals are exact.
+
+    Examples:
+        Two words have two trees. The one with word 0 as its root scores 1 more, and gets a weight of 0.75.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> states = torch.tensor([[4.0], [8.0]])
+        >>> heads, marginals = nn.TreeAttention()(states, scores=torch.tensor([[1.0, 0.0], [0.0, 0.0]]))
+        >>> marginals
+        tensor([[0.7500, 0.2500],
+                [0.7500, 0.2500]])
+        >>> heads.round().tolist()  # 0.75 * 4 + 0.25 * 8
+        [[5.0], [5.0]]
+
+        With `embed_dim`, the layer learns the scores.
+
+        >>> heads, marginals = nn.TreeAttention(16)(torch.randn(2, 6, 16), lengths=[6, 4])
+        >>> heads.shape, marginals.shape
+        (torch.Size([2, 6, 16]), torch.Size([2, 6, 6]))
     """
 
     def __init__(
@@ -81,20 +109,41 @@ class TreeAttention(_StructuredAttention):
     def forward(
         self, states: Tensor, lengths: Any = None, *, mask: Any = None, scores: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each word's expected head state, ``(..., n, features)``, and the marginals, ``(..., n, n)``.
+        """Give each word the weighted average of its possible heads' states.
 
-        Scores and marginals are [dependent, head] with the root arc on the diagonal, so the root word attends to
-        itself. `lengths`, or a `mask` that is False there, marks padding, which gets zeros.
+        Scores and marginals are indexed `[dependent, head]`. The diagonal holds the arcs from the root, so the root
+        word reads its own state. Padding gets zeros.
+
+        Args:
+            states: The words' vectors, `(..., n, features)`.
+            lengths: Each item's number of words, `(...)`.
+            mask: Booleans `(..., n)` that are False on padding.
+            scores: Arc scores `(..., n, n)` to use in place of the learned ones.
+
+        Returns:
+            heads: What each word reads, `(..., n, features)`. It is `marginals @ states`.
+            marginals: The attention weights, `(..., n, n)`. Each word's row sums to 1.
         """
         states, tree = self._prepare(states, lengths, mask, scores)
         marginals = tree.solve(tol=self.tol).marginals.to(states.dtype)
         return marginals @ states, marginals
 
     def factor(self, states: Tensor, lengths: Any = None, *, mask: Any = None, scores: Tensor | None = None) -> DepTree:
-        """The factor that `forward` solves, with its scores already divided by the temperature."""
+        """Build the factor that `forward` solves, to get its best tree, its mixture of trees or a loss.
+
+        Args:
+            states: The words' vectors, `(..., n, features)`.
+            lengths: Each item's number of words, `(...)`.
+            mask: Booleans `(..., n)` that are False on padding.
+            scores: Arc scores `(..., n, n)` to use in place of the learned ones.
+
+        Returns:
+            A `DepTree` whose scores are already divided by the temperature.
+        """
         return self._prepare(states, lengths, mask, scores)[1]
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         options = f"projective={self.projective}, single_root={self.single_root}"
         return f"temperature={self.temperature}, {options}{tol_repr(self.tol)}"
 
@@ -109,11 +158,34 @@ class TreeAttention(_StructuredAttention):
 
 
 class MatchingAttention(_StructuredAttention):
-    """Two sequences attend to each other, under a sparse mixture of one-to-one matchings.
+    """Attention between two sequences, in which each position reads its partner in a one-to-one matching.
+
+    The layer scores every pair of a left and a right position, and finds a sparse mixture of matchings with `Matching`.
+    The attention weights are the marginals: each pair's total weight in that mixture. So no position gives or gets a
+    total weight above 1.
+
+    A pair's score is a scaled dot product of two learned projections. To use your own scores instead, pass `scores` in
+    the call.
 
     Args:
-        embed_dim, score_dim, temperature, tol: as in `TreeAttention`.
-        partial: any position may stay unmatched. Otherwise each item's shorter side is fully matched.
+        embed_dim: The number of features of both sequences. Without it the layer has no parameters, and each call must
+            pass `scores`.
+        score_dim: The number of features of the two projections, by default `embed_dim`.
+        temperature: A positive number that divides the scores. A higher one mixes more matchings.
+        partial: Whether any position may stay unmatched. Otherwise each item's shorter sequence is fully matched.
+        tol: Lets the solver stop early, as in `Factor.solve`. By default the marginals are exact.
+
+    Examples:
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> left, right = torch.tensor([[1.0], [2.0]]), torch.tensor([[4.0], [8.0]])
+        >>> scores = torch.tensor([[1.0, 0.0], [0.0, 0.0]])
+        >>> from_right, from_left, marginals = nn.MatchingAttention()(left, right, scores=scores)
+        >>> marginals
+        tensor([[0.7500, 0.2500],
+                [0.2500, 0.7500]])
+        >>> from_right.round().tolist()
+        [[5.0], [7.0]]
     """
 
     def __init__(
@@ -131,10 +203,22 @@ class MatchingAttention(_StructuredAttention):
     def forward(
         self, left: Tensor, right: Tensor, lengths: Any = None, *, mask: Any = None, scores: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """What the n left positions read from `right`, what the m right ones read from `left`, and the marginals.
+        """Let each sequence read from the other.
 
-        Scores and marginals are ``(..., n, m)``. `lengths` and `mask` are pairs, for left and right. A position's
-        weights sum to its chance of being matched, so an unmatched one reads zeros, as does padding.
+        A position's weights sum to its probability of being matched. So a position that is never matched reads zeros,
+        as does padding.
+
+        Args:
+            left: The first sequence's vectors, `(..., n, features)`.
+            right: The second sequence's vectors, `(..., m, features)`.
+            lengths: A pair, for left and right. Each holds the items' lengths, `(...)`, or is None.
+            mask: A pair of booleans, `(..., n)` and `(..., m)`, that are False on padding. Either may be None.
+            scores: Scores `(..., n, m)` to use in place of the learned ones.
+
+        Returns:
+            from_right: What the left positions read, `(..., n, features)`. It is `marginals @ right`.
+            from_left: What the right positions read, `(..., m, features)`. It is `marginals.mT @ left`.
+            marginals: The attention weights, `(..., n, m)`.
         """
         left, right, matching = self._prepare(left, right, lengths, mask, scores)
         marginals = matching.solve(tol=self.tol).marginals
@@ -143,10 +227,22 @@ class MatchingAttention(_StructuredAttention):
     def factor(
         self, left: Tensor, right: Tensor, lengths: Any = None, *, mask: Any = None, scores: Tensor | None = None
     ) -> Matching:
-        """The factor that `forward` solves, with its scores already divided by the temperature."""
+        """Build the factor that `forward` solves, to get its best matching, its mixture of matchings or a loss.
+
+        Args:
+            left: The first sequence's vectors, `(..., n, features)`.
+            right: The second sequence's vectors, `(..., m, features)`.
+            lengths: A pair, for left and right. Each holds the items' lengths, `(...)`, or is None.
+            mask: A pair of booleans, `(..., n)` and `(..., m)`, that are False on padding. Either may be None.
+            scores: Scores `(..., n, m)` to use in place of the learned ones.
+
+        Returns:
+            A `Matching` whose scores are already divided by the temperature.
+        """
         return self._prepare(left, right, lengths, mask, scores)[2]
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         return f"temperature={self.temperature}, partial={self.partial}{tol_repr(self.tol)}"
 
     def _prepare(

@@ -17,11 +17,29 @@ ROLES = {"B": "B", "I": "I", "M": "I", "O": "O", "E": "E", "L": "E", "S": "S", "
 
 
 class TagRules(NamedTuple):
-    """What is allowed, as booleans; None allows everything."""
+    """The tag sequences that a `SequenceTagger` allows, as tables of booleans that are True where allowed.
 
-    transitions: Any = None  # (k, k), [previous, next]
-    start: Any = None  # (k,)
-    end: Any = None  # (k,)
+    Each table is a list, a NumPy array or a tensor. None, the default, allows everything. For labels such as BIO,
+    `span_rules` builds the tables.
+
+    Attributes:
+        transitions: Which tag may follow which, `(num_tags, num_tags)`, indexed `[previous, next]`.
+        start: Which tags may come first, `(num_tags,)`.
+        end: Which tags may come last, `(num_tags,)`.
+
+    Examples:
+        Two tags must alternate, starting from tag 1.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> rules = nn.TagRules(transitions=[[False, True], [True, False]], start=[False, True])
+        >>> nn.SequenceTagger(2, batch_first=True, rules=rules).decode(torch.zeros(1, 4, 2))
+        [[1, 0, 1, 0]]
+    """
+
+    transitions: Any = None
+    start: Any = None
+    end: Any = None
 
 
 class _LabelledRules(TagRules):
@@ -31,10 +49,35 @@ class _LabelledRules(TagRules):
 
 
 def span_rules(labels: Iterable[str] | Mapping[Any, str]) -> TagRules:
-    """The rules for labels such as "O", "B-PER" and "I-PER": a list in tag order, or a dict such as `id2label`.
+    """Build the rules that keep tags such as `"B-PER"` and `"I-PER"` well formed.
 
-    Only B-X or I-X may precede I-X, and M is another name for I. A type that has no B label starts with I, as in the
-    IO scheme. If any label ends a span (BIOES, BILOU, BMES), every span that B opens must be closed by E or L.
+    It reads the schemes IO, BIO, IOE, BIOES, BILOU and BMES. A label is `"O"`, for a word outside every span, or one of
+    these letters with an optional type after a hyphen:
+
+    | Letter | Meaning |
+    |---|---|
+    | B | The first word of a span |
+    | I or M | A word inside a span |
+    | E or L | The last word of a span |
+    | S or U | A span of one word |
+
+    I and E may only follow a B or an I of the same type. But if a type has no B label, they may also start a span. If
+    any label is an E, then every span that B or I has opened must be closed by an E.
+
+    Args:
+        labels: The tags' names, as a list in tag order, or as a dict such as the `id2label` or `label2id` of a
+            transformers config.
+
+    Returns:
+        The rules, to pass to `SequenceTagger`.
+
+    Examples:
+        >>> from sparsemap import nn
+        >>> rules = nn.span_rules(["O", "B-PER", "I-PER"])
+        >>> rules.start.tolist()  # I-PER cannot come first.
+        [True, True, False]
+        >>> rules.transitions[0].tolist()  # Nor can it follow O.
+        [True, True, False]
     """
     labels = tuple(in_tag_order(labels) if isinstance(labels, Mapping) else labels)
     tags = list(map(role_and_kind, labels))

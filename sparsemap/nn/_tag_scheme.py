@@ -16,12 +16,25 @@ from sparsemap.nn._tag_rules import in_tag_order, role_and_kind
 
 
 class TagScheme:
-    """Reads tags such as "O", "B-PER" and "I-PER" as segments, and writes segments as tags.
+    """Converts between tags such as `"B-PER"` and the labelled segments of a `SegmentTagger`.
+
+    A span becomes one segment, whose label is the span's type. Each `"O"` becomes a segment of width 1.
 
     Args:
-        tags: the names of the tags, as `span_rules` takes them: a list in tag order, or a dict such as `id2label`.
+        tags: The tags' names, as `span_rules` takes them: a list in tag order, or a dict such as `id2label`.
 
-    `labels` names the segments' labels, such as "O" and "PER", in the order in which the tags first have them.
+    Attributes:
+        labels: The names of the segments' labels, in the order in which they first appear among the tags.
+
+    Examples:
+        >>> from sparsemap import nn
+        >>> scheme = nn.TagScheme(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"])
+        >>> scheme.labels
+        ['O', 'PER', 'LOC']
+        >>> scheme.to_segments([1, 2, 0, 3]).tolist()  # Each position's label, and whether a segment starts there.
+        [[1, 1], [1, 0], [0, 1], [2, 1]]
+        >>> scheme.to_tags([(0, 2, 1), (2, 3, 0), (3, 4, 2)])
+        [1, 2, 0, 3]
     """
 
     def __init__(self, tags: Iterable[str] | Mapping[Any, str]) -> None:
@@ -31,10 +44,18 @@ class TagScheme:
         self._tags = [(role, self.labels.index(kind)) for role, kind in read]
 
     def to_segments(self, tags: Any, mask: Any = None) -> Tensor:
-        """From tags ``(..., n)`` to gold ``(..., n, 2)``. A tag of -100 is unknown, and so is what depends on it.
+        """Turn tags into the gold that `SegmentTagger.loss` takes.
 
-        Each O is a segment of its own. An I that does not continue a span of its type starts one. Tags where `mask` is
-        False are passed over, which is how word pieces differ from unknown words.
+        An I tag that does not continue a span of its type starts a new one.
+
+        Args:
+            tags: Integers `(..., n)`. -100 marks a word whose tag is unknown.
+            mask: Booleans `(..., n)` that are False at the positions to pass over, such as padding and the later pieces
+                of a word. A span continues across them.
+
+        Returns:
+            Integers `(..., n, 2)`, with each position's label, and 1 if a segment starts there or else 0. An entry is
+                -100 if it depends on an unknown tag. Masked positions get zeros.
         """
         tags = as_tensor(tags, "tags")
         real = tags.new_ones(tags.shape) if mask is None else as_tensor(mask, "mask").to(tags.device)
@@ -43,7 +64,15 @@ class TagScheme:
         return through_numpy(self._read, tags.long().where(real != 0, np.iinfo(np.int64).min))
 
     def to_tags(self, segments: Iterable[tuple[int, int, int]]) -> list[int]:
-        """One item's tags, from its segments as `SegmentTagger.decode` gives them."""
+        """Turn one item's segments into tags.
+
+        Args:
+            segments: `(start, end, label)` for each segment, in order and without gaps, as `SegmentTagger.decode` gives
+                them.
+
+        Returns:
+            One tag for each position that the segments cover.
+        """
         tags = []
         for start, end, label in segments:
             wishes = ["SBIO"] if end - start == 1 else ["BIOS", *["IOS"] * (end - start - 2), "EIOS"]

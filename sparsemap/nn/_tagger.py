@@ -36,21 +36,55 @@ def initialise(scores: Tensor) -> None:
 
 
 class SequenceTagger(nn.Module):
-    """SparseMAP over tag sequences with learned transitions, with the calls and parameter names of pytorch-crf.
+    """A sequence tagging layer with learned transitions, to use in place of a conditional random field (CRF).
 
-    Like a CRF's log-likelihood, `forward` is at most zero and is to be *maximised*: it is minus `loss`.
+    A tag sequence's score is the sum of its *emissions*, which your network gives for each position and tag, and of the
+    layer's scores for its transitions, its first tag and its last tag. A CRF gives every sequence some probability.
+    This layer finds a sparse mixture of sequences, so unlikely tags get exactly zero.
+
+    It has the calls, defaults and parameter names of pytorch-crf's `CRF`, and loads that class's state dict. **Calling
+    the layer gives minus the loss**, where a CRF gives the log-likelihood. That number is to be maximised, but it is
+    not a log-probability.
+
+    Padding and unknown tags are different things. A masked position is removed from the sequence, so the positions on
+    either side of it become neighbours. A mask may have gaps, such as the later pieces of a word, and may be False at
+    the first position. A position whose gold tag is -100 stays in the sequence, and may take any tag.
+
+    The loss takes longer the more sequences it mixes, so it is slowest on the flat scores at the start of training.
 
     Args:
-        num_tags: the number of tags, k.
-        batch_first: emissions are ``(batch, n, k)`` rather than ``(n, batch, k)``; likewise tags, masks and marginals.
-        temperature: higher is denser.
-        margin: added, in the loss, to the score of each wrong tag. It is a number, class weights ``(k,)`` by the gold
-            tag, or costs ``(k, k)`` as [gold, predicted]. It is not in the state dict.
-        rules: the allowed transitions, first tags and last tags; see `span_rules`. They are not in the state dict.
-        tol: as in `Factor.solve`. By default the loss and the marginals are exact.
+        num_tags: The number of tags.
+        batch_first: Whether emissions are `(batch, n, num_tags)` rather than `(n, batch, num_tags)`. Tags, masks and
+            marginals follow the same order.
+        temperature: A positive number. A higher one mixes more sequences.
+        margin: A cost that the loss adds to the score of each wrong tag, so that gold must win by more. It is a number,
+            a cost `(num_tags,)` for errors on each gold tag, or costs `(num_tags, num_tags)` indexed
+            `[gold, predicted]`. Where `allowed` leaves several gold tags, the least of their costs counts. It is not in
+            the state dict.
+        rules: The allowed transitions, first tags and last tags, from `span_rules` or as `TagRules`. The loss, the
+            marginals and decoding all obey them. They are not in the state dict.
+        tol: Lets the solver stop early, as in `Factor.solve`. By default the loss and the marginals are exact. With
+            0.01, no entry of the emissions' gradient moves by much more than that, but it saves little time in this
+            layer.
 
-    Padding is marked by `lengths`, or by a `mask` that is False there and may have gaps. A masked position leaves the
-    chain, while one whose tag is -100 stays in it, with its tag unknown.
+    Attributes:
+        transitions: The learned score of each transition, `(num_tags, num_tags)`, indexed `[previous, next]`.
+        start_transitions: The learned score of each tag as the first, `(num_tags,)`.
+        end_transitions: The learned score of each tag as the last, `(num_tags,)`.
+
+    Examples:
+        The first word's best emission is I-PER, but the rules let no name start with it.
+
+        >>> import torch
+        >>> from sparsemap import nn
+        >>> tagger = nn.SequenceTagger(3, batch_first=True, rules=nn.span_rules(["O", "B-PER", "I-PER"]))
+        >>> emissions = torch.tensor([[[0.0, 4.0, 5.0], [0.0, 0.0, 4.0], [4.0, 0.0, 0.0]]])
+        >>> tagger.decode(emissions)
+        [[1, 2, 0]]
+        >>> tagger.marginals(emissions)[0].tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+        >>> tagger.loss(emissions, torch.tensor([[1, 2, 0]])).item() < 1e-6
+        True
     """
 
     tol: float | None = None  # Pickles of format 1 have none.
@@ -79,6 +113,7 @@ class SequenceTagger(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw all learned scores uniformly from -0.1 to 0.1."""
         for scores in (self.start_transitions, self.end_transitions, self.transitions):
             initialise(scores)
 
@@ -92,7 +127,20 @@ class SequenceTagger(nn.Module):
         lengths: Any = None,
         allowed: Any = None,
     ) -> Tensor:
-        """Minus the loss, so that ``-layer(emissions, tags)`` trains this layer as it trained a CRF."""
+        """Compute minus the loss, so that `-layer(emissions, tags)` trains this layer as it would train a CRF.
+
+        Args:
+            emissions: Each tag's score at each position, `(n, batch, num_tags)`, or `(batch, n, num_tags)` with
+                `batch_first`.
+            tags: The gold tags, as in `loss`.
+            mask: Booleans that are False on padding, shaped like the emissions without their last axis.
+            reduction: `"sum"`, `"mean"`, `"token_mean"` or `"none"`, as in `loss`.
+            lengths: Each item's length, `(batch,)`.
+            allowed: The tags that gold may have, as in `loss`.
+
+        Returns:
+            Minus the result of `loss`, which is at most zero.
+        """
         return -self.loss(emissions, tags, mask, reduction, lengths=lengths, allowed=allowed)
 
     def loss(
@@ -105,9 +153,29 @@ class SequenceTagger(nn.Module):
         lengths: Any = None,
         allowed: Any = None,
     ) -> Tensor:
-        """The SparseMAP loss, in float32 or wider. `reduction` is "sum", "mean", "token_mean" or "none".
+        """Compute the SparseMAP loss, which is to be minimised.
 
-        `allowed` is boolean, shaped like the emissions, and False for the tags that a position cannot have.
+        It is never negative. With full gold and no margin, its gradient in the emissions is the marginals minus the
+        one-hot gold tags, and it is zero when those are equal. `Factor.loss` has the definition. Give `tags`, `allowed`
+        or both.
+
+        Args:
+            emissions: Each tag's score at each position, `(n, batch, num_tags)`, or `(batch, n, num_tags)` with
+                `batch_first`.
+            tags: The gold tags, shaped like the emissions without their last axis. -100 marks an unknown tag.
+            mask: Booleans that are False on padding, shaped like the emissions without their last axis.
+            reduction: `"sum"` or `"mean"` over the items, `"token_mean"` or `"none"`. `"token_mean"` divides the sum by
+                the number of positions that are not padding, whether their gold is known or not.
+            lengths: Each item's length, `(batch,)`.
+            allowed: For ambiguous gold. Booleans that broadcast to the emissions, and are False for the tags that gold
+                cannot have at a position.
+
+        Returns:
+            A scalar, or with `reduction="none"` a tensor `(batch,)`. It is float32 or wider.
+
+        Raises:
+            ValueError: If the gold tags break the layer's rules. The message names the item, the positions and the
+                tags.
         """
         dispatch.check_reduction(reduction, REDUCTIONS)
         sequence = self.factor(emissions, mask, lengths=lengths)
@@ -130,18 +198,50 @@ class SequenceTagger(nn.Module):
         return loss
 
     def decode(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> list[list[int]]:
-        """Each item's best tags, without the padding."""
+        """Find each item's best tag sequence.
+
+        Args:
+            emissions: Each tag's score at each position, `(n, batch, num_tags)`, or `(batch, n, num_tags)` with
+                `batch_first`.
+            mask: Booleans that are False on padding, shaped like the emissions without their last axis.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            For each item, a list with one tag for each position that is not padding.
+        """
         best: list[list[int]] = self.factor(emissions, mask, lengths=lengths).argmax().tolist()
         real = self._real(emissions, mask, lengths)
         return best if real is None else [list(compress(*item)) for item in zip(best, real.tolist(), strict=True)]
 
     def marginals(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Tensor:
-        """Each tag's probability, shaped like the emissions and differentiable. Most are exactly zero."""
+        """Compute each tag's probability at each position, which is its total weight in the mixture of sequences.
+
+        Args:
+            emissions: Each tag's score at each position, `(n, batch, num_tags)`, or `(batch, n, num_tags)` with
+                `batch_first`.
+            mask: Booleans that are False on padding, shaped like the emissions without their last axis.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            A differentiable tensor with the shape and dtype of the emissions. Unlikely tags and padding get exactly
+                zero.
+        """
         marginals = self.factor(emissions, mask, lengths=lengths).solve(tol=self.tol).marginals
         return self._swap_if_time_first(marginals).to(emissions.dtype)
 
     def factor(self, emissions: Tensor, mask: Any = None, *, lengths: Any = None) -> Sequence:
-        """The underlying factor, always batch first, with its scores already divided by the temperature."""
+        """Build the factor behind the layer, for example to list the best sequences with `topk`.
+
+        Args:
+            emissions: Each tag's score at each position, `(n, batch, num_tags)`, or `(batch, n, num_tags)` with
+                `batch_first`.
+            mask: Booleans that are False on padding, shaped like the emissions without their last axis.
+            lengths: Each item's length, `(batch,)`.
+
+        Returns:
+            A `Sequence`, which is always batch first. Its scores are already divided by the temperature, and are `-inf`
+                where the rules forbid.
+        """
         check_floating(emissions, "emissions")
         if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
             axes = "batch, positions" if self.batch_first else "positions, batch"
@@ -156,6 +256,7 @@ class SequenceTagger(nn.Module):
         )
 
     def extra_repr(self) -> str:
+        """Internal: the settings that torch prints."""
         margin = margin_repr(self.margin) + tol_repr(self.tol)
         return f"{self.num_tags}, batch_first={self.batch_first}, temperature={self.temperature}, {margin}"
 
