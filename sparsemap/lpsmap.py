@@ -1,7 +1,21 @@
-"""The graph API of lp-sparsemap, with that library's signatures, defaults, layouts and root rules.
+"""The graph API of the lp-sparsemap library, with its signatures, defaults, layouts and root rules.
 
-A script means the same after ``from lpsmap import ...`` becomes ``from sparsemap.lpsmap import ...``. The settings
-of its ADMM solver are ignored, so every answer is the optimum. As there, factors read their scores at each solve.
+To move a script over, change `from lpsmap import ...` to `from sparsemap.lpsmap import ...`. Import every name from
+here. The top level of `sparsemap` has classes of the same names with other defaults, and the graphs and factors of the
+two do not mix. For new code, prefer the top level, which adds batches, padding and losses.
+
+A graph has *variables*, which are on (1) or off (0) and each have a score, and *factors*, which constrain or score
+groups of them. Solving gives each variable a `value` from 0 to 1. The values maximise the total score minus half their
+sum of squares, subject to each factor. As in lp-sparsemap, factors read their scores anew at each solve.
+
+These things differ from lp-sparsemap:
+
+- The values are the optimum, and the gradients are its derivative. The settings of lp-sparsemap's iterative solver are
+  accepted and ignored. That solver often stops short of the optimum, so numbers can differ a lot.
+- Factors that conflict, a NaN score, or too few `additionals` raise an error. Surplus `additionals` are ignored, as in
+  lp-sparsemap, but with a warning.
+- Indexing variables that were already indexed follows NumPy's rules.
+- The low-level classes of `lpsmap.ad3qp` are absent.
 """
 
 from __future__ import annotations
@@ -61,49 +75,156 @@ class _Logic(_Factor):
 
 
 class Xor(_Logic):
-    """Exactly one variable is on."""
+    """Exactly one variable is on.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([1.0, 0.5, -1.0])
+        >>> graph.add(lpsmap.Xor(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.25, 0.0]
+    """
 
     _kind = logic.Xor
 
 
 class Or(_Logic):
-    """At least one variable is on."""
+    """At least one variable is on.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([-1.0, -1.5])
+        >>> graph.add(lpsmap.Or(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.25]
+    """
 
     _kind = logic.Or
 
 
 class AtMostOne(_Logic):
-    """At most one variable is on."""
+    """At most one variable is on.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([1.0, 0.5])
+        >>> graph.add(lpsmap.AtMostOne(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.25]
+    """
 
     _kind = logic.AtMostOne
 
 
 class Imply(_Logic):
-    """If all the other variables are on, so is the last."""
+    """If all the other variables are on, so is the last.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape. They are read flat, and the last is the
+            conclusion.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([0.75, 0.25])
+        >>> graph.add(lpsmap.Imply(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.5, 0.5]
+    """
 
     _kind = logic.Imply
 
 
 class XorOut(_Logic):
-    """The last variable is the sum of the others."""
+    """The last variable is the sum of the others, so at most one of those is on.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape. They are read flat, and the last is the output.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([0.5, 0.5, 0.25])
+        >>> graph.add(lpsmap.XorOut(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.25, 0.25, 0.5]
+    """
 
     _kind = logic.XorOut
 
 
 class OrOut(_Logic):
-    """The last variable is the OR of the others."""
+    """The last variable is on exactly when at least one of the others is.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape. They are read flat, and the last is the output.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([1.0, 0.25, 0.5])
+        >>> graph.add(lpsmap.OrOut(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.25, 0.75]
+    """
 
     _kind = logic.OrOut
 
 
 class AndOut(_Logic):
-    """The last variable is the AND of the others."""
+    """The last variable is on exactly when all the others are.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape. They are read flat, and the last is the output.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([1.0, 0.25, 0.75])
+        >>> graph.add(lpsmap.AndOut(u))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [1.0, 0.5, 0.5]
+    """
 
     _kind = logic.AndOut
 
 
 class Budget(_Factor):
-    """At most `budget` variables are on, or with `force_budget`, exactly that many. A fraction is rounded down."""
+    """At most `budget` variables are on.
+
+    Args:
+        variables: A graph's variables, or some of them, in any shape.
+        budget: A number from 0 up. A fraction is rounded down.
+        force_budget: Whether exactly that many must be on. This option comes from forks of lp-sparsemap.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([1.0, 1.0, 0.75])
+        >>> graph.add(lpsmap.Budget(u, budget=2))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.75, 0.5]
+    """
 
     def __init__(self, variables: Variables, budget: Any, force_budget: bool = False) -> None:
         super().__init__(variables)
@@ -114,7 +235,24 @@ class Budget(_Factor):
 
 
 class Pair(_Factor):
-    """Adds ``additionals[i]`` to the score when ``vars_i[i]`` and ``vars_j[i]`` are both on. All are read flat."""
+    """Adds `additionals[i]` to the score when `vars_i[i]` and `vars_j[i]` are both on.
+
+    All three arguments are read flat, whatever their shapes.
+
+    Args:
+        vars_i: The first variable of each pair.
+        vars_j: The second variable of each pair.
+        additionals: One score for each pair.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([0.5, 0.5])
+        >>> graph.add(lpsmap.Pair(u[:1], u[1:], [0.5]))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [0.75, 0.75]
+    """
 
     def __init__(self, vars_i: Variables, vars_j: Variables, additionals: Any) -> None:
         super().__init__(vars_i)
@@ -129,7 +267,21 @@ class Pair(_Factor):
 
 
 class Sequence(_Factor):
-    """Tag sequences over ``(n, k)`` variables. `additionals` is read flat, as ``(n - 1, k, k)`` transitions."""
+    """Each of `n` positions has one of `k` tags, and each two neighbouring tags have a score.
+
+    Args:
+        variables: `(n, k)`, indexed `[position, tag]`.
+        additionals: The transition scores. They are read flat, as `(n - 1, k, k)` indexed `[position, previous, next]`.
+
+    Examples:
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable((2, 2))
+        >>> graph.add(lpsmap.Sequence(u, [1.0, 0.0, 0.0, 0.0]))  # Tag 0 after tag 0 scores 1.
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [[0.75, 0.25], [0.75, 0.25]]
+    """
 
     def __init__(self, variables: Variables, additionals: Any) -> None:
         super().__init__(variables)
@@ -142,9 +294,32 @@ class Sequence(_Factor):
 
 
 class SequenceBudget(_Factor):
-    """Tag sequences over ``(n, k)`` variables with tag 0 at most `budget` times, or with `force_budget`, exactly.
+    """A tag sequence in which tag 0 appears at most `budget` times.
 
-    `additionals` is read flat: k scores for the first tag, ``(n - 1, k, k)`` transitions, and k for the last tag.
+    This factor comes from forks of lp-sparsemap. With two tags it runs compiled code. With more tags, or with
+    transition scores above 1e7 in size, it runs in Python and is much slower.
+
+    With two tags, `additionals` of shape `(n + 1, 2, 2)` has four entries too many. It is read flat all the same, so
+    its `[i, 0, 0]` scores a step from tag 1 to tag 0. To have it read as `[position, previous, next]`, pass
+    `additionals.reshape(-1)[2:-2]`.
+
+    Args:
+        variables: `(n, k)`, indexed `[position, tag]`.
+        additionals: Scores that are read flat. First come `k` for the first tag, then the transitions as
+            `(n - 1, k, k)`, and then `k` for the last tag.
+        budget: A number from 0 up. A fraction is rounded down.
+        force_budget: Whether tag 0 must appear exactly that many times.
+
+    Examples:
+        Both positions prefer tag 0, but only one can have it.
+
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([[1.0, 0.0], [1.0, 0.0]])
+        >>> graph.add(lpsmap.SequenceBudget(u, [0.0] * 8, budget=1))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [[0.5, 0.5], [0.5, 0.5]]
     """
 
     def __init__(self, variables: Variables, additionals: Any, budget: Any, force_budget: bool = False) -> None:
@@ -159,10 +334,25 @@ class SequenceBudget(_Factor):
 
 
 class DepTree(_Factor):
-    """Dependency trees over ``(n, n)`` variables, with a row for each dependent.
+    """The variables that are on form a dependency tree over `n` words.
 
-    A row lists the root and then the other words. With `packed` it lists all words, and the root arc is on the
-    diagonal. One word hangs from the root of a `projective` tree, and any number from that of other trees.
+    Args:
+        variables: `(n, n)`, with a row of possible heads for each dependent.
+        packed: The order within a row. If False, a row lists the root and then the other words. If True, it lists all
+            the words, and the diagonal holds the arc from the root.
+        projective: Whether to allow only trees whose arcs do not cross. Exactly one word hangs from the root of a
+            projective tree. In other trees, several may.
+
+    Examples:
+        Word 0 hangs from the root. Word 1 prefers word 0 to the root.
+
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([[2.0, 0.0], [0.5, 0.0]])
+        >>> graph.add(lpsmap.DepTree(u, packed=True))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [[1.0, 0.0], [0.75, 0.25]]
     """
 
     def __init__(self, variables: Variables, packed: bool = False, projective: bool = False) -> None:
@@ -186,7 +376,25 @@ class _RebuiltGraph(graph.FactorGraph):
 
 
 class FactorGraph:
-    """A graph over NumPy scores."""
+    """A graph of variables and factors, with NumPy scores. For gradients, use `TorchFactorGraph`.
+
+    Attributes:
+        variables: The arrays of variables, in the order of their creation.
+        factors: The factors, in the order in which they were added.
+
+    Examples:
+        Each row has exactly one variable on, and the first column has at most one.
+
+        >>> from sparsemap import lpsmap
+        >>> graph = lpsmap.FactorGraph()
+        >>> u = graph.variable_from([[1.5, 0.0], [0.5, 0.0]])
+        >>> graph.add(lpsmap.Xor(u[0]))
+        >>> graph.add(lpsmap.Xor(u[1]))
+        >>> graph.add(lpsmap.AtMostOne(u[:, 0]))
+        >>> graph.solve()
+        >>> u.value.round(2).tolist()
+        [[0.75, 0.25], [0.25, 0.75]]
+    """
 
     def __init__(self) -> None:
         self.variables: list[Variables] = []
@@ -194,17 +402,35 @@ class FactorGraph:
         self._graph = _RebuiltGraph()
 
     def variable_from(self, scores: Any) -> Variables:
-        """New variables with these scores."""
+        """Add an array of variables with the given scores.
+
+        Args:
+            scores: One score for each variable, in any shape.
+
+        Returns:
+            The variables, in that shape. Index them as a NumPy array to choose some for a factor.
+        """
         self.variables.append(self._graph.variable_from(scores))
         return self.variables[-1]
 
     def variable(self, shape: Any) -> Variables:
-        """New variables with scores of zero."""
+        """Add an array of variables whose scores are zero.
+
+        Args:
+            shape: The array's shape.
+
+        Returns:
+            The variables.
+        """
         self.variables.append(self._graph.variable(shape))
         return self.variables[-1]
 
     def add(self, factor: _Factor) -> None:
-        """Add a factor of this module."""
+        """Add a factor over some of the graph's variables.
+
+        Args:
+            factor: A factor from `sparsemap.lpsmap`. Those of the top level raise `TypeError`.
+        """
         if not isinstance(factor, _Factor):
             raise TypeError(f"add() takes the factors of sparsemap.lpsmap, not a {type(factor)}")
         self.factors.append(factor)
@@ -222,7 +448,22 @@ class FactorGraph:
 
 
 class TorchFactorGraph(FactorGraph):
-    """A graph over tensors, whose values are differentiable."""
+    """A `FactorGraph` whose scores are tensors. Its values are differentiable in the scores and in `additionals`.
+
+    Examples:
+        >>> import torch
+        >>> from sparsemap import lpsmap
+        >>> scores = torch.tensor([1.0, 0.5], requires_grad=True)
+        >>> graph = lpsmap.TorchFactorGraph()
+        >>> u = graph.variable_from(scores)
+        >>> graph.add(lpsmap.Xor(u))
+        >>> graph.solve()
+        >>> u.value.detach()
+        tensor([0.7500, 0.2500])
+        >>> u.value[0].backward()
+        >>> scores.grad
+        tensor([ 0.5000, -0.5000])
+    """
 
     def solve(
         self,
@@ -234,7 +475,19 @@ class TorchFactorGraph(FactorGraph):
         verbose: bool = False,
         autodetect_acyclic: bool = True,
     ) -> None:
-        """Find the optimum, and set the `value` of all variables. No argument has an effect."""
+        """Find the optimum, and set the `value` of all variables.
+
+        The arguments are the settings of lp-sparsemap's solver. They are accepted so that its scripts run unchanged.
+
+        Args:
+            max_iter: Ignored.
+            max_inner_iter: Ignored.
+            tol: Ignored.
+            step_size: Ignored.
+            adapt: Ignored.
+            verbose: Ignored.
+            autodetect_acyclic: Ignored.
+        """
         super().solve()
 
     def solve_map(
@@ -247,7 +500,20 @@ class TorchFactorGraph(FactorGraph):
         verbose: bool = False,
         autodetect_acyclic: bool = True,
     ) -> None:
-        """Solve the LP relaxation of MAP, and set each `value`, without a gradient. No argument has an effect."""
+        """Maximise the total score alone, without the squared penalty, and set the `value` of all variables.
+
+        This solves a linear programme that relaxes the search for the best assignment. So the values can be fractions
+        when factors share variables. They have no gradient.
+
+        Args:
+            max_iter: Ignored.
+            max_inner_iter: Ignored.
+            tol: Ignored.
+            step_size: Ignored.
+            adapt: Ignored.
+            verbose: Ignored.
+            autodetect_acyclic: Ignored.
+        """
         import torch  # It is optional.
 
         with torch.no_grad():

@@ -22,20 +22,71 @@ from sparsemap.decoding._vocabulary import check_probabilities, in_blocks
 
 
 class Certificate(IntEnum):
-    """What a search proved. Each implies those before it, and only NONE is false."""
+    """What `beam_search` proved about its result.
+
+    Each level implies those below it, so you can compare them. Only `NONE` is false in an `if`. The proofs are about
+    the probabilities as your model rounds them.
+
+    Attributes:
+        NONE: Nothing is proved. A more probable sequence may exist.
+        OPTIMALITY: The first hypothesis is a most probable sequence. It is at least as probable as every prefix that
+            the search dropped or left unfinished.
+        ENUMERATION: The hypotheses are all the sequences of positive probability. The search dropped none, whether for
+            its width or for its length limit.
+
+    Examples:
+        >>> from sparsemap.decoding import Certificate
+        >>> Certificate.ENUMERATION >= Certificate.OPTIMALITY
+        True
+        >>> bool(Certificate.NONE)
+        False
+    """
 
     NONE = 0
-    OPTIMALITY = 1  # No prefix that was left behind is more probable than the best sequence.
-    ENUMERATION = 2  # Nothing of positive probability was left behind, so the hypotheses are the whole support.
+    OPTIMALITY = 1
+    ENUMERATION = 2
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # They include neither the prompt nor the end token.
+    """One finished sequence that `beam_search` found, as a named tuple.
+
+    Attributes:
+        tokens: The sequence's tokens, without the prompt and without the end token.
+        log_probability: The natural logarithm of its probability, including that of the end token. No length penalty is
+            applied to it.
+
+    Examples:
+        >>> from sparsemap.decoding import Hypothesis
+        >>> tokens, log_probability = Hypothesis([4, 2], -0.5)
+        >>> tokens
+        [4, 2]
+    """
+
+    tokens: list[int]
     log_probability: float
 
 
 class SearchResult(NamedTuple):
-    hypotheses: list[Hypothesis]  # These are the sequences that ended, best first. There may be none.
+    """What `beam_search` found for one item, as a named tuple.
+
+    Attributes:
+        hypotheses: The sequences that ended, each a `Hypothesis`, best first. The list is empty if none ended within
+            `max_length`.
+        certificate: What the search proved about them, as a `Certificate`.
+
+    Examples:
+        This model always ends at once.
+
+        >>> import torch
+        >>> from sparsemap.decoding import beam_search
+        >>> def step(prefixes, state):
+        ...     return torch.tensor([[1.0, 0.0]]), state
+        >>> (result,) = beam_search(step, start=[1], end=0, max_length=5)
+        >>> result.hypotheses, result.certificate.name
+        ([Hypothesis(tokens=[], log_probability=0.0)], 'ENUMERATION')
+    """
+
+    hypotheses: list[Hypothesis]
     certificate: Certificate
 
 
@@ -43,19 +94,45 @@ class SearchResult(NamedTuple):
 def beam_search(
     step: Step, start: Any, state: Any = None, *, end: int, width: int = 5, max_length: int, length_penalty: float = 0.0
 ) -> list[SearchResult]:
-    """The most probable sequence for each item of a batch, and whether that is proved.
+    """Search for each item's most probable sequence, and report whether it is proved to be the best.
+
+    A sparse model gives most tokens probability zero, so the beam can often hold every possible prefix. The search is
+    then exact (Peters et al., 2019). It is also exact if its best sequence is at least as probable as every prefix that
+    it dropped. The result's `Certificate` says which of these happened.
+
+    An item's search stops once nothing in the beam can beat its best sequence. But as long as it has dropped nothing,
+    it goes on to list all possible sequences. If the model allows a loop, that can take until `max_length`.
 
     Args:
-        step: ``step(prefixes, state)`` gives the next token's probabilities, ``(rows, tokens)``, and the new state.
-            `prefixes` is ``(rows, length)`` and begins with `start`. Only live prefixes of positive probability are
-            passed, so the number of rows varies.
-        start: each item's first token, ``(batch,)``, or its prompt, ``(batch, length)``.
-        state: tensors with one row for each item, perhaps in tuples, lists or dicts. Rows follow their prefixes.
-        end: the token that ends a sequence.
-        width: how many extensions each item keeps at each step, those that end included. 1 is greedy search.
-        max_length: the most tokens in a sequence, `end` included. Certificates cover longer sequences too.
-        length_penalty: rank finished sequences by ``log_probability / length**length_penalty``, with `end` counted.
-            Above 0, only enumeration can prove the result.
+        step: The model. `step(prefixes, state)` takes tokens `(rows, length)`, and returns the next token's
+            probabilities `(rows, vocabulary)` and the new state. `sparsemap.decoding` has the details.
+        start: Each item's first token, `(batch,)`, or its prompt, `(batch, length)`.
+        state: The model's initial state. It is None, or tensors with one row for each item, which may be nested in
+            tuples, lists or dicts.
+        end: The token that ends a sequence.
+        width: How many extensions each item keeps at each step, including those that end. 1 gives greedy search.
+        max_length: The most tokens to generate, including `end`. A certificate covers longer sequences too.
+        length_penalty: Finished sequences are ranked by `log_probability / length ** length_penalty`, where the length
+            includes `end`. Above 0, the certificate is never `OPTIMALITY`, but it can be `ENUMERATION`.
+
+    Returns:
+        One `SearchResult` for each item.
+
+    Examples:
+        In this model, each token depends only on the one before, and token 0 both starts and ends a sequence. Three
+        sequences are possible, with probabilities 0.4, 0.33 and 0.27. Greedy search misses the best.
+
+        >>> import torch
+        >>> from sparsemap.decoding import beam_search
+        >>> table = torch.tensor([[0.0, 0.6, 0.4], [0.55, 0.0, 0.45], [1.0, 0.0, 0.0]])  # [previous, next]
+        >>> def step(prefixes, state):
+        ...     return table[prefixes[:, -1]], state
+        >>> for width in (1, 2, 3):
+        ...     (result,) = beam_search(step, start=[0], end=0, width=width, max_length=10)
+        ...     print([found.tokens for found in result.hypotheses], result.certificate.name)
+        [[1]] NONE
+        [[2], [1]] OPTIMALITY
+        [[2], [1], [1, 2]] ENUMERATION
     """
     if width < 1:
         raise ValueError(f"width must be at least 1, not {width}")

@@ -17,9 +17,30 @@ from sparsemap.decoding._vocabulary import check_probabilities
 
 
 class SparseMetrics:
-    """Epsilon-perplexity, the sparsemax score and the Jensen-Shannon divergence, over all tokens given to `update`.
+    """Measures of a language model that stay finite when a gold token has probability zero.
 
-    It keeps one number for each token, so a corpus can be fed in batches.
+    One such token makes ordinary perplexity infinite. This class gives three other measures, from Martins, Marinho and
+    Martins (2020). Feed it a corpus in batches with `update`, and then read them. It keeps one number for each token
+    that it has seen. Reading a measure before any token was added raises `ValueError`.
+
+    Args:
+        ignore_index: A target that marks positions to skip, such as padding.
+
+    Examples:
+        This model is always sure of token 0, and is right three times out of four.
+
+        >>> import torch
+        >>> from sparsemap.decoding import SparseMetrics
+        >>> metrics = SparseMetrics()
+        >>> metrics.update(torch.tensor([[1.0, 0.0]] * 4), torch.tensor([0, 0, 0, 1]))
+        >>> metrics.sparsemax_score()
+        0.75
+        >>> round(metrics.jensen_shannon(), 3)  # log(2) / 4
+        0.173
+        >>> round(metrics.best_epsilon(), 3)  # It smooths the probabilities to 0.75 and 0.25.
+        0.5
+        >>> round(metrics.epsilon_perplexity(), 3)
+        1.755
     """
 
     def __init__(self, ignore_index: int = -100) -> None:
@@ -30,7 +51,13 @@ class SparseMetrics:
 
     @torch.no_grad()
     def update(self, probabilities: Tensor, targets: Tensor) -> None:
-        """Add ``(..., tokens)`` probabilities and their ``(...)`` gold tokens."""
+        """Add a batch of predictions.
+
+        Args:
+            probabilities: The model's distributions, `(..., vocabulary)`. The vocabulary must be the same in every
+                call.
+            targets: The gold tokens, as integers of shape `(...)`.
+        """
         if probabilities.shape[:-1] != targets.shape or targets.is_floating_point():
             raise ValueError(f"targets must be integers of shape {tuple(probabilities.shape[:-1])}")
         targets = targets.to(probabilities.device)
@@ -49,17 +76,35 @@ class SparseMetrics:
         self._gold_batches.append(gold.cpu().double().clamp(max=1))
 
     def sparsemax_score(self) -> float:
-        """The mean of ``1 - |p - gold|^2 / 2``. It lies in [0, 1], and higher is better."""
+        """Measure how near the predictions are to the gold tokens, by squared distance.
+
+        A prediction `p` scores `1 - sum((p - gold) ** 2) / 2`, where `gold` is one-hot.
+
+        Returns:
+            The mean score, from 0 to 1. Higher is better.
+        """
         gold = self._gold()
         return gold.mean().item() + (1 - self._squared_norms / len(gold)) / 2
 
     def jensen_shannon(self) -> float:
-        """The mean divergence from the gold token, in nats. It lies in [0, log 2], and lower is better."""
+        """Measure the Jensen-Shannon divergence between each prediction and its one-hot gold token.
+
+        Returns:
+            The mean divergence in nats, from 0 to `log(2)`. Lower is better.
+        """
         gold = self._gold()
         return (_binary_entropy((1 + gold) / 2) - _binary_entropy(gold) / 2).mean().item()
 
     def epsilon_perplexity(self, epsilon: float | None = None) -> float:
-        """The perplexity after adding `epsilon` to every probability and renormalising; by default `best_epsilon`."""
+        """Measure the perplexity after adding `epsilon` to every probability and renormalising.
+
+        Args:
+            epsilon: A number from 0 up, by default `best_epsilon()`. For a test set, pass the best epsilon of the
+                development set, so that nothing is tuned on the test set.
+
+        Returns:
+            The perplexity, from 1 up. Lower is better.
+        """
         if epsilon is None:
             epsilon = self.best_epsilon()
         if not epsilon >= 0:
@@ -70,7 +115,11 @@ class SparseMetrics:
         return (math.log1p(epsilon * self._vocabulary) - (gold + epsilon).log().mean()).exp().item()
 
     def best_epsilon(self) -> float:
-        """The epsilon with the lowest perplexity: 0 if smoothing does not help, infinite if uniform guessing wins."""
+        """Find the epsilon that gives the lowest `epsilon_perplexity` on the tokens seen so far.
+
+        Returns:
+            That epsilon. It is 0 if smoothing does not help, and infinite if uniform guessing is best.
+        """
         gold, uniform = self._gold(), 1 / self._vocabulary
 
         def slope(share: float) -> float:

@@ -17,7 +17,24 @@ from sparsemap.mappings.tsallis import entmax
 
 @torch.no_grad()
 def sample(probabilities: Tensor, *, generator: torch.Generator | None = None) -> Tensor:
-    """One token for each row of ``(..., tokens)``. A token of probability zero is never drawn."""
+    """Draw one token from each row of probabilities. A token of probability zero is never drawn.
+
+    Args:
+        probabilities: `(..., vocabulary)`, each from 0 to 1. A row need not sum to 1, since it is normalised.
+        generator: The source of random numbers, by default torch's global one.
+
+    Returns:
+        The tokens, as integers of shape `(...)`.
+
+    Raises:
+        ValueError: If a value is NaN or outside the range from 0 to 1, or if a row is all zeros.
+
+    Examples:
+        >>> import torch
+        >>> from sparsemap.decoding import sample
+        >>> sample(torch.tensor([[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]])).tolist()
+        [1, 2]
+    """
     check_probabilities(probabilities)
     size = probabilities.shape[-1]
     if size <= SAMPLE_DIRECT_BLOCKS * TOKEN_BLOCK:
@@ -45,7 +62,29 @@ def _draw(probabilities: Tensor, generator: torch.Generator | None) -> Tensor:
 def entmax_sample(
     scores: Tensor, alpha: Any = 1.5, *, mask: Any = None, generator: torch.Generator | None = None
 ) -> Tensor:
-    """One token for each row of ``(..., tokens)``, drawn from the entmax of the scores with no further truncation."""
+    """Draw one token from the `entmax` of each row of scores.
+
+    Entmax already gives unlikely tokens probability zero, so no top-k or top-p cut is needed. From Martins, Marinho and
+    Martins (2020).
+
+    Args:
+        scores: The model's logits, `(..., vocabulary)`.
+        alpha: A number from 1 up, or an array as in `entmax`. 1 samples from softmax, and more leaves fewer tokens.
+        mask: Booleans that broadcast to the scores, True for the tokens that may be drawn.
+        generator: The source of random numbers, by default torch's global one.
+
+    Returns:
+        The tokens, as integers of shape `(...)`.
+
+    Examples:
+        The last token is 2 below the best, so it is never drawn.
+
+        >>> import torch
+        >>> from sparsemap.decoding import entmax_sample
+        >>> tokens = entmax_sample(torch.tensor([1.0, 0.6, -1.0]).repeat(1000, 1))
+        >>> tokens.shape, 2 in tokens
+        (torch.Size([1000]), False)
+    """
     return sample(entmax(widened(scores), alpha, mask=mask), generator=generator)
 
 
@@ -53,9 +92,31 @@ def entmax_sample(
 def sample_sequences(
     step: Step, start: Any, state: Any = None, *, end: int, max_length: int, generator: torch.Generator | None = None
 ) -> list[list[int]]:
-    """One sequence for each item, without its prompt or `end`. The arguments are those of `beam_search`.
+    """Draw one sequence for each item, token by token, from the model's probabilities.
 
-    A sequence of `max_length` tokens was cut off before it ended.
+    Args:
+        step: The model, as in `beam_search`.
+        start: Each item's first token, `(batch,)`, or its prompt, `(batch, length)`. Repeat an item to draw several
+            sequences for it.
+        state: The model's initial state, as in `beam_search`.
+        end: The token that ends a sequence.
+        max_length: The most tokens to generate, including `end`.
+        generator: The source of random numbers, by default torch's global one.
+
+    Returns:
+        For each item, a list of tokens without the prompt and without `end`. A list of `max_length` tokens was cut off
+            before it ended.
+
+    Examples:
+        This model always counts up to 2, and then ends with token 0.
+
+        >>> import torch
+        >>> from sparsemap.decoding import sample_sequences
+        >>> table = torch.tensor([[0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [1.0, 0.0, 0.0]])  # [previous, next]
+        >>> def step(prefixes, state):
+        ...     return table[prefixes[:, -1]], state
+        >>> sample_sequences(step, start=[0, 1], end=0, max_length=10)
+        [[1, 2], [2]]
     """
     prefixes = Prefixes(step, start, state, end, max_length)
     items = np.arange(len(prefixes))

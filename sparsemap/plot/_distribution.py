@@ -33,16 +33,31 @@ def distribution(
     item: Index = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """List the likeliest structures, one to a row. Orange marks where one differs from the first.
+    """Draw the likeliest structures of a mixture as a table, with a row and a probability bar for each.
 
-    Under each word stands its head, tag, match, brackets or value.
+    Each column belongs to a word, and shows its head, tag, match, brackets or value in each structure. Orange marks
+    where a structure differs from the likeliest one.
 
     Args:
-        source: a `Distribution`, or a `Solution` that has one.
-        words: labels for the first axis of an item, with or without its padding.
-        columns: labels for its second axis, such as tags; or the names of a tree's or of segments' labels.
-        top: how many structures to list. A last row adds up the others.
-        item: which item of a batch.
+        source: A `Distribution`, or a `Solution` that has one. The solution of a graph with several factors has none.
+        words: Labels for the first axis of an item's scores.
+        columns: Labels for the second axis, such as the tags or a matching's columns. For a labelled tree or for
+            segments, it holds the names of their labels.
+        top: How many structures to list. One more row adds up the rest.
+        item: Which item of a batch to draw.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import Matching, plot
+        >>> solution = Matching([[1.0, 0.0], [0.0, 0.0]]).solve()
+        >>> ax = plot.distribution(solution, ["the", "cat"], ["le", "chat"])
+        >>> [text.get_text() for text in ax.texts]
+        ['probability', 'the', 'cat', '.75', 'le', 'chat', '.25', 'chat', 'le']
+        >>> pyplot.close(ax.figure)
     """
     if not isinstance(source, Distribution | Solution):
         raise TypeError(f"expected a Distribution or a Solution, not a {type(source).__name__}")

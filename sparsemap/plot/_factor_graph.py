@@ -18,14 +18,35 @@ SIZE, CLEARANCE = 10.0, 18.0
 
 
 def factor_graph(graph: FactorGraph, names: Labels = None, *, item: Index = None, ax: Axes | None = None) -> Axes:
-    """Draw each factor as a dark box, joined to its variables; dashed lines lead to negated ones.
+    """Draw a factor graph, with each factor as a dark box that is joined to its variables.
 
-    Once the graph is solved, variables show their values: blue if on, orange if in doubt, and blank if off.
+    A dashed line leads to a negated variable. Once the graph is solved, the variables show their values from the last
+    solve. They are blue if on, orange if in doubt, and blank if off.
+
+    A factor that is applied along an axis, such as `Xor(u, dim=1)`, gets one box for each row that it constrains. A
+    `Pair` gets one box for each pair.
 
     Args:
-        graph: with at most 400 variables and factors. Each slice of a factor, and each pair, is a box.
-        names: for each variable array, in order of creation: a name, or labels in the array's shape.
-        item: whose values to show, in a batch.
+        graph: A `FactorGraph` with at most 400 variables and boxes in all. For more, use its `to_networkx`.
+        names: One entry for each array of variables, in the order of their creation. An entry is a name for the array,
+            or labels in the array's shape.
+        item: Which item's values to show. Without it, a batch of several items is drawn with no values.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import FactorGraph, Xor, plot
+        >>> graph = FactorGraph()
+        >>> drink = graph.variable_from([1.0, 0.5])
+        >>> _ = graph.add(Xor(drink))
+        >>> solution = graph.solve()
+        >>> ax = plot.factor_graph(graph, [["tea", "coffee"]])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['.25', '.75', 'Xor', 'coffee', 'tea']
+        >>> pyplot.close(ax.figure)
     """
     if not isinstance(graph, FactorGraph):
         raise TypeError(f"expected a FactorGraph, not a {type(graph).__name__}")

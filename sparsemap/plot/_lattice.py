@@ -26,16 +26,33 @@ MOST_TAGS = 12  # With more, only those that have mass get a row.
 def lattice(
     marginals: Any, words: Labels = None, tags: Labels = None, *, item: Index = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a disc for each tag of each word, with its marginal as area. Those in doubt are orange, with their number.
+    """Draw a tag sequence's marginals, with a column for each word and a row for each tag.
 
-    Lines show the transitions, as thick as their marginals. An array does not hold them, nor does a graph with more
-    factors whose positions share their transitions. They are then drawn only beside a certain tag.
+    Each tag of a word is a disc, whose area is its marginal. Tags in doubt are orange, and show their marginal as a
+    number. Lines show the transitions, and are as thick as their marginals.
+
+    All transitions are drawn for the solution of a `Sequence` alone, and for that of a graph whose `Sequence` has
+    separate transition scores for each position. Other inputs hold only the tags' marginals. Those determine a
+    transition only where one of its two words has a certain tag, so only these transitions are drawn.
 
     Args:
-        marginals: a `Solution` of a `Sequence` or of a graph with one, or an array ``(..., n, k)``.
-        words: of this sequence, with or without its padding.
-        tags: the k tags' names. Of more than 12, those that no word has are left out.
-        item: which sequence of a batch.
+        marginals: The `Solution` of a `Sequence`, or of a graph with one, or an array `(..., n, num_tags)`.
+        words: The sequence's words.
+        tags: The tags' names. If there are more than 12 tags, those that no word has are left out.
+        item: Which item of a batch to draw.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import Sequence, plot
+        >>> solution = Sequence([[2.0, 0.0], [0.0, 0.5]], [[0.0, 0.0], [0.0, 0.0]]).solve()
+        >>> ax = plot.lattice(solution, ["time", "flies"], ["NOUN", "VERB"])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['.25', '.75', 'NOUN', 'VERB', 'flies', 'time']
+        >>> pyplot.close(ax.figure)
     """
     chosen = read_item(marginals, item, "Sequence")
     weights, below, beside = chosen.marginals, chosen.labels(0, words, "words"), chosen.labels(1, tags, "tags")

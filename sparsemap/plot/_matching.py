@@ -23,15 +23,29 @@ GAP, KEY = 6.0, 52.0
 def matching(
     marginals: Any, rows: Labels = None, columns: Labels = None, *, item: Index = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a matrix of weights from 0 to 1. Exact zeros are blank, and any other weight shows, however small.
+    """Draw a matrix of weights as a shaded grid: a matching, an alignment, a transport plan or an attention map.
 
-    The weights of a `Transport` may have any size, and are shaded from 0 to the largest.
+    Exact zeros are blank, and any other weight shows, however small. Shades run from 0 to 1, or for a `Transport` from
+    0 to its largest weight. A grid of up to 24 rows and columns shows its weights as numbers. A larger one has a colour
+    key.
 
     Args:
-        marginals: a `Solution` whose marginals are a matrix, or an array ``(..., n, m)`` such as attention weights.
-        rows: labels of this item's rows, with or without its padding.
-        columns: the same for its columns.
-        item: which matrix of a batch; a tuple if there are several batch axes, such as ``(sentence, head)``.
+        marginals: A `Solution` whose marginals are a matrix, or an array `(..., n, m)` such as attention weights.
+        rows: Labels for the rows.
+        columns: Labels for the columns.
+        item: Which matrix of a batch to draw. With several batch axes it is a tuple, such as `(sentence, head)`.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import Matching, plot
+        >>> ax = plot.matching(Matching([[1.0, 0.0], [0.0, 0.0]]).solve(), ["the", "cat"], ["le", "chat"])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['.25', '.25', '.75', '.75', 'cat', 'chat', 'le', 'the']
+        >>> pyplot.close(ax.figure)
     """
     if isinstance(marginals, Solution) and len(factors_of(marginals.descriptions, GRIDS)) != 1:
         marginals = marginals.marginals  # Any matrix can be read as an attention map.

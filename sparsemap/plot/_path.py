@@ -31,22 +31,34 @@ CURVE = [Path.MOVETO, Path.CURVE3, Path.CURVE3]
 def path(
     solution: Solution, labels: Any = None, *, positions: Any = None, item: Index = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a graph's edges as thick as their marginals: blue if certain, orange if in doubt, and faint if exactly zero.
+    """Draw the nodes and edges of a `Path`, with each edge as thick as its marginal.
 
-    If all nodes are labelled, edges have arrows, and those in doubt a number. Masked edges are left out.
+    Edges with a marginal of exactly zero are faint, so that the whole network stays visible. Masked edges are left out.
+    If all nodes have labels, the edges get arrows, and those in doubt show their marginal as a number.
 
     Args:
-        solution: of a `Path` with at most 10,000 edges, or of a graph with one. Solve at temperature 0 for the best
-            path alone.
-        labels: a list or dict, indexed by node. Nodes that a dict lacks are dots, so ``{}`` gives a bare picture. By
-            default, up to 50 nodes show their own names or numbers.
-        positions: each node's (x, y) in any unit, as a dict or an array indexed by node; y points up. By default nodes
-            stand in columns, and all edges run from left to right.
-        item: which item of a batch.
+        solution: The `Solution` of a `Path` with at most 10,000 edges, or of a graph with one. An array is not
+            accepted, since it does not hold the edges. To draw the best path alone, solve at temperature 0.
+        labels: A list or a dict, indexed by node. Nodes that a dict lacks are drawn as dots, so `{}` gives only dots.
+            By default, up to 50 nodes show their own names or numbers, and more are all dots.
+        positions: Each node's `(x, y)`, as a dict or an array indexed by node. Any unit will do, and y points up. By
+            default the nodes stand in columns, and all edges run from left to right.
+        item: Which item of a batch to draw.
+        ax: The axes to draw on. By default, a new figure is made.
 
-    >>> from sparsemap import Path
-    >>> solution = Path([1.0, 0.5, 0.5], [(0, 2), (0, 1), (1, 2)]).solve()
-    >>> ax = path(solution, ["home", "park", "work"], positions=[(0, 0), (1, 1), (2, 0)])
+    Returns:
+        The axes.
+
+    Examples:
+        The two routes have equal scores. The direct one has fewer edges, so it gets the larger weight, 2/3.
+
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import Path, plot
+        >>> solution = Path([1.0, 0.5, 0.5], [(0, 2), (0, 1), (1, 2)]).solve()
+        >>> ax = plot.path(solution, ["home", "park", "work"], positions=[(0, 0), (1, 1), (2, 0)])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['.33', '.33', '.67', 'home', 'park', 'work']
+        >>> pyplot.close(ax.figure)
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"expected a Solution, which knows the edges, not a {type(solution).__name__}; solve a Path")

@@ -38,14 +38,32 @@ def spans(
     threshold: float = 0.0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a bar over each span, as thick as its marginal. Those in doubt are orange, with their number.
+    """Draw the marginals of constituents or segments, as bars over the words.
+
+    Each bar is as thick as its marginal. Spans in doubt are orange, and show their marginal as a number.
 
     Args:
-        solution: of a `SpanTree` or `Segments`, or of a graph with one. An array would not say which layout it has.
-        words: of this sentence, with or without its padding.
-        labels: names for the labels. A span has a bar for each label in use, except for a tree's null label.
-        item: which sentence of a batch.
-        threshold: spans with a smaller marginal are left out.
+        solution: The `Solution` of a `SpanTree` or of `Segments`, or of a graph with one. An array is not accepted,
+            since it would not say which of the two layouts it has.
+        words: The sentence's words.
+        labels: Names for the spans' labels. A span gets a bar for each label in use, except a `SpanTree`'s null label.
+        item: Which item of a batch to draw.
+        threshold: Spans with a smaller marginal are left out.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import numpy as np
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import Segments, plot
+        >>> scores = np.zeros((3, 2, 2))  # [first position, width - 1, label]
+        >>> scores[0, 1, 1] = scores[2, 0, 0] = 5.0
+        >>> ax = plot.spans(Segments(scores).solve(), ["New", "York", "sleeps"], ["O", "LOC"])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['LOC', 'New', 'O', 'York', 'sleeps']
+        >>> pyplot.close(ax.figure)
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"expected the Solution of a SpanTree or of Segments, not a {type(solution).__name__}")

@@ -46,14 +46,30 @@ def tree(
     threshold: float = 0.0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw arcs from head to dependent, as thick as their marginals. Those in doubt are orange, with their number.
+    """Draw a dependency tree's marginals, as arcs over the sentence.
+
+    Each arc runs from head to dependent, and is as thick as its marginal. Arcs in doubt are orange, and show their
+    marginal as a number.
 
     Args:
-        marginals: a `Solution` of a `DepTree` or of a graph with one, or an array in one of its layouts.
-        words: of this sentence, with or without its padding.
-        relations: names for the labels of a labelled tree, which has an arc for each label in use.
-        item: which sentence of a batch.
-        threshold: arcs with a smaller marginal are left out.
+        marginals: The `Solution` of a `DepTree`, or of a graph with one. For an unlabelled tree, an array `(..., n, n)`
+            or `(..., n, n + 1)` will do, laid out as `DepTree` takes its scores.
+        words: The sentence's words.
+        relations: Names for the labels of a labelled tree. Each label in use gets an arc of its own.
+        item: Which item of a batch to draw.
+        threshold: Arcs with a smaller marginal are left out.
+        ax: The axes to draw on. By default, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib import pyplot
+        >>> from sparsemap import DepTree, plot
+        >>> ax = plot.tree(DepTree([[0.0, 1.0], [0.0, 0.0]]).solve(), ["birds", "sing"])
+        >>> sorted(text.get_text() for text in ax.texts)
+        ['.25', '.75', 'birds', 'root .25', 'root .75', 'sing']
+        >>> pyplot.close(ax.figure)
     """
     graph = tree_graph(read_item(marginals, item, "DepTree"), words, relations)
     labels = {word: label for word, label in graph.nodes(data="label") if word}
