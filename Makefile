@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVICE ?= cuda
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu test-checked test-sanitized soak lint bench dist-check build clean
+.PHONY: demo test test-gpu test-checked test-sanitized soak lint docs bench dist-check build clean
 
 demo: build
 	$(BIN)/python examples/parse.py
@@ -28,6 +28,10 @@ lint: .venv/installed
 	$(BIN)/mypy sparsemap
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python .ci/check_cimports.py
+
+# The site is in build/site. Any warning fails the build.
+docs: build
+	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env docs build/site
 
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt

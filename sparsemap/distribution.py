@@ -77,7 +77,7 @@ class Distribution:
 
         Returns:
             The expectation for each item, `(..., *shape)`, where `...` is the batch. With tensors, gradients reach both
-                the values and the scores.
+            the values and the scores.
 
         Examples:
             >>> from sparsemap import DepTree
@@ -139,7 +139,7 @@ class Distribution:
 
         Returns:
             Structures in compact form, laid out like the result of `Factor.argmax`. With `n`, they have a new first
-                axis of that length. They have no gradient.
+            axis of that length. They have no gradient.
 
         Examples:
             >>> from sparsemap import Xor

@@ -26,12 +26,10 @@ class ConvergenceError(RuntimeError):
     The library raises this error instead of returning an inaccurate answer. The message gives the cause, and these are
     the usual ones:
 
-    | Cause | What helps |
-    |---|---|
-    | Huge scores nearly tie, so their rounding decides the answer. | Smaller scores, or a higher temperature |
-    | Linear constraints are nearly dependent. | Rescale the variables, or drop rows that repeat others |
-    | The solution mixes too many structures. | A lower temperature, or a larger `tol` |
-    | The search of `FactorGraph.solve_map` gave up. | A `time_limit`, or a longer one |
+    - Huge scores nearly tie, so their rounding decides the answer. Use smaller scores, or a higher temperature.
+    - Linear constraints are nearly dependent. Rescale the variables, or drop rows that repeat others.
+    - The solution mixes too many structures. Use a lower temperature, or a larger `tol`.
+    - The search of `FactorGraph.solve_map` gave up. Give it a `time_limit`, or a longer one.
 
     This is a subclass of `RuntimeError`.
 

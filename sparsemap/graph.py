@@ -246,7 +246,7 @@ class FactorGraph:
 
         Returns:
             A `Solution`. Its `marginals` are one array, or a tuple if the graph has several arrays of variables. Its
-                `extra_marginals` are a dict keyed by factor.
+            `extra_marginals` are a dict keyed by factor.
 
         Raises:
             InfeasibleError: The factors conflict. The message names the item, and up to eight of the factors.
@@ -287,7 +287,7 @@ class FactorGraph:
 
         Returns:
             A `Solution`, laid out as in `solve`. For the compact form of one factor, pass the `value` of its variables
-                to its `to_compact`.
+            to its `to_compact`.
 
         Raises:
             InfeasibleError: The factors conflict, or with `exact=True`, no 0/1 assignment satisfies them all.
@@ -346,7 +346,7 @@ class FactorGraph:
 
         Returns:
             The loss, as a scalar, or with `reduction="none"` in the shape of the batch. With tensors it is
-                differentiable.
+            differentiable.
 
         Raises:
             ValueError: Gold leaves out a variable, or is not valid. `is_valid` finds the items that are not.
@@ -439,9 +439,9 @@ class FactorGraph:
 
         Returns:
             An undirected `networkx.Graph`. A variable is the node `("variable", array, *index)`, and has a `value` once
-                the graph is solved. A factor is the node `("factor", number, index)`, where `index` counts the factors
-                or pairs that one object stands for. Every node has a `label`, and every edge says whether its variable
-                is `negated`.
+            the graph is solved. A factor is the node `("factor", number, index)`, where `index` counts the factors
+            or pairs that one object stands for. Every node has a `label`, and every edge says whether its variable
+            is `negated`.
 
         Examples:
             >>> from sparsemap import FactorGraph, Xor

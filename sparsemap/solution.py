@@ -258,7 +258,7 @@ class Solution:
 
         Returns:
             The gradient for the extra scores, in the shape in which they were given, or None if the factor has none. A
-                graph gives a dict keyed by factor.
+            graph gives a dict keyed by factor.
 
         Examples:
             >>> from sparsemap import Pair
@@ -282,8 +282,8 @@ class Solution:
 
         Returns:
             A dict from the name of each argument of the factor, such as `"matrix"` or `"budget"`, to its gradient in
-                the shape in which it was given. Bounds of `Linear` that were given as arrays have the keys
-                `"lower bounds"` and `"upper bounds"`. A graph gives a dict of such dicts, keyed by factor.
+            the shape in which it was given. Bounds of `Linear` that were given as arrays have the keys
+            `"lower bounds"` and `"upper bounds"`. A graph gives a dict of such dicts, keyed by factor.
 
         Examples:
             >>> from sparsemap import Knapsack
@@ -328,7 +328,7 @@ class Solution:
 
         Returns:
             A networkx graph with an edge for each marginal that is not zero. The edge's `weight` is the marginal. Every
-                node has a `label`, and padding is left out.
+            node has a `label`, and padding is left out.
 
         Examples:
             >>> from sparsemap import DepTree

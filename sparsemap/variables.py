@@ -20,11 +20,9 @@ class Variables:
     Factors are built on variables in place of scores. The shape leaves out the graph's batch axes. These expressions
     give new views of the same variables, and can be combined to any depth:
 
-    | Expression | Meaning |
-    |---|---|
-    | `u[0]`, `u[:, 1:]`, `u[[0, 2]]` | Indexing, as in NumPy |
-    | `u.T`, `u.transpose(...)`, `u.reshape(...)`, `u.diagonal()` | As in NumPy |
-    | `~u` | The negation `1 - u`, which is on when `u` is off |
+    - Indexing works as in NumPy, such as `u[0]`, `u[:, 1:]` or `u[[0, 2]]`.
+    - So do `u.T`, `u.transpose(...)`, `u.reshape(...)` and `u.diagonal()`.
+    - `~u` is the negation `1 - u`, which is on when `u` is off.
 
     `len(u)` and iteration follow the first axis. After a solve, every view has a `value`.
 

@@ -105,7 +105,7 @@ def sample_sequences(
 
     Returns:
         For each item, a list of tokens without the prompt and without `end`. A list of `max_length` tokens was cut off
-            before it ended.
+        before it ended.
 
     Examples:
         This model always counts up to 2, and then ends with token 0.

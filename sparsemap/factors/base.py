@@ -100,11 +100,9 @@ class Factor:
         """Find the sparse mixture of structures that is best for the scores.
 
         A *mixture* is a weighted average of structures. Its *marginals* `u` are each part's total weight, and its
-        *extra marginals* `v` are the same for extra parts, such as transitions. Over all mixtures, this maximises
+        *extra marginals* `v` are the same for extra parts, such as transitions. Over all mixtures, this maximises::
 
-        ```text
-        <scores, u> + <extra scores, v> - temperature / 2 * |u|^2
-        ```
+            sum(scores * u) + sum(extra scores * v) - temperature / 2 * sum(u ** 2)
 
         The last term is the *penalty*. At a positive temperature it makes the marginals unique, and continuous in the
         scores. Unless the scores are nearly equal, most marginals are exactly zero.
@@ -175,9 +173,9 @@ class Factor:
 
         Returns:
             A pair of the structures and their scores. The structures are in compact form, with an axis of length `k`
-                after the batch axes. For a factor with a `dim`, that axis of the scores comes last. The scores are
-                `(..., k)`, and differentiable. If an item has fewer than `k` structures, the remaining ones hold -1 and
-                score `-inf`.
+            after the batch axes. For a factor with a `dim`, that axis of the scores comes last. The scores are
+            `(..., k)`, and differentiable. If an item has fewer than `k` structures, the remaining ones hold -1 and
+            score `-inf`.
 
         Examples:
             >>> from sparsemap import DepTree
@@ -245,12 +243,7 @@ class Factor:
 
         The loss is the best value of the objective of `solve`, less the value that gold gets. It is a Fenchel-Young
         loss: convex in the scores, never negative, and zero once gold leads by enough. Its gradient is the marginals
-        less gold's parts. The temperature and the margin choose among four well-known losses:
-
-        | | `margin=0` | `margin=1` |
-        |---|---|---|
-        | `temperature=1` | SparseMAP | margin-SparseMAP |
-        | `temperature=0` | perceptron | structured SVM |
+        less gold's parts. At temperature 0 it is the perceptron's loss, or with a margin that of the structured SVM.
 
         **Partial gold.** Write -100 for any entry that is unknown, or rule out parts with `allowed`. The second term is
         then the best value among the mixtures that agree with what is known, and the gradient is the difference of the
@@ -278,7 +271,7 @@ class Factor:
 
         Returns:
             The loss, as a scalar, or with `reduction="none"` as `(...)`. With tensors it is differentiable. For scores
-                in half precision it is float32.
+            in half precision it is float32.
 
         Raises:
             ValueError: Gold is not a structure, or uses a forbidden part. `is_valid` finds such items, and `nearest`
@@ -372,7 +365,7 @@ class Factor:
 
         Returns:
             The parts, with the shape and dtype of the scores, after any further axes. Padding and unknown entries get
-                0. In a graph, the result is laid out like the `value` of the factor's variables.
+            0. In a graph, the result is laid out like the `value` of the factor's variables.
 
         Examples:
             >>> import numpy as np

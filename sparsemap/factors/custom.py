@@ -126,7 +126,7 @@ class Custom(Factor):
 
         Returns:
             Each item's best structure, in the shape of the scores and without a gradient. It holds floats, or 64-bit
-                integers for a compiled oracle with 0/1 structures.
+            integers for a compiled oracle with 0/1 structures.
         """
         return self._best_marginals() if self._valued else super().argmax()
 

@@ -102,7 +102,7 @@ class Knapsack(RowFactor):
 
         Returns:
             An array in the shape of the scores, without a gradient. With `integral=True` it is 0/1, as 64-bit integers.
-                Otherwise it holds floats, and may be fractional.
+            Otherwise it holds floats, and may be fractional.
         """
         return super().argmax() if self.integral else self._best_marginals()
 

@@ -89,7 +89,7 @@ class Matching(GridFactor):
 
         Returns:
             An undirected `networkx.Graph` with the nodes `("row", i)` and `("column", j)`. Each matched pair is an edge
-                with a `weight`.
+            with a `weight`.
 
         Examples:
             >>> from sparsemap import Matching

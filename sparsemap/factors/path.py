@@ -92,8 +92,8 @@ class Path(Factor):
 
         Returns:
             A `networkx.DiGraph`, or a `MultiDiGraph` if several of the factor's edges join the same two nodes. It has
-                every node that an edge of the item touches, under your own name or number. Each edge of the path has a
-                `weight`, and its place in the scores as `index`.
+            every node that an edge of the item touches, under your own name or number. Each edge of the path has a
+            `weight`, and its place in the scores as `index`.
 
         Examples:
             >>> from sparsemap import Path

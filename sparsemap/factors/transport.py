@@ -112,7 +112,7 @@ class Transport(GridFactor):
 
         Returns:
             The plan, `(..., n, m)`, as floats without a gradient. Its entries are whole numbers if the masses and
-                capacities are.
+            capacities are.
 
         Examples:
             >>> from sparsemap import Transport
@@ -133,7 +133,7 @@ class Transport(GridFactor):
 
         Returns:
             An undirected `networkx.Graph` with the nodes `("row", i)` and `("column", j)`. Each cell that holds mass is
-                an edge, with that mass as its `weight`.
+            an edge, with that mass as its `weight`.
 
         Examples:
             >>> from sparsemap import Transport

@@ -37,10 +37,8 @@ class DepTree(Factor):
     In a tree, each of `n` words has one *head*, which is another word or the root, and there is no cycle. A word is a
     *dependent* of its head. The scores are indexed `[dependent, head]`, in one of two layouts:
 
-    | Shape | The root as head | Word `h` as head, counting from 1 |
-    |---|---|---|
-    | `(..., n, n + 1)` | Column 0 | Column `h`. A word's arc to itself is ignored. |
-    | `(..., n, n)` | The diagonal | Column `h - 1` |
+    - In `(..., n, n + 1)`, column 0 is the root, and column 1 is the first word. A word's arc to itself is ignored.
+    - In `(..., n, n)`, column 0 is the first word, and each word's arc from the root is on the diagonal.
 
     In a graph, the first layout is easier to constrain, since a word's column holds only its dependents. For example,
     `Budget(u[:, 1:], 2, dim=0)` allows each word at most two.
@@ -54,10 +52,10 @@ class DepTree(Factor):
     the word and the head. The nearest dependent on each side has no sibling. The root stands before the first word, and
     with `single_root=False` its dependents are siblings too.
 
-    | Scores | `siblings`, indexed `[dependent, head, sibling]` | The root as head |
-    |---|---|---|
-    | `(..., n, n + 1)` | `(..., n, n + 1, n + 1)`, with heads and siblings counted from 1 | `siblings[d, 0, s]` |
-    | `(..., n, n)` | `(..., n, n, n)` | `siblings[d, d, s]` |
+    `siblings` is indexed `[dependent, head, sibling]`, and its last two axes are numbered like the scores' columns:
+
+    - For scores of `(..., n, n + 1)` it is `(..., n, n + 1, n + 1)`. The root's entries are `siblings[d, 0, s]`.
+    - For scores of `(..., n, n)` it is `(..., n, n, n)`. The root's entries are `siblings[d, d, s]`.
 
     Entries whose sibling does not lie between the other two are ignored. Labels add no axis to `siblings`, and gold is
     still the heads. `Solution.extra_marginals` has the marginals of the triples. SuPar's
@@ -159,8 +157,8 @@ class DepTree(Factor):
 
         Returns:
             A `networkx.DiGraph` in which node 0 is the root and words count from 1. Edges run from head to dependent,
-                and have a `weight`. In a labelled tree, an edge's `relation` is its likeliest label, and an attribute
-                such as `weight:obj` is the share of the label `obj`.
+            and have a `weight`. In a labelled tree, an edge's `relation` is its likeliest label, and an attribute
+            such as `weight:obj` is the share of the label `obj`.
 
         Examples:
             >>> from sparsemap import DepTree

@@ -24,10 +24,8 @@ and `torch.compile(fullgraph=True)` all work. `sparsemap.nn` describes exporting
 **Devices.** On the CPU, the rows are solved by compiled code on several threads. On another device, such as a GPU,
 there are two routes:
 
-| Functions | Route |
-|---|---|
-| The entmax and sparsegen families, `soft_topk`, all losses | Torch operations on the device |
-| `fusedmax`, `oscarmax`, the constrained mappings, `soft_rank`, `soft_sort` | A copy to the CPU and back |
+- The entmax and sparsegen families, `soft_topk` and all losses run as torch operations on the device.
+- `fusedmax`, `oscarmax`, the constrained mappings, `soft_rank` and `soft_sort` copy the scores to the CPU and back.
 
 The first route never waits for the CPU, so it cannot check the values in a tensor. There, a bad target or a bad tensor
 of alphas gives NaN instead of an error.

@@ -94,9 +94,11 @@ class ContinuousAttention(nn.Module):
                 `(..., columns)`.
 
         Returns:
-            context: The weighted sum of the states, `(..., features)`.
-            weights: Each position's weight in that sum, `(..., n)` or `(..., rows, columns)`. They come through the
-                regression, so they can be negative, need not sum to 1, and are not exactly zero where the density is.
+            A tuple `(context, weights)`.
+
+            - `context`: The weighted sum of the states, `(..., features)`.
+            - `weights`: Each position's weight in that sum, `(..., n)` or `(..., rows, columns)`. They come through the
+              regression, so they can be negative, need not sum to 1, and are not exactly zero where the density is.
         """
         rank = len(self.bases.grid)
         check_floating(states, "states")

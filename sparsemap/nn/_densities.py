@@ -77,7 +77,7 @@ def continuous_sparsemax(mean: Tensor, covariance: Tensor, centres: Any, basis_c
 
     Returns:
         The expected values, `(..., n)`, with the dtype and device of `mean`. They are differentiable in all four
-            arguments.
+        arguments.
 
     Examples:
         Very narrow bases read off the density itself, which here is `0.75 * (1 - t ** 2)`.

@@ -132,8 +132,11 @@ class EntmaxMultiheadAttention(nn.MultiheadAttention):
                 give one, it is used instead.
 
         Returns:
-            output: The attended values, shaped like `query`.
-            weights: `(batch, n, m)` if averaged, and otherwise `(batch, num_heads, n, m)`. None without `need_weights`.
+            A tuple `(output, weights)`.
+
+            - `output`: The attended values, shaped like `query`.
+            - `weights`: `(batch, n, m)` if averaged, and otherwise `(batch, num_heads, n, m)`. None without
+              `need_weights`.
         """
         refuse_proxy(query)
         if query.is_nested:

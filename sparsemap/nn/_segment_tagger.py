@@ -182,7 +182,7 @@ class SegmentTagger(nn.Module):
 
         Returns:
             For each item, a list of `(start, end, label)`, in which `end` is one past the segment's last position.
-                Positions are counted without the masked ones.
+            Positions are counted without the masked ones.
         """
         segments, _, counts = self._prepare(scores, mask, lengths)
         sizes = [scores.shape[1]] * len(scores) if counts is None else counts.tolist()
@@ -198,7 +198,7 @@ class SegmentTagger(nn.Module):
 
         Returns:
             A differentiable tensor with the shape and dtype of the scores. Unlikely segments and padding get exactly
-                zero.
+            zero.
         """
         segments, order, _ = self._prepare(scores, mask, lengths)
         marginals = segments.solve(tol=self.tol).marginals
@@ -214,7 +214,7 @@ class SegmentTagger(nn.Module):
 
         Returns:
             A `Segments` whose scores are already divided by the temperature. Masked positions are moved to the end of
-                each item, so a mask with gaps changes the numbering.
+            each item, so a mask with gaps changes the numbering.
         """
         return self._prepare(scores, mask, lengths)[0]
 

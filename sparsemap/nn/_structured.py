@@ -121,8 +121,10 @@ class TreeAttention(_StructuredAttention):
             scores: Arc scores `(..., n, n)` to use in place of the learned ones.
 
         Returns:
-            heads: What each word reads, `(..., n, features)`. It is `marginals @ states`.
-            marginals: The attention weights, `(..., n, n)`. Each word's row sums to 1.
+            A tuple `(heads, marginals)`.
+
+            - `heads`: What each word reads, `(..., n, features)`. It is `marginals @ states`.
+            - `marginals`: The attention weights, `(..., n, n)`. Each word's row sums to 1.
         """
         states, tree = self._prepare(states, lengths, mask, scores)
         marginals = tree.solve(tol=self.tol).marginals.to(states.dtype)
@@ -216,9 +218,11 @@ class MatchingAttention(_StructuredAttention):
             scores: Scores `(..., n, m)` to use in place of the learned ones.
 
         Returns:
-            from_right: What the left positions read, `(..., n, features)`. It is `marginals @ right`.
-            from_left: What the right positions read, `(..., m, features)`. It is `marginals.mT @ left`.
-            marginals: The attention weights, `(..., n, m)`.
+            A tuple `(from_right, from_left, marginals)`.
+
+            - `from_right`: What the left positions read, `(..., n, features)`. It is `marginals @ right`.
+            - `from_left`: What the right positions read, `(..., m, features)`. It is `marginals.mT @ left`.
+            - `marginals`: The attention weights, `(..., n, m)`.
         """
         left, right, matching = self._prepare(left, right, lengths, mask, scores)
         marginals = matching.solve(tol=self.tol).marginals

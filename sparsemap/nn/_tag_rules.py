@@ -54,12 +54,10 @@ def span_rules(labels: Iterable[str] | Mapping[Any, str]) -> TagRules:
     It reads the schemes IO, BIO, IOE, BIOES, BILOU and BMES. A label is `"O"`, for a word outside every span, or one of
     these letters with an optional type after a hyphen:
 
-    | Letter | Meaning |
-    |---|---|
-    | B | The first word of a span |
-    | I or M | A word inside a span |
-    | E or L | The last word of a span |
-    | S or U | A span of one word |
+    - B is the first word of a span.
+    - I or M is a word inside a span.
+    - E or L is the last word of a span.
+    - S or U is a span of one word.
 
     I and E may only follow a B or an I of the same type. But if a type has no B label, they may also start a span. If
     any label is an E, then every span that B or I has opened must be closed by an E.

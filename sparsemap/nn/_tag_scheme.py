@@ -55,7 +55,7 @@ class TagScheme:
 
         Returns:
             Integers `(..., n, 2)`, with each position's label, and 1 if a segment starts there or else 0. An entry is
-                -100 if it depends on an unknown tag. Masked positions get zeros.
+            -100 if it depends on an unknown tag. Masked positions get zeros.
         """
         tags = as_tensor(tags, "tags")
         real = tags.new_ones(tags.shape) if mask is None else as_tensor(mask, "mask").to(tags.device)

@@ -224,7 +224,7 @@ class SequenceTagger(nn.Module):
 
         Returns:
             A differentiable tensor with the shape and dtype of the emissions. Unlikely tags and padding get exactly
-                zero.
+            zero.
         """
         marginals = self.factor(emissions, mask, lengths=lengths).solve(tol=self.tol).marginals
         return self._swap_if_time_first(marginals).to(emissions.dtype)
@@ -240,7 +240,7 @@ class SequenceTagger(nn.Module):
 
         Returns:
             A `Sequence`, which is always batch first. Its scores are already divided by the temperature, and are `-inf`
-                where the rules forbid.
+            where the rules forbid.
         """
         check_floating(emissions, "emissions")
         if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:

@@ -1,7 +1,8 @@
 """The snippets in the manual, the tour and the benchmarks all run."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import graph_tour
@@ -11,6 +12,8 @@ import peers
 import programs
 import pytest
 from numpy.testing import assert_allclose
+from support.public_names import public_members, public_names
+from support.tiny_encoder import save_tiny_encoder
 
 import sparsemap as sm
 from sparsemap import lpsmap
@@ -23,25 +26,35 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # some of them save files
-    names = {}
-    for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+    """A comment beside a call of `print` is what it prints."""
+    monkeypatch.chdir(tmp_path)  # Some snippets save files.
+    text, printed = page.read_text("utf-8"), []
+    for name in set(re.findall(r'ENCODER = "(.*)"', text)):
+        save_tiny_encoder(name)  # transformers prefers a folder of that name to a download.
+    names = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
+    for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        printed.clear()
         exec(snippet, names)
+        assert printed == re.findall(r"^print\(.*\)  # (.*)", snippet, re.MULTILINE)
     assert any(value is sm or str(getattr(value, "__module__", "")).startswith("sparsemap") for value in names.values())
 
 
-def test_the_api_page_is_current():
-    script = runpy.run_path(ROOT / "docs" / "write_api.py")
-    assert script["PAGE"].read_text("utf-8") == script["page"](), "run python docs/write_api.py"
+def test_the_site_builds_without_warnings_and_has_every_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "sphinx", "-q", "--fail-on-warning", ROOT / "docs", tmp_path], check=True)
+    reference = "".join(page.read_text("utf-8") for page in tmp_path.glob("reference/*.html"))
+    anchors = set(re.findall(r' id="(sparsemap\.[\w.]+)"', reference))
+    assert set(public_names()) <= anchors
+    assert {name.rpartition(".")[2] for name in public_members()} <= {name.rpartition(".")[2] for name in anchors}
+    assert "Internal:" not in reference
+    assert "Return type" not in reference  # A colon in the first line under Returns is read as the end of a type.
 
 
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            path = page.parent / (target or page.name)
-            assert path.exists(), f"{page.name} links to {target}"
-            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+def test_the_links_of_the_readme_lead_somewhere():
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", (ROOT / "README.md").read_text("utf-8")):
+        path = ROOT / (target or "README.md")
+        assert path.exists()
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_tour(capsys):
