@@ -202,8 +202,7 @@ class FactorGraph:
             target: A whole array of variables, as `variable_from` or `variable` returned it. Or a factor of this graph
                 that has extra scores, such as the weights of a `Pair` or the transitions of a `Sequence`.
             scores: The new scores. For variables they have the batch axes, followed by the variables' shape.
-            mask: A new mask for the variables, False for padding. None keeps the old mask. A factor ignores this
-                argument.
+            mask: A new mask for the variables, False for padding. None keeps the old mask. A factor takes no mask here.
 
         Examples:
             >>> from sparsemap import FactorGraph, Xor
@@ -218,6 +217,8 @@ class FactorGraph:
             raise ValueError("update() takes variables or a factor of this graph")
         scores = as_scores(scores, "scores")
         if isinstance(target, Factor):
+            if mask is not None:
+                raise ValueError("update() takes a mask only for variables; a factor keeps the padding that it has")
             target.replace_extra(scores)
             return
         if target.number is None:

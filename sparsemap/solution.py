@@ -383,7 +383,7 @@ class Solution:
             )
         (factor,) = self.descriptions
         if not factor.has_map:
-            raise ValueError(f"{factor.name} has fractional vertices, and so no distribution")
+            raise ValueError(f"{factor.name} chooses real numbers and not whole parts, so it has no distribution")
         return factor
 
     def _per_item(self, values: Array) -> Array:

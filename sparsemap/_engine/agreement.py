@@ -164,7 +164,7 @@ class Agreement:
         if self.annotation.valued and shares @ (best[positions] - values) > 0:
             raise ValueError(
                 f"{item_name(item, self.batch.shape)}partial gold for real-valued structures must hold only -100, 0 "
-                "and the largest values that the structures can have together, such as 1 for 0/1 vertices; "
+                "and the largest values that the structures can have together, such as 1 for 0/1 parts; "
                 "give these values in full, or mark them as unknown"
             )
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from torch import Tensor
 
 from sparsemap._backends.torch_modes import refuse_tracers
@@ -15,6 +17,8 @@ def check_probabilities(probabilities: Tensor) -> None:
         raise ValueError(f"probabilities must have shape (..., tokens), not {tuple(probabilities.shape)}")
     if probabilities.numel():
         low, high = (value.item() for value in probabilities.aminmax())
+        if math.isnan(low):
+            raise ValueError("expected probabilities, but some are NaN")
         if not 0 <= low <= high <= 1 + PROBABILITY_EXCESS:
             raise ValueError(f"expected probabilities, not scores or logarithms, but they range from {low} to {high}")
 

@@ -491,8 +491,10 @@ class Factor:
         else:
             self._scores, self._batch = scope, shape[:-rank]
 
-    def _add_extra(self, name: str, array: Any, shape: Shape) -> None:
-        """Keep extra scores that broadcast to (*batch, *slices, *shape)."""
+    def _add_extra(self, name: str, array: Any, shape: Shape, *, optional: bool = False) -> None:
+        """Keep extra scores that broadcast to (*batch, *slices, *shape). The oracle of `optional` ones takes None."""
+        if array is None and not optional:
+            raise ValueError(f"{name} must be real numbers, not None; pass 0 for no scores")
         if array is not None:
             array = as_scores(array, name)
             check_shape(array, self._batch + self._slices + shape, name)

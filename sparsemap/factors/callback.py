@@ -30,7 +30,8 @@ class Callback:
             vertex = self._ask(np.where(forbidden, -penalty, scores), size, shape)
             if (vertex[forbidden] < 0).any():
                 raise ValueError(
-                    "a part that is scored -inf, masked or 0 in partial gold is negative in a vertex, so it scores +inf"
+                    "a part that is scored -inf, masked or 0 in partial gold is negative in a structure, "
+                    "which therefore scores +inf"
                 )
             if not vertex[forbidden].any():
                 return vertex
@@ -39,11 +40,12 @@ class Callback:
 
     def _ask(self, scores: Numbers, size: int, shape: Shape) -> Numbers:
         if self._extra_shape is None:
-            return _checked(self._oracle(scores.reshape(shape)), shape, "vertex")
+            return _checked(self._oracle(scores.reshape(shape)), shape, "structure")
         answer = self._oracle(scores[:size].reshape(shape), scores[size:].reshape(self._extra_shape))
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
-            raise ValueError("with extra scores, the oracle must return a pair: the vertex and its extra parts")
-        return np.append(_checked(answer[0], shape, "vertex"), _checked(answer[1], self._extra_shape, "extra vertex"))
+            raise ValueError("with extra scores, the oracle must return a pair: the structure and its extra parts")
+        parts = _checked(answer[0], shape, "structure")
+        return np.append(parts, _checked(answer[1], self._extra_shape, "array of extra parts"))
 
 
 def _checked(answer: Any, shape: Shape, name: str) -> Numbers:

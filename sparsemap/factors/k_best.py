@@ -38,7 +38,7 @@ def _list_terms(model: Model, batch: Shape, arrays: Sequence[Array], k: int) -> 
     """The choices, the scores of each structure's parts, and whether it is missing."""
     (factor,) = model.factors
     if factor.form.valued or not factor.has_map:
-        raise ValueError(f"the k best need a compiled MAP oracle with 0/1 vertices, which {factor.name} lacks")
+        raise ValueError(f"the k best need parts that are 0 or 1 and a compiled oracle, which {factor.name} lacks")
     if not isinstance(k, numbers.Integral) or k < 1:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
     task = Task(model, batch, LINEAR, decoder=partial(decode_k_best, k))

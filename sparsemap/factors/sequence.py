@@ -79,8 +79,8 @@ class Sequence(Factor):
         shape: Shape = (k, k)
         if transitions.ndim >= 3:
             shape = (1 if transitions.shape[-3] == 1 else max(n - 1, 0), k, k)
-        self._add_extra("start", start, (k,))
-        self._add_extra("end", end, (k,))
+        self._add_extra("start", start, (k,), optional=True)
+        self._add_extra("end", end, (k,), optional=True)
         self._add_extra("transitions", transitions, shape)
         self._set_padding(lengths, mask, n)
 

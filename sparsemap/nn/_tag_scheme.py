@@ -73,8 +73,13 @@ class TagScheme:
         Returns:
             One tag for each position that the segments cover.
         """
-        tags = []
+        tags: list[int] = []
         for start, end, label in segments:
+            if not len(tags) == start < end:
+                raise ValueError(
+                    f"segments must cover the positions in order, so the next one must start at {len(tags)} "
+                    f"and end later, but it is ({start}, {end}, {label})"
+                )
             wishes = ["SBIO"] if end - start == 1 else ["BIOS", *["IOS"] * (end - start - 2), "EIOS"]
             tags += [self._tag(roles, label) for roles in wishes]
         return tags

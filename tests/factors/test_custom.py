@@ -101,7 +101,7 @@ def test_other_misuse():
         sm.Custom(np.zeros(3), lambda scores, extra: first_best(scores), np.zeros(2)).solve()
     with pytest.raises(ValueError, match="does not maximise"):
         sm.Custom([1.0, 0.5, -1], lambda scores: first_best(scores if scores[0] == 1 else -scores - [9, 0, 0])).solve()
-    with pytest.raises(ValueError, match="negative in a vertex"):
+    with pytest.raises(ValueError, match="negative in a structure"):
         sm.Custom([1.0, -np.inf], np.sign).solve()
     with pytest.raises(TypeError, match="oracle must be"):
         sm.Custom(np.zeros(3), None)

@@ -244,9 +244,9 @@ def test_graphs_with_at_most_one_factor(rng):
 
 
 def test_errors(rng):
-    with pytest.raises(ValueError, match="fractional vertices"):
+    with pytest.raises(ValueError, match="real numbers and not whole parts"):
         sm.Knapsack([1.0, 1], [1, 2], 2).solve().distribution()
-    with pytest.raises(ValueError, match="0/1 vertices"):
+    with pytest.raises(ValueError, match="parts that are 0 or 1"):
         sm.Ranking([1.0, 2]).topk(2)
     for k in (0, 1.5, 2**40):
         with pytest.raises(ValueError, match="k"):

@@ -20,6 +20,8 @@ SQUARE = np.zeros((2, 3, 3))
         (lambda: sm.DepTree(torch.zeros(2, 2, dtype=torch.complex64)), "real numbers"),
         (lambda: sm.DepTree(np.broadcast_to(0.0, (5000, 5000))), "at most 4096"),
         (lambda: sm.Budget(np.broadcast_to(0.0, 2**28), 1), "limit"),
+        (lambda: sm.Highlights([1.0, 2.0], None), "transitions must be real numbers, not None"),
+        (lambda: sm.Table([[1.0, 2.0], [0.0, 1.0]], None), "table must be real numbers, not None"),
         (lambda: sm.DepTree(SQUARE, [1, 2, 3]), "lengths has shape"),
         (lambda: sm.DepTree(SQUARE, [1, 4]).solve(), "batch item 1: lengths .* not 4"),
         (lambda: sm.DepTree(SQUARE, [-1, 2]).argmax(), "batch item 0: lengths .* not -1"),

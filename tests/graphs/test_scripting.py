@@ -214,6 +214,7 @@ def test_misuse():
         (lambda: sm.Xor(u).solve(), "add it to the graph"),
         (lambda: graph.update(u, np.zeros(4)), "shape"),
         (lambda: graph.update(u[:2], np.zeros(2)), "not a slice"),
+        (lambda: graph.update(graph.add(sm.Pair(u[0], u[1], 1.0)), 2.0, mask=[True]), "mask only for variables"),
         (lambda: graph.loss({u[:2]: [0, 1]}), "cover every variable"),
         (lambda: graph.loss({u: [0, 1, 2]}), "only 0, 1 and -100"),
         (lambda: sm.FactorGraph(2).variable_from(np.zeros(3)), "batch axes"),

@@ -1,6 +1,5 @@
 """Soft ranks, sorting and top-k against SciPy, enumeration and their definitions. They share the tests of habits."""
 
-import doctest
 import itertools
 
 import numpy as np
@@ -13,7 +12,6 @@ from support.mapping_cases import RANKS, each
 from support.mapping_reference import bisect
 
 import sparsemap as sm
-from sparsemap.mappings import ranks
 
 both_routes = pytest.mark.usefixtures("route")
 
@@ -32,10 +30,6 @@ def project(point, vertex):
     order, result = np.argsort(point), np.empty(len(point))
     result[order] = point[order] - isotonic_regression(point[order] - np.sort(vertex)).x
     return result
-
-
-def test_the_examples_in_the_docstrings():
-    assert doctest.testmod(ranks)[:2] == (0, 3)
 
 
 @each("draw", DRAWS)

@@ -202,7 +202,7 @@ def test_an_empty_batch_needs_no_model():
     ("call", "message"),
     [
         (lambda: sample(SCORES), "not scores or logarithms"),
-        (lambda: entmax_sample(torch.tensor([0, torch.nan])), "nan"),
+        (lambda: entmax_sample(torch.tensor([0, torch.nan])), "some are NaN"),
         (lambda: entmax_sample(torch.full((2,), -torch.inf)), "no token of positive probability"),
         (lambda: metrics_of(SPARSEMAX, 4), "from 0 to 3"),
         (lambda: metrics_of(SPARSEMAX, [1, 2]), "targets must be integers of shape"),

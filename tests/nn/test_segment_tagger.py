@@ -82,6 +82,9 @@ def test_errors_name_the_cause():
         layer.decode(scores[0])
     with pytest.raises(ValueError, match="tags must be from 0 to 4"):
         BIO.to_segments([5])
+    for segments in ([(0, 1, 1), (3, 4, 1)], [(0, 2, 1), (1, 3, 1)], [(0, 0, 1)]):
+        with pytest.raises(ValueError, match="cover the positions in order"):
+            BIO.to_tags(segments)
     with pytest.raises(ValueError, match="no gaps"):
         sm.Segments(scores, mask=[1, 0, 1, 1]).solve()
 

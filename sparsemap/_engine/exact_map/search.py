@@ -36,7 +36,7 @@ OPTIONS = LINEAR._replace(integral=True, reduced=True)
 
 def check_range(marginals: Numbers) -> None:
     if not (np.abs(marginals - 0.5) <= 0.5 + ACCURACY).all():
-        raise ValueError("solve_map(exact=True) searches 0/1 assignments, but some variables lie outside [0, 1]")
+        raise ValueError("an exact search covers only 0/1 assignments, but some variables lie outside [0, 1]")
 
 
 class _Interrupted(Exception):
