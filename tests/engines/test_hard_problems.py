@@ -46,6 +46,12 @@ def test_rare_cases_of_the_soak(seed):
     assert try_seed(seed, {}) in ("gradient", "kink", "value", "refused")
 
 
+@pytest.mark.parametrize("seed", [88999, 92161])
+def test_ties_among_real_coefficients_at_a_tiny_temperature(seed):
+    """The first has a heavy priority, and the second a level edge whose length is no simple fraction."""
+    assert try_seed(seed, {}) == "value"
+
+
 @pytest.mark.parametrize("size", [1e6, 1e7, 1e8, 1e9])
 def test_badly_scaled_rows(size):
     matrix = [[1, 0, -size, 0], [0, 1, 0, -size], [0, 0, 1, 1]]

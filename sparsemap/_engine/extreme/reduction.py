@@ -288,12 +288,22 @@ def _exact_score(values: Numbers, amounts: Numbers) -> float:
     """The score of a difference between vertices, despite the solver's error; infinite if that cannot be told."""
     used = np.abs(amounts) > SAME_POINT
     exact, amounts = [Fraction(value) for value in values[used]], amounts[used]
-    fractions = [Fraction(amount).limit_denominator(MAX_DENOMINATOR) for amount in amounts]
-    if np.abs(amounts - np.array(fractions, float)).max() <= SAME_POINT:
-        return float(sum(map(operator.mul, exact, fractions)) / 2**20) * 2**20
+    if (score := _rational_score(exact, amounts)) is not None:
+        return float(score / 2**20) * 2**20
+    # A real coefficient can end an edge anywhere. Its length is then inexact, which matters unless the edge is level.
+    if _rational_score(exact, amounts / np.abs(amounts).max()) == 0:
+        return 0.0
     # Small multiples of one unit tie by design, even where the vertices have any coordinates.
     alike = all((value / max(exact, key=abs)).denominator <= MAX_MULTIPLE for value in exact)
     return 0.0 if alike and abs(normalised(values[used]) @ amounts) <= SAME_POINT else math.inf
+
+
+def _rational_score(values: list[Fraction], amounts: Numbers) -> Fraction | None:
+    """None unless the amounts are simple fractions, but for the solver's error."""
+    fractions = [Fraction(amount).limit_denominator(MAX_DENOMINATOR) for amount in amounts]
+    if np.abs(amounts - np.array(fractions, float)).max() > SAME_POINT:
+        return None
+    return sum(map(operator.mul, values, fractions), Fraction())
 
 
 def _outside(rows: Numbers, vector: Numbers) -> Numbers:

@@ -19,7 +19,7 @@ import numpy as np
 
 from sparsemap._base.arrays import Numbers
 from sparsemap._engine.extreme.multipliers import with_multipliers
-from sparsemap._engine.extreme.reduction import Polytope, Reduction, TooClose, normalised
+from sparsemap._engine.extreme.reduction import MAX_MULTIPLE, Polytope, Reduction, TooClose, normalised
 from sparsemap._engine.item import Answer, Item, Unsolved
 from sparsemap._engine.options import LINEAR, Options
 from sparsemap._ext.base.tolerances import (
@@ -29,6 +29,7 @@ from sparsemap._ext.base.tolerances import (
     MODERATE,
     ORACLE_RESOLUTION,
     PROGRAM_RESOLUTION,
+    RESIDUAL,
     SAME_POINT,
 )
 from sparsemap._ext.driver.driver import Column, Export, Status
@@ -264,12 +265,24 @@ def _solve_on_face(item: Item, reduction: Reduction, bias: Numbers, options: Opt
         answer = item.solve(weighed + reduction.forbidden, options)
         if _largest_sum(polytope, weighed, answer.point) > limit:
             break
-        if approximate or reduction.confirms(answer.point):
+        if approximate or _is_on_face(item, reduction, weighed, options, answer.point):
             return answer
         weight *= 8
     if approximate:  # An exact solve needs less weight, and its point has none of the huge scores that it avoids.
         return _solve_on_face(item, reduction, bias, options._replace(tol=None, max_iter=None))
     raise TooClose
+
+
+def _is_on_face(item: Item, reduction: Reduction, scores: Numbers, options: Options, point: Numbers) -> bool:
+    """A heavy priority magnifies the rows' residual. A point that then misses the face is judged by a finer solve."""
+    if reduction.confirms(point):
+        return True
+    heaviest = np.abs(reduction.priority).max()
+    if reduction.polytope.whole or heaviest <= MAX_MULTIPLE:
+        return False
+    finer = item.run(scores + reduction.forbidden, options._replace(tol=RESIDUAL / heaviest, reduced=True))
+    same = finer.status == Status.solved and np.abs(finer.point - point).max() <= SAME_POINT
+    return bool(same) and reduction.confirms(finer.point)
 
 
 def _largest_sum(polytope: Polytope, scores: Numbers, point: Numbers) -> float:
