@@ -41,7 +41,7 @@ def test_a_slice_of_the_soak(first):
     assert "gradient" in outcomes
 
 
-@pytest.mark.parametrize("seed", [8134, 11747, 13623, 19261, 120182, 203648, 212383])
+@pytest.mark.parametrize("seed", [4028, 8134, 11747, 13623, 19261, 120182, 203648, 212383])
 def test_rare_cases_of_the_soak(seed):
     assert try_seed(seed, {}) in ("gradient", "kink", "value", "refused")
 

@@ -69,3 +69,20 @@ def test_the_bounds_hide_no_bad_score(n_labels, bad, others):
         scores[0, 1, label] = bad
         with pytest.raises(ValueError, match=rf"scores\[0, 1, {label}\] is {bad}"):
             sm.DepTree(scores, labelled=True).solve()
+
+
+def test_a_trace_of_flow_hides_no_path_from_the_search_for_sets():
+    """Here a word lacks only a rounding error of its unit. The search for violated sets must still end."""
+    heads = [
+        [9, 25], [14], [14], [18, 19, 22, 28], [1, 5, 10, 12, 15, 22, 29], [11], [27], [2, 3, 4, 18, 19, 23, 24], [21],
+        [10], [1], [29], [14], [13, 14, 15], [4, 7, 13], [6, 22], [4, 8, 14, 29], [22], [6, 14, 17, 19, 21],
+        [4, 5, 6, 7, 17, 18, 22], [7], [15, 24], [2, 4, 11], [2, 4, 5, 6, 16, 21, 23, 25, 29], [14, 18], [17, 21], [23],
+        [22, 23, 28], [0, 2, 5, 6, 7, 8, 14, 15, 17, 19, 20, 22, 24, 29], [9],
+    ]  # fmt: skip
+    scores = np.array([np.where(np.isin(np.arange(30), own), 0, -np.inf) for own in heads])
+    # A limit on the steps chooses dual Newton, and keeps the active set from taking over.
+    solution = sm.DepTree(scores).solve(max_iter=50)
+    u, mixture = solution.marginals, solution.distribution()
+    assert solution.converged
+    assert_allclose(np.tensordot(mixture.probabilities, mixture.parts, 1), u, atol=1e-9)
+    assert_allclose(best_scores.tree(scores - u, True), -np.sum(u * u), atol=1e-9)

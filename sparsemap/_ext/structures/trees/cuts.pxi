@@ -91,7 +91,9 @@ cdef inline double push_flow(Network* network, Py_ssize_t word, Py_ssize_t sink,
         capacity[to * n + at] -= amount
         capacity[at * n + to] += amount
         network.senders[to * span + (at >> 6)] &= ~(<Bits>(capacity[to * n + at] <= tolerances.EMPTY_ARC) << (at & 63))
-        add_word(network.senders + at * span, to)
+        # A search must not reach a word by an empty arc, or it would miss the flow behind that word.
+        if capacity[at * n + to] > tolerances.EMPTY_ARC:
+            add_word(network.senders + at * span, to)
         at = to
     return amount
 
