@@ -57,6 +57,8 @@ COOLING = 8.0
 WARM_RESIDUAL = 1e-2
 # Lazy rows are looked for early, at this share of the first residual after new rows.
 EARLY_LOOK = 0.1
+# New rows that call for no step are violated only by rounding. After this many such looks, another solver takes over.
+IDLE_LOOKS = 20
 # Marginals under this are spread too thinly for a lazy row to be likely.
 THIN_MARGINALS = 0.25
 # More pair rows than this are swept, that many times before the first step and before each later one.

@@ -218,7 +218,7 @@ cdef int look_for_conflict(State* state) except -1 nogil:
 
 cdef int advance(State* state) except -1 nogil:
     """Take a step. Long ones mean that the multipliers have far to go, or that the factors conflict."""
-    state.outcome.iterations += 1
+    state.outcome.iterations, state.looks = state.outcome.iterations + 1, 0
     cdef double long_step = tuning.LONG_STEP * max(state.program.magnitude, 1.0)
     cdef bint may_conflict = state.radius > long_step or state.outcome.iterations % tuning.CONFLICT_STEPS == 0
     take_step(state)
@@ -242,6 +242,9 @@ cdef int iterate(State* state) except -1 nogil:
         settle_pairs(state, pairs, n_pairs)
         if meets_known_rows(state):
             if finds_lazy_rows(state):
+                state.looks += 1
+                if state.looks > tuning.IDLE_LOOKS and not program.n_culprits:
+                    return STOPPED
                 continue
             if not is_warm(state):
                 return STOPPED if state.blocks_stopped else SOLVED

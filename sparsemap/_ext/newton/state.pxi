@@ -31,6 +31,7 @@ cdef struct State:
     int idle  # steps that did not lower it, though it may be rounding error
     int failures  # steps in which blocks stopped
     double look_below  # the residual at which to look early; -1 until it is set, and 0 once that is done
+    int looks  # that found lazy rows since the last step
     double work, patience  # in operations: so far, and what the active set would take
 
 
