@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq, linear_sum_assignment
 from support.reference import arcs_of, best_path_score, best_projective_score, is_projective, is_tree
+from support.stress import best_scores
 
 import sparsemap as sm
 
@@ -293,3 +294,27 @@ def test_gradients_under_ties_stay_in_the_tree_polytope(rng, single_root):
     for trees, product in zip(parts, products, strict=True):
         directions = (trees - trees[0]).T
         assert_allclose(directions @ np.linalg.lstsq(directions, product, rcond=None)[0], product, atol=1e-6)
+
+
+@pytest.mark.parametrize("budget", [None, 60])
+def test_the_active_set_stops_at_the_rounding_error_of_a_large_face(rng, budget):
+    """It takes about one oracle call for each dimension to span the face, and few beyond those."""
+    scores, calls = 0.1 * rng.normal(size=600) + 0.3, []
+
+    def oracle(x):
+        calls.append(None)
+        return x > 0 if budget is None else np.isin(np.arange(len(x)), np.argsort(x)[-budget:])
+
+    threshold = 0 if budget is None else brentq(lambda t: np.clip(scores - t, 0, 1).sum() - budget, -2, 2, xtol=1e-15)
+    solution = sm.Custom(scores, oracle).solve()
+    assert_allclose(solution.marginals, np.clip(scores - threshold, 0, 1), atol=1e-9)
+    assert len(calls) < 1.25 * len(scores)
+
+
+def test_flat_highlights_stop_soon_after_the_optimum():
+    scores = 0.1 * np.random.default_rng(0).normal(size=1000) + 0.3
+    solution = sm.Highlights(scores, 0.05, 200).solve()
+    u = solution.marginals
+    bound = best_scores.highlights(scores - u, np.full(999, 0.05), budget=200, exact=False) + u @ u / 2
+    assert_allclose(solution.value, bound, atol=1e-8, rtol=0)
+    assert solution.iterations < 1800

@@ -9,7 +9,7 @@ This is Wolfe's method (Finding the nearest point in a polytope, 1976), as Nicul
 in SparseMAP: Differentiable Sparse Structured Inference (2018).
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs, floor, sqrt
 from libc.string cimport memcpy, memmove, memset
 
 from sparsemap._ext.base cimport tolerances, tuning
@@ -139,6 +139,20 @@ cdef double gap_rounding(const ActiveSet* self) noexcept nogil:
     return 2 * tolerances.SUM_ROUNDING * size
 
 
+cdef double mixture_rounding(const ActiveSet* self) noexcept nogil:
+    """The error of a gap, from that of the mixture. This is the larger one on a large face.
+
+    An exact mixture would give all active vertices the same reduced score. A candidate is nearly an affine combination
+    of them, so its gain can have the errors of them all.
+    """
+    cdef double score, lowest = INFINITY, highest = -INFINITY
+    cdef int j
+    for j in range(self.hull.factor.size):
+        score = reduced_score(self, j)
+        lowest, highest = min(lowest, score), max(highest, score)
+    return self.hull.factor.size * (highest - lowest)
+
+
 cdef bint has_converged(ActiveSet* self, Progress* progress) noexcept nogil:
     """The candidate's gain is the duality gap. A tiny one that stops falling is rounding error."""
     cdef double gap = max(0.0, self.gain)
@@ -146,6 +160,8 @@ cdef bint has_converged(ActiveSet* self, Progress* progress) noexcept nogil:
         progress.idle = 0
     elif gap <= gap_rounding(self):
         progress.idle += 1
+    elif gap <= tolerances.STUCK_GAP and gap <= mixture_rounding(self):
+        progress.idle = floor(progress.idle) + 1  # whole, so that the last step is one that asks the full oracle
     elif gap <= tolerances.STUCK_GAP:  # it may just be closing slowly, so it gets longer
         progress.idle += 5.0 / (self.hull.factor.size + 5)
     self.base.gap, progress.smallest_gap = gap, min(progress.smallest_gap, gap)
