@@ -8,7 +8,6 @@ project = html_title = "sparsemap"
 root_doc = "contents"  # The table of contents has a page of its own, so that index.md is plain Markdown.
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
 myst_heading_anchors = 3
-smartquotes = False  # They would turn the two hyphens of an option into a dash.
 
 default_role = "code"
 autodoc_default_options = {"members": True}
@@ -19,6 +18,7 @@ napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_static_path = html_css_files = ["style.css"]
 html_show_copyright = False
 copybutton_exclude = ".gp, .go"
 
