@@ -19,6 +19,10 @@ cdef class GateOracle(Structure):
     cdef void measure(self, Shape* shape) noexcept nogil:
         shape.width, shape.scratch = shape.cols, 2 * shape.cols * sizeof(double)
 
+    cdef bint is_padding(self, const Scope* scope) noexcept nogil:
+        """An item without the output has no such gate. To hold the output at 0 would constrain its real inputs."""
+        return scope.shape.cols == 0 or all_padding(scope.literals + scope.shape.cols - 1, 1)
+
     cdef inline (int, int) inputs_on(self, int n, bint output) noexcept nogil:
         """The least and the most of n inputs that may be on."""
         if self.gate == XOR_OUT:
