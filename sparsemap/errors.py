@@ -5,8 +5,9 @@ class InfeasibleError(ValueError):
     """No structure meets the constraints.
 
     There are three causes: every structure uses a part that is scored `-inf`, no structure agrees with partial gold, or
-    the constraints conflict. The message names the first item of the batch that failed. For a graph it also names up to
-    eight factors that conflict, by the order in which they were added and by their index along any leading axes.
+    the constraints conflict. The message names the first item of the batch that failed. For a graph it also names the
+    factors that conflict, numbered from 0 in the order in which they were added. If one of them stands for several
+    constraints, such as one for each row, the message calls those its *slices* and gives their indices.
 
     This is a subclass of `ValueError`.
 

@@ -76,9 +76,13 @@ class FactorGraph:
     - A factor that has nothing but padding is dropped. So is a pair that touches padding, and a table with a variable
       that is all padding.
     - Trees, matchings and sequences leave out their padded words, rows and columns.
-    - Any other factor leaves out what its own `lengths` or `mask` marks. A variable that was marked as padding
-      elsewhere counts as 0 in it, even if it is negated. The difference matters for `Imply` and the factors with an
-      output, such as `AndOut`.
+    - `Imply`, `XorOut`, `OrOut` and `AndOut` are dropped if their last variable is padding. An earlier one that is
+      padding counts as 0, even if it is negated. Their own `lengths` or `mask` removes variables before that, so the
+      last one that it leaves becomes the output.
+    - Any other factor applies to its real variables alone, whether or not the padding is negated. So `Or([a, b])`
+      forces `a` on if `b` is padding. To have that rule dropped instead, write it as `Imply([~a, b])`.
+
+    To keep a variable off without making it padding, give it a score of `-inf`.
 
     `TorchFactorGraph` is another name for this class, which takes NumPy arrays and tensors alike.
 
@@ -242,7 +246,7 @@ class FactorGraph:
                 `solve_map()`.
             method: `"auto"` or `"active-set"`, as in `Factor.solve`.
             tol: Stop sooner, at this error in units of the temperature, as in `Factor.solve`. None solves exactly.
-            max_iter: The most steps of Newton's method, which brings the factors to agree. A graph with one factor
+            max_iter: The most steps in which the factors are brought to agree. A graph with one factor
                 ignores it. Items that stop early have `Solution.converged` false, and a `ConvergenceWarning` is issued.
 
         Returns:
@@ -502,9 +506,10 @@ class FactorGraph:
         for piece in pieces:
             covered[positions_of(piece.literals)] = True
         if not covered.all():
+            array, _ = model.layout.locate(int(covered.argmin()))
             raise ValueError(
-                f"gold must cover every variable, but {np.sum(~covered)} of {len(covered)} have none; "
-                "mark those that are unknown with -100"
+                f"gold must cover every variable, but it lacks some of array {array}, whose shape is "
+                f"{self._store.shapes[array]}; for unknown ones, give an array that holds -100"
             )
         return pieces
 

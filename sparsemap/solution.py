@@ -116,8 +116,8 @@ class Solution:
     def iterations(self) -> Array:
         """The solver's iterations for each item, `(...)`.
 
-        These are the structures that the active set tried, or the steps of Newton's method. A solver that finds the
-        answer directly reports 0.
+        What counts as one depends on the solver, so compare them only for the same kind of factor. A solver that finds
+        the answer directly reports 0.
         """
         return self._per_item(cast(self._report[..., Column.ITERATIONS], library(self._report).int64))
 

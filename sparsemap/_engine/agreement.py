@@ -15,7 +15,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._base.memory import empty
 from sparsemap._engine.batch import Batch
-from sparsemap._engine.failures import GOLD_HINT, factor_name, score_name
+from sparsemap._engine.failures import GOLD_HINT, factor_names, score_name
 from sparsemap._engine.forms import CHOSEN, INVALID, MISSING
 from sparsemap._engine.gold import Annotation, chooses_padding
 from sparsemap._engine.layout import Halves
@@ -133,7 +133,7 @@ class Agreement:
         if banned.any():
             name = score_name(model, int(banned.argmax()))
             return ValueError(f"{where}gold uses a part that is forbidden: {name} is -inf{GOLD_HINT}")
-        names = ", ".join(factor_name(model, number) for number in sorted(blamed))
+        names = factor_names(model, blamed)
         reason = f"these factors conflict with it: {names}" if blamed else "the factors cannot have all of its parts"
         if len(blamed) == 1:
             reason = f"{names} needs that {model.factors[model.factor_at(blamed[0])[0]].rule}"

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
+
 import numpy as np
 
 from sparsemap._base.arrays import Numbers, Shape, item_name, positions_of
@@ -12,7 +16,8 @@ from sparsemap._ext.driver.driver import Column, Status
 from sparsemap._ext.model.problem import Problem
 from sparsemap.errors import ConvergenceError, InfeasibleError
 
-GOLD_HINT = ". is_valid() finds such items, and nearest() gives a valid structure in their place"
+MAX_NAMED = 6
+GOLD_HINT = ". A factor's or graph's is_valid() finds such items, and its nearest() repairs them"
 
 
 def explain(
@@ -98,15 +103,31 @@ def _conflict(model: Model, blamed: list[int]) -> str:
         rule = model.factors[model.factor_at(blamed[0])[0]].rule
         name = factor_name(model, blamed[0])
         return f"{name} is infeasible: the parts that are neither padding nor -inf cannot meet its rule, that {rule}"
-    return f"the graph is infeasible; these factors conflict: {', '.join(factor_name(model, n) for n in blamed)}"
+    return f"the graph is infeasible; these factors conflict: {factor_names(model, blamed)}"
 
 
 def factor_name(model: Model, number: int) -> str:
-    index, piece = model.factor_at(number)
-    factor = model.factors[index]
+    return factor_names(model, [number])
+
+
+def factor_names(model: Model, numbers: list[int]) -> str:
+    """Long lists are cut within each factor and each class, so that many of one kind cannot hide another."""
     if not model.in_graph:
-        return factor.name
-    return f"{factor.name} (factor {index}{f', slice {piece}' if factor.slices else ''})"
+        return model.factors[0].name
+    starts = np.cumsum([0, *(len(factor.literals) for factor in model.factors)])
+    owners, by_class = np.searchsorted(starts, numbers, side="right") - 1, defaultdict(list)
+    for index, owned in groupby(sorted(zip(owners.tolist(), numbers, strict=True)), key=itemgetter(0)):
+        factor, detail = model.factors[index], ""
+        if factor.slices:
+            places = np.transpose(np.unravel_index([number - starts[index] for _, number in owned], factor.slices))
+            names = [str(tuple(place) if len(place) > 1 else place[0]) for place in places.tolist()]
+            detail = f", slice{'s' * (len(names) > 1)} {_first_few(names, 'more')}"
+        by_class[factor.name].append(f"{factor.name} (factor {index}{detail})")
+    return ", ".join(_first_few(names, f"more {kind} factors") for kind, names in by_class.items())
+
+
+def _first_few(names: list[str], rest: str) -> str:
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} {rest}" if len(names) > MAX_NAMED else "")
 
 
 def score_name(model: Model, position: int) -> str:

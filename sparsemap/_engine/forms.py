@@ -32,6 +32,7 @@ class CompactForm:
     """
 
     blank = 0  # The choice where no part is on.
+    hint = ""  # What an error about the shape of gold adds.
     by_distance = False  # Whether `nearest` means the least distance, for gold that is more than bits.
     reads_padding = False  # Whether gold goes to `encode_padded`.
     implies_parts = False  # Whether the parts that gold rules out leave a structure no choice but those that it has on.

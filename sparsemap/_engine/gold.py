@@ -42,7 +42,7 @@ class Piece(NamedTuple):
         whole = batch + shape
         if values.shape != whole:
             if values.shape[max(0, values.ndim - len(shape)) :] != shape or not broadcasts_to(values.shape, whole):
-                raise ValueError(f"{name} must have shape {whole}, not {values.shape}")
+                raise ValueError(f"{name} must have shape {whole}, not {values.shape}{self.form.hint}")
             values = np.broadcast_to(values, whole)
         return flatten_batch(values, batch, np.float64)
 

@@ -110,16 +110,13 @@ class Factor:
         Args:
             temperature: The weight of the penalty. A higher one mixes more structures. At 0 the marginals are the best
                 structure, and their gradient for the scores is zero.
-            method: `"auto"` takes the fastest exact solver for this factor. `"active-set"` builds the mixture one
-                structure at a time, and needs only the *oracle*, the function that returns the best structure. Both
-                give the same marginals.
-            tol: Stop sooner, at this error in units of the temperature. The active set measures the error by the
-                duality gap, a bound on how far the objective is below its optimum. Solvers that use Newton's method
-                measure how far the constraints are violated. None solves exactly. A non-projective `DepTree` on its own
-                is solved exactly all the same, since stopping would save little time.
+            method: `"auto"` takes the fastest exact solver for this factor. `"active-set"` takes the general one, which
+                adds one structure at a time to the mixture. Both give the same marginals.
+            tol: Stop sooner, once the error is this small, in units of the temperature. Depending on the solver, the
+                error bounds how far the objective is below its optimum, or how far the constraints are violated. None
+                solves exactly. So does a lone non-projective `DepTree`, where stopping would save little time.
             max_iter: Stop after this many iterations. Items that have not converged by then have `Solution.converged`
-                false, and a `ConvergenceWarning` is issued. If Newton's method stops early, the marginals may violate
-                the constraints.
+                false, and a `ConvergenceWarning` is issued. Their marginals may violate the constraints.
 
         Returns:
             A `Solution`, with the marginals and the value of the objective.
@@ -516,7 +513,10 @@ class Factor:
             check_not_boolean(array, name)
         # The number of axes decides this, and never their sizes, which can be equal by chance.
         if batch_first and batch and self._slices and array.ndim == len(batch) + len(shape):
-            check_shape(array, batch + shape, f"{name}, which is per item unless it has the slices' axes too,")
+            shared = (1,) * len(batch) + self._slices + shape
+            check_shape(
+                array, batch + shape, f"{name} (read as one for each item; to vary it within one, use {shared})"
+            )
             array, given = array[(*[slice(None)] * len(batch), *[None] * len(self._slices))], tuple(array.shape)
         check_shape(array, batch + self._slices + shape, name)
         self._settings[name] = Setting(array, len(self._slices) + len(shape), given)

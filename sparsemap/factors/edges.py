@@ -31,8 +31,8 @@ class Edges(NamedTuple):
                 raise ValueError(f"the {role} {value!r} is not a node of the graph, whose nodes are integers")
             return value
         places = {node: place for place, node in enumerate(self.nodes)}
-        if isinstance(value, Integral) and value == DEFAULTS[role]:
-            return places.get(DEFAULTS[role], DEFAULTS[role])
+        if isinstance(value, Integral) and value == DEFAULTS[role] and DEFAULTS[role] not in places:
+            return self._only_end(role)
 
         def place_of(node: Any) -> Any:
             if isinstance(node, list):
@@ -42,6 +42,13 @@ class Edges(NamedTuple):
             return places[node]
 
         return place_of(value.tolist() if is_tensor(value) or isinstance(value, np.ndarray) else value)
+
+    def _only_end(self, role: str) -> int:
+        """Names have no order, so the default source is the one node without edges in, and likewise for the target."""
+        found = np.setdiff1d(np.arange(len(self.nodes)), self.ends[:, int(role == "source")])
+        if len(found) != 1:
+            raise ValueError(f"give the {role} by name, since {len(found)} nodes of this graph could be it")
+        return int(found[0])
 
     def find(self, numbers: Numbers, role: str) -> Numbers:
         """The places of the nodes that the caller gave as float64 numbers."""

@@ -70,12 +70,16 @@ class Heads(RowChoices):
                 return f"word {rows[word] + 1} is on a cycle"
         roots = sum(heads[word] == word for word in words)
         if self.single_root and roots > 1:
-            return f"{roots} words hang from the root; pass single_root=False to allow that"
+            return (
+                f"{roots} words hang from the root; if some are padding pass lengths, and otherwise single_root=False"
+            )
         return "it has crossing arcs, which projective=True forbids"
 
 
 class LabelledHeads(Heads):
     """A head and a label for each word. A word's choice is its head times the number of labels, plus its label."""
+
+    hint = "; a tuple (heads, labels) will do too"
 
     @property
     def shape(self) -> Shape:

@@ -24,17 +24,17 @@ class Path(Factor):
 
     The parts are the edges, and all items share the graph. For shortest paths, pass minus the costs as scores.
 
-    Nodes are numbers if they are all integers from 0 up. Otherwise they are names, such as strings or coordinates. With
-    names, give `source` and `target` by name, since the defaults are just the first and the last node that the graph
-    lists. A list of names gives one for each item.
+    Nodes are numbers if they are all integers from 0 up. Otherwise they are names, such as strings or coordinates. Then
+    give `source` and `target` by name, or as a list with a name for each item. You can leave out the source if only one
+    node has no edges in, and the target if only one has no edges out.
 
     **Compact form.** `(..., E)`, with 1 for the edges of the path and 0 for the others.
 
     Args:
         scores: `(..., E)`, one score for each edge.
         edges: The start and the end of each edge: an integer array `(E, 2)`, a list of pairs, or a directed networkx
-            graph. The scores of a networkx graph follow the order of `graph.edges`. Edges may come in any order, and
-            several may join the same two nodes.
+            graph. The scores of a networkx graph follow the order of `graph.edges`, which is not the order in which you
+            added them. Edges may come in any order, and several may join the same two nodes.
         source: The node where the path starts, or one for each item. Negative numbers count from the last node.
         target: The node where the path ends, given in the same way. If it is the source, the path is empty.
         mask: `(..., E)`, False for the edges that an item lacks. Items with different graphs can thus share the union

@@ -17,6 +17,7 @@ class LabelsAndStarts(RowChoices):
     """
 
     blank = -1
+    hint = "; a tuple (labels, starts) will do too"
     reads_padding = True
     implies_parts = True
 
@@ -85,4 +86,7 @@ class LabelsAndStarts(RowChoices):
         first = 0
         while first < len(codes) - 1 and codes[first].any():
             first = min(first + np.flatnonzero(codes[first])[-1] // k + 1, len(codes) - 1)
-        return f"a segment must start at position {rows[first]}, keep one label, and be at most {widths} wide"
+        return (
+            f"no segment can start at position {rows[first]}: the one there is over {widths} wide, which is the most "
+            "that the scores have, or it changes its label, or it lacks a start of 1"
+        )

@@ -32,7 +32,12 @@ def tol_repr(tol: float | None) -> str:
 
 def as_tensor(value: Any, name: str) -> Tensor:
     """An input that has no gradient. Unlike in torch, neither the default dtype nor the default device applies."""
-    return value if isinstance(value, Tensor) else torch.from_numpy(as_setting(value, name).copy())
+    if isinstance(value, Tensor):
+        return value
+    array = as_setting(value, name)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be numbers, not {array.dtype}; give a tag as its index in the list of tags")
+    return torch.from_numpy(array.copy())
 
 
 def check_floating(tensor: Tensor, name: str) -> None:

@@ -153,7 +153,10 @@ class SegmentTagger(nn.Module):
         if gold is not None:
             gold = as_tensor(stacked_pair(gold, "gold labels and starts"), "gold")
             if gold.shape != (*scores.shape[:2], 2):
-                raise ValueError(f"gold must have shape {(*scores.shape[:2], 2)}, not {tuple(gold.shape)}")
+                raise ValueError(
+                    f"gold must have shape {(*scores.shape[:2], 2)}, not {tuple(gold.shape)}; "
+                    "TagScheme.to_segments makes it from tags"
+                )
             gold = _reordered(gold, order)
         if allowed is not None:
             allowed = _reordered(allowed_parts(allowed, scores), order)

@@ -113,6 +113,8 @@ def role_and_kind(label: str) -> tuple[str, str]:
 
 def read_rules(rules: TagRules, num_tags: int) -> TagRules:
     """A checked copy, as NumPy arrays."""
+    if not isinstance(rules, TagRules):
+        raise TypeError(f"rules must be TagRules, not {type(rules).__name__}; span_rules(labels) makes them from names")
     tables = []
     for name, allowed in rules._asdict().items():
         if getattr(allowed, "is_meta", False):

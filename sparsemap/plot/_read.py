@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def read_item(source: Any, item: Index, *families: str) -> Item:
     if marginals.ndim < 2:
         raise ValueError(f"marginals need at least 2 axes, not the shape {tuple(marginals.shape)}")
     batch = tuple(marginals.shape[:-2])
+    if item is None and math.prod(batch) > 1 and "DepTree" in families:
+        raise ValueError(f"this is read as a batch of shape {batch}: pass item=, or for a labelled tree its Solution")
     place = batch_index(batch, item)
     values = to_numpy(marginals[place]).astype(np.float64)
     if not (np.isfinite(values) & (values >= -ACCURACY)).all():

@@ -72,6 +72,15 @@ def test_pairs_of_names():
         assert path.argmax()[1].tolist() == [edge == ("a", "work") for edge in edges]
 
 
+def test_named_nodes_have_default_ends_only_where_there_is_no_doubt():
+    pairs = [("park", "work"), ("home", "work"), ("home", "park")]
+    assert sm.Path([-1.0, -3.0, -1.0], pairs).argmax().tolist() == [1, 0, 1]
+    with pytest.raises(ValueError, match="give the target by name, since 2 nodes"):
+        sm.Path(np.zeros(4), [*pairs, ("home", "pub")])
+    with pytest.raises(ValueError, match="give the source by name"):
+        sm.Path(np.zeros(4), [*pairs, ("pub", "work")])
+
+
 def test_a_graph_without_edges():
     graph = nx.empty_graph(2, nx.DiGraph)
     assert sm.Path(np.zeros(0), graph, 1).solve().value == 0

@@ -90,7 +90,7 @@ def test_settings_per_item_or_per_slice(rng):
     per_item = solved(scores, lambda u: sm.Budget(u, [1, 2], dim=0), batch_dims=1)
     assert_allclose(per_item.sum(1), [[1, 1, 1], [2, 2, 2]])
     assert_allclose(solved(scores, lambda u: sm.Budget(u, [[1, 2, 3]], dim=0), batch_dims=1).sum(1), [[1, 2, 3]] * 2)
-    with pytest.raises(ValueError, match="per item unless"):
+    with pytest.raises(ValueError, match="read as one for each item"):
         solved(scores, lambda u: sm.Budget(u, [1, 2, 3], dim=0), batch_dims=1)
     # Equal sizes change no meaning.
     square = solved(scores[:, :2, :2], lambda u: sm.Budget(u, [1, 2], dim=0, mask=[[1, 1], [0, 1]]), batch_dims=1)
@@ -189,9 +189,45 @@ def test_conflicts_name_their_factors(rng, scale):
     graph.add(sm.Xor(u, dim=1))
     graph.add(sm.AtMostOne(u, dim=0))
     for solve in (graph.solve, graph.solve_map):
-        with pytest.raises(sm.InfeasibleError, match=r"batch item 1: .*Xor \(factor 1, slice 2\).*AtMostOne") as error:
+        with pytest.raises(sm.InfeasibleError, match=r"batch item 1: .*Xor \(factor 1, slices 0, 1, 2\), At") as error:
             solve()
         assert "Or (" not in str(error.value)
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_many_conflicting_factors_hide_no_other(in_a_loop, method):
+    """Each of 40 rows needs one variable, and the budget is 39, so all 41 constraints take part."""
+    graph = sm.FactorGraph()
+    u = graph.variable((4, 10, 3))
+    for factor in [sm.Xor(row) for row in u.reshape(40, 3)] if in_a_loop else [sm.Xor(u, dim=2)]:
+        graph.add(factor)
+    graph.add(sm.Budget(u, 39))
+    listed = "Xor (factor 5) and 34 more Xor factors" if in_a_loop else "(0, 4), (0, 5) and 34 more)"
+    with pytest.raises(sm.InfeasibleError) as error:
+        graph.solve(method=method)
+    assert str(error.value).endswith(f"{listed}, Budget (factor {40 if in_a_loop else 1})")
+
+
+@pytest.mark.parametrize("gate", [sm.Imply, sm.XorOut, sm.OrOut, sm.AndOut])
+@pytest.mark.parametrize("negated", [False, True])
+def test_a_padded_chain_of_gates_equals_the_short_chain(rng, gate, negated, method):
+    def marginals(scores, mask=None):
+        graph = sm.FactorGraph()
+        u = graph.variable_from(scores, mask=mask)
+        graph.add(gate([u[:-1], ~u[1:] if negated else u[1:]], dim=1))
+        return graph.solve(method=method).marginals
+
+    scores = 0.7 + 0.2 * rng.normal(size=6)
+    assert_allclose(marginals(scores, np.arange(6) < 3), [*marginals(scores[:3]), 0, 0, 0], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [(lambda a, b: sm.Or([a, b], dim=1), [1, 1, 0]), (lambda a, b: sm.Imply([~a, b], dim=1), [1, 0, 0])],
+)
+def test_padding_leaves_a_count_but_drops_an_implication(rule, expected):
+    found = solved(np.array([2.0, -2.0, 0.0]), lambda u: rule(u[:-1], u[1:]), mask=[True, True, False])
+    assert_allclose(found, expected, atol=1e-9)
 
 
 def test_a_tree_that_its_budgets_rule_out(rng, method):
@@ -215,7 +251,7 @@ def test_misuse():
         (lambda: graph.update(u, np.zeros(4)), "shape"),
         (lambda: graph.update(u[:2], np.zeros(2)), "not a slice"),
         (lambda: graph.update(graph.add(sm.Pair(u[0], u[1], 1.0)), 2.0, mask=[True]), "mask only for variables"),
-        (lambda: graph.loss({u[:2]: [0, 1]}), "cover every variable"),
+        (lambda: graph.loss({u[:2]: [0, 1]}), r"cover every variable.* array 0, whose shape is \(3,\)"),
         (lambda: graph.loss({u: [0, 1, 2]}), "only 0, 1 and -100"),
         (lambda: sm.FactorGraph(2).variable_from(np.zeros(3)), "batch axes"),
         (lambda: sm.FactorGraph().solve(), "no variables"),

@@ -72,7 +72,7 @@ def test_segments_become_tags():
 
 def test_errors_name_the_cause():
     layer, scores = SegmentTagger(3), torch.zeros(1, 4, 2, 3)
-    with pytest.raises(ValueError, match=r"item 0.*start at position 1.*at most 2 wide"):
+    with pytest.raises(ValueError, match=r"item 0.*start at position 1.*over 2 wide"):
         layer.loss(scores, BIO.to_segments([[0, 1, 2, 2]]))
     with pytest.raises(ValueError, match="position 2 must have a label from 0 to 2"):
         layer.loss(scores, ([[0, 0, 3, 0]], [[1, 1, 1, 1]]))
@@ -85,6 +85,10 @@ def test_errors_name_the_cause():
     for segments in ([(0, 1, 1), (3, 4, 1)], [(0, 2, 1), (1, 3, 1)], [(0, 0, 1)]):
         with pytest.raises(ValueError, match="cover the positions in order"):
             BIO.to_tags(segments)
+    with pytest.raises(ValueError, match="give a tag as its index"):
+        BIO.to_segments(["O"])
+    with pytest.raises(TypeError, match="span_rules"):
+        sm.nn.SequenceTagger(2, rules=["O", "I"])
     with pytest.raises(ValueError, match="no gaps"):
         sm.Segments(scores, mask=[1, 0, 1, 1]).solve()
 

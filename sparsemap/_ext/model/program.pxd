@@ -14,10 +14,6 @@ from sparsemap._ext.linalg.sparse cimport SparseMatrix
 from sparsemap._ext.model.scope cimport PADDING, Projector, Scope
 
 
-cdef enum:
-    MAX_CULPRITS = 8
-
-
 # Gold's codes besides 0 and 1.
 cpdef enum Code:
     INVALID = 2  # rejected, unless it is in the padding
@@ -139,7 +135,9 @@ cdef struct Program:
 
     int factor  # the one being added
     int n_culprits  # positive once the item is known to be infeasible
-    int[MAX_CULPRITS] culprits
+    int* culprits  # factors, each listed once; or else the position of one score
+    size_t n_factors
+    char* blamed  # for each factor, whether it is listed; valid only while there are culprits
 
 
 # `variables` and `scopes` are upper bounds.

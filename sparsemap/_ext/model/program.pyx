@@ -21,6 +21,7 @@ cdef int open_program(Program* program, size_t variables, size_t scopes) except 
     program.marginals = doubles(arena, variables)
     program.positions, program.block_of = ints(arena, variables), ints(arena, variables)
     program.scopes = <Scope*>take(arena, scopes * sizeof(Scope))
+    program.n_factors, program.culprits, program.blamed = scopes, ints(arena, scopes + 1), <char*>take(arena, scopes)
     program.has_coefficients, program.finest = False, 1
     program.block_room = program.copy_room = program.constraint_room = 0
     program.n_tracked = program.n_tracked_parts = program.tracked_room = program.tracked_part_room = 0
@@ -43,13 +44,16 @@ cdef void close_program(Program* program) noexcept nogil:
 
 
 cdef void blame(Program* program, int factor) noexcept nogil:
-    cdef int known
-    for known in program.culprits[:program.n_culprits]:
-        if known == factor:
-            return
-    if factor >= 0 and program.n_culprits < MAX_CULPRITS:
-        program.culprits[program.n_culprits] = factor
-        program.n_culprits += 1
+    if factor < 0:
+        return
+    if program.n_culprits == 0:
+        memset(program.blamed, 0, program.n_factors)
+    elif <size_t>factor >= program.n_factors or program.blamed[factor]:
+        return
+    if <size_t>factor < program.n_factors:
+        program.blamed[factor] = True
+    program.culprits[program.n_culprits] = factor
+    program.n_culprits += 1
 
 
 cdef int add_count(Program* program, const int* literals, int n, int lower, int upper) except -1 nogil:
