@@ -1,6 +1,7 @@
-"""Checks the installed package: its files, one known answer, and the examples of the README and the plots."""
+"""Checks the installed package: its files, its metadata, one known answer, and the examples of two pages."""
 
 import contextlib
+import importlib.metadata
 import importlib.util
 import io
 import os
@@ -27,6 +28,16 @@ def check_files() -> None:
         importlib.import_module(".".join(module.relative_to(CHECKOUT).with_suffix("").parts))
 
 
+def check_metadata() -> None:
+    assert importlib.metadata.version("sparsemap") == sparsemap.__version__
+    extras: dict[str, set[str]] = {}
+    for line in importlib.metadata.requires("sparsemap"):
+        assert not line.startswith("sparsemap"), f"pip could look for this on PyPI: {line}"
+        if match := re.fullmatch(r'(.*); extra == "(.*)"', line):
+            extras.setdefault(match[2], set()).add(match[1])
+    assert extras["torch"] | extras["plot"] <= extras["examples"], "the examples extra must repeat torch and plot"
+
+
 def run_examples(page: str, with_torch: bool) -> str:
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / page).read_text("utf-8"), re.DOTALL)
     # Later examples may use the names of earlier ones.
@@ -43,6 +54,7 @@ def main() -> None:
     with_torch = "--torch" in sys.argv
     assert with_torch == bool(importlib.util.find_spec("torch")), "pass --torch exactly when torch is installed"
     check_files()
+    check_metadata()
     marginals = sparsemap.Matching([[1.0, 0.0], [0.0, 0.0]]).solve().marginals
     np.testing.assert_allclose(marginals, [[0.75, 0.25], [0.25, 0.75]])
     with tempfile.TemporaryDirectory() as folder:

@@ -52,6 +52,8 @@ from sparsemap.oracles import check_oracle, get_include
 from sparsemap.solution import Solution
 from sparsemap.variables import Variables
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Alignment",
     "AndOut",
