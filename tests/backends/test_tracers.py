@@ -30,6 +30,8 @@ class Call(torch.nn.Module):
 
 
 def saved_trace(module, x):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no torch.jit.trace")
     file = io.BytesIO()
     torch.jit.save(torch.jit.trace(module, x, check_trace=False), file)
     return torch.jit.load(io.BytesIO(file.getvalue()))
