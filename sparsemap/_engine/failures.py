@@ -76,7 +76,8 @@ def explain(
     factor, rows = model.factors[model.factor_at(blamed[0])[0]], problem.literals_of(item, blamed[0])
     literals = np.array(list(rows.values()))
     # Padding has a literal past every position, and reads as off.
-    codes = np.append(as_codes(gold[item]), 1).take(positions_of(literals), mode="clip") ^ (literals < 0)
+    padded = np.concatenate([as_codes(gold[item]), [1]], axis=None)
+    codes = padded.take(positions_of(literals), mode="clip") ^ (literals < 0)
     fault = factor.form.fault(codes, list(rows), factor.rule)
     return ValueError(f"{where}gold is not valid for {factor_name(model, blamed[0])}: {fault}{GOLD_HINT}")
 
