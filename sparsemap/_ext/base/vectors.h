@@ -6,7 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+/* AVX2 code passes vectors in other registers than its helpers expect, so they must be inlined. -O0 inlines nothing. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(__NO_INLINE__)
 #define VECTORISED __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORISED
