@@ -36,7 +36,7 @@ def load_encoder(name: str) -> tuple[Any, Any]:
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # It would read every word as unknown.
             raise ValueError("its tokenizer has no vocabulary; save the tokenizer beside the model")
         return tokenizer, AutoModel.from_pretrained(name, dtype=torch.float32)
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:  # Some tokenizers need a further package.
         raise InputError(Path(name), f"this encoder cannot be loaded: {error}") from None
 
 
