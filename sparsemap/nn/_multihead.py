@@ -267,6 +267,8 @@ def _scores(queries: Tensor, keys: Tensor, blocked: Tensor | None) -> Tensor:
         return queries @ keys.mT
     heads, added_keys = queries.shape[:2], keys.shape[2] - blocked.shape[-1]
     blocked = functional.pad(blocked, (0, added_keys)) if added_keys else blocked
+    if torch.compiler.is_exporting():  # Some versions of torch cannot merge the axes below at a dynamic length.
+        return queries @ keys.mT + blocked
     masks, queries, keys = (part.flatten(0, 1) for part in (blocked.expand(*heads, -1, -1), queries, keys))
     return torch.baddbmm(masks, queries, keys.mT).view(*heads, queries.shape[1], keys.shape[1])
 

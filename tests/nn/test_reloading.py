@@ -182,7 +182,7 @@ def test_nn_transformer_leaves_the_alphas():
 
 @pytest.mark.filterwarnings("ignore:.*nested")
 def test_lora_adds_its_product_to_both_projections():
-    pytest.importorskip("peft", minversion="0.22")  # 0.21, the last for Python 3.10, gives other outputs.
+    pytest.importorskip("peft", minversion="0.22")  # Earlier ones fail this with torch's own attention too.
     plain, padding = encoder_with_entmax(), torch.arange(4) >= torch.tensor([[4], [2], [3]])
     options = peft.LoraConfig(r=2, lora_alpha=2, target_modules=["self_attn"], init_lora_weights=False)
     adapted = peft.get_peft_model(copy.deepcopy(plain), options)
