@@ -37,7 +37,7 @@ bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-# Three full builds of the last commit, so it is not part of .ci/run.
+# Four full builds of the last commit, so it is not part of .ci/run.
 dist-check:
 	PYTHON=$(PYTHON) .ci/dist-check
 

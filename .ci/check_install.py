@@ -1,4 +1,4 @@
-"""Checks the installed package: its files, its metadata, one known answer, and the examples of two pages."""
+"""Checks the installed package: its files, its metadata, one known answer, and the examples of three pages."""
 
 import contextlib
 import importlib.metadata
@@ -60,7 +60,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)  # the examples may save pictures
         try:
-            for page in ("README.md", "docs/plots.md"):
+            for page in ("README.md", "docs/index.md", "docs/plots.md"):
                 print(f"{'with' if with_torch else 'without'} torch: {run_examples(page, with_torch)}")
         finally:
             os.chdir(CHECKOUT)  # Windows cannot remove the current folder
