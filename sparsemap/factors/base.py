@@ -114,7 +114,7 @@ class Factor:
                 adds one structure at a time to the mixture. Both give the same marginals.
             tol: Stop sooner, once the error is this small, in units of the temperature. Depending on the solver, the
                 error bounds how far the objective is below its optimum, or how far the constraints are violated. None
-                solves exactly. So does a lone non-projective `DepTree`, where stopping would save little time.
+                solves exactly. So does a non-projective `DepTree` on its own, where stopping saves little.
             max_iter: Stop after this many iterations. Items that have not converged by then have `Solution.converged`
                 false, and a `ConvergenceWarning` is issued. Their marginals may violate the constraints.
 

@@ -31,7 +31,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     text, printed = page.read_text("utf-8"), []
     for name in set(re.findall(r'ENCODER = "(.*)"', text)):
         save_tiny_encoder(name)  # transformers prefers a folder of that name to a download.
-    names = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
+    names = {"__name__": __name__, "print": lambda *values: printed.append(" ".join(map(str, values)))}
     for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         printed.clear()
         exec(snippet, names)

@@ -184,7 +184,7 @@ def in_graph(call):
         (lambda: sm.Or([0, -np.inf, 0]).loss([-100, 1, -100]), r"forbidden: scores\[1\] is -inf"),
         (lambda: sm.Matching(np.zeros((2, 3)), (2, 2), partial=True).loss([2, -100]), "which is padding"),
         (lambda: in_graph(lambda graph, u: graph.loss({u: [1, -100, 0]})), "no structure agrees with gold"),
-        (lambda: in_graph(lambda graph, u: graph.loss({u[:2]: [1, 0]})), "unknown with -100"),
+        (lambda: in_graph(lambda graph, u: graph.loss({u[:2]: [1, 0]})), "an array that holds -100"),
         (lambda: in_graph(lambda graph, u: graph.loss({u: [1, 0, 1]}, margin=np.ones(3))), "must be a dict"),
         (lambda: in_graph(lambda graph, u: graph.loss({u: [1, 0, 1]}, margin={~u: 1})), "no negated variables"),
     ],
