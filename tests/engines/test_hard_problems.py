@@ -1,5 +1,7 @@
 """Ties, degenerate polytopes, and rows that are badly scaled or nearly dependent."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from support.stress import best_scores
 from support.stress.graphs import Sketch, maximise
 
 import sparsemap as sm
+from sparsemap._engine.fallback import highs
 
 
 def jacobian(solution):
@@ -239,3 +242,13 @@ def test_a_knapsack_with_costs_of_all_sizes(seed, n):
     order, expected = np.argsort(-scores / costs)[: np.sum(scores > 0)], np.zeros(n)
     expected[order] = np.clip((1e3 - np.append(0, np.cumsum(costs[order])[:-1])) / costs[order], 0, 1)
     assert_allclose(sm.Knapsack(scores, costs, 1e3).argmax(), expected, atol=1e-6)
+
+
+def test_a_linear_program_that_runs_out_of_pivots_is_solved_again(rng, monkeypatch):
+    """Seed 33778 of the soak needs this, but takes a minute. Here the first try gets no pivot at all."""
+    monkeypatch.setattr(highs, "PIVOTS_PER_DIMENSION", (0, 100))
+    costs, ones = rng.random((6, 6)), np.ones(12)
+    sums = np.vstack([np.kron(np.eye(6), np.ones(6)), np.kron(np.ones(6), np.eye(6))])
+    solver = highs.run_linear(costs.ravel(), (np.zeros(36), np.ones(36)), sums, (ones, ones))
+    best = min(permutations(range(6)), key=lambda columns: costs[range(6), columns].sum())
+    assert_allclose(np.reshape(solver.getSolution().col_value, (6, 6)), np.eye(6)[list(best)], atol=1e-9)

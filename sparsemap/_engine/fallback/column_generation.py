@@ -18,7 +18,7 @@ import piqp
 from scipy import sparse
 
 from sparsemap._base.arrays import Numbers
-from sparsemap._engine.fallback.highs import UNBOUNDED, run_highs
+from sparsemap._engine.fallback.highs import UNBOUNDED, run_linear
 from sparsemap._engine.fallback.matrices import Hull, Rows, diagonal, link_hulls, read_counts, read_rows
 from sparsemap._ext.base.tolerances import (
     HIGHS_DUAL,
@@ -98,7 +98,7 @@ class _Master:
         rows, (lower, upper), gains = self.rows, self.export.bounds(), np.where(self.allowed, self.scores, 0)
         sides = np.where(rows.lowest == -np.inf, 0, -np.inf), np.where(rows.highest == np.inf, 0, np.inf)
         bounds = -1.0 * np.isinf(lower), 1.0 * np.isinf(upper)
-        solver = run_highs(-gains, bounds, rows.matrix, sides, **HIGHS_OPTIONS)
+        solver = run_linear(-gains, bounds, rows.matrix, sides, **HIGHS_OPTIONS)
         return bool(gains @ np.array(solver.getSolution().col_value) > HIGHS_DUAL)
 
     def generate(self, price: float) -> Point | None:
@@ -188,7 +188,7 @@ def _solve_linear(
     costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, right: Numbers, scale: float
 ) -> tuple[Numbers, Numbers] | None:
     """HiGHS has absolute tolerances. The scale keeps them small in the caller's units, where those are large."""
-    solver = run_highs(scale * costs, bounds, matrix, (right, right), **HIGHS_OPTIONS)
+    solver = run_linear(scale * costs, bounds, matrix, (right, right), **HIGHS_OPTIONS)
     solution = solver.getSolution()
     if not solution.dual_valid or solver.getModelStatus() in UNBOUNDED:
         return None

@@ -12,6 +12,7 @@ from scipy import sparse
 from sparsemap._base.arrays import Numbers
 
 GRACE = 0.3  # An interrupt waits this many seconds for HiGHS, which then ends in the background.
+PIVOTS_PER_DIMENSION = 2, 100  # The limits for each row and column, under tight tolerances and then under HiGHS's own.
 UNBOUNDED = highspy.HighsModelStatus.kUnbounded, highspy.HighsModelStatus.kUnboundedOrInfeasible
 
 
@@ -53,4 +54,16 @@ def run_highs(
         solver.cancelSolve()
         finished.wait(GRACE)
         raise
+    return solver
+
+
+def run_linear(
+    costs: Numbers, bounds: tuple[Numbers, Numbers], matrix: Any, sides: tuple[Numbers, Numbers], **tolerances: float
+) -> Any:
+    """As `run_highs`, for a linear program. Where tight tolerances make HiGHS cycle, its own serve instead."""
+    for pivots, options in zip(PIVOTS_PER_DIMENSION, (tolerances, {}), strict=True):
+        limit = min(pivots * sum(matrix.shape), highspy.kHighsIInf)
+        solver = run_highs(costs, bounds, matrix, sides, None, simplex_iteration_limit=limit, **options)
+        if solver.getModelStatus() != highspy.HighsModelStatus.kIterationLimit:
+            break
     return solver
