@@ -15,7 +15,7 @@ import numpy as np
 from sparsemap._base.arrays import Numbers, item_name, positions_of
 from sparsemap._base.memory import empty
 from sparsemap._engine.batch import Batch
-from sparsemap._engine.failures import GOLD_HINT, factor_names, score_name
+from sparsemap._engine.failures import GOLD_HINT, empty_row, factor_names, score_name
 from sparsemap._engine.forms import CHOSEN, INVALID, MISSING
 from sparsemap._engine.gold import Annotation, chooses_padding
 from sparsemap._engine.layout import Halves
@@ -136,7 +136,10 @@ class Agreement:
         names = factor_names(model, blamed)
         reason = f"these factors conflict with it: {names}" if blamed else "the factors cannot have all of its parts"
         if len(blamed) == 1:
-            reason = f"{names} needs that {model.factors[model.factor_at(blamed[0])[0]].rule}"
+            allowed = (self.codes[item] != 0) & (self.scores[item] > -np.inf)
+            cause = empty_row(model, self.batch.problem, item, blamed[0], allowed)
+            rule = model.factors[model.factor_at(blamed[0])[0]].rule
+            reason = f"in {names}, {cause}" if cause else f"{names} needs that {rule}"
         given = "gold" if self.annotation.conflicts is None else "gold and allowed"
         return InfeasibleError(f"{where}no structure agrees with {given}: {reason}{GOLD_HINT}")
 

@@ -41,9 +41,11 @@ def explain(
         return ValueError(f"{where}{score_name(model, blamed[0])} is {value}, but scores {limit}")
     if status == Status.infeasible:
         assert inputs[0] is not None
-        scores = inputs[0].reshape(statuses.size, -1)[item]
-        if len(blamed) == 1 and (own := problem.explain_infeasible(item, blamed[0], scores > -np.inf)):
+        allowed = inputs[0].reshape(statuses.size, -1)[item] > -np.inf
+        if len(blamed) == 1 and (own := problem.explain_infeasible(item, blamed[0], allowed)):
             return type(own)(f"{where}{own}")
+        if len(blamed) == 1 and (cause := empty_row(model, problem, item, blamed[0], allowed)):
+            return InfeasibleError(f"{where}{factor_name(model, blamed[0])} is infeasible: {cause}")
         return InfeasibleError(where + _conflict(model, blamed))
     if status == Status.unbounded:
         return ValueError(
@@ -86,6 +88,12 @@ def refuse_margin(model: Model, batch: Shape, margins: Numbers, bad: Numbers) ->
     item, position = divmod(int(bad.argmax()), bad.shape[1])
     found = f"{margins[item, position]} for {score_name(model, position)}"
     return ValueError(f"{item_name(item, batch)}margin must be finite and not negative, not {found}")
+
+
+def empty_row(model: Model, problem: Problem, item: int, number: int, allowed: Numbers) -> str:
+    """Names the first row of that factor that needs a part and has none among the item's `allowed` ones, if any."""
+    rows = problem.empty_rows(item, number, allowed)
+    return model.factors[model.factor_at(number)[0]].form.empty_row(rows[0]) if rows else ""
 
 
 def _with_bad_choice(model: Model, problem: Problem, item: int, gold: Numbers) -> list[int]:

@@ -95,6 +95,10 @@ class CompactForm:
         """Why gold is no structure. `codes` holds the `rows` that are not padding, as the oracle sees them."""
         return f"it must hold 0 and 1 such that {rule}"
 
+    def empty_row(self, row: int) -> str:
+        """What is wrong if that row of the oracle has no allowed part, in a form where each row needs one."""
+        return ""
+
 
 class RowChoices(CompactForm):
     """Each row has one part on, and is written as that part's label, by default its column.

@@ -75,6 +75,9 @@ class Heads(RowChoices):
             )
         return "it has crossing arcs, which projective=True forbids"
 
+    def empty_row(self, row: int) -> str:
+        return f"word {row + 1} has no allowed head"
+
 
 class LabelledHeads(Heads):
     """A head and a label for each word. A word's choice is its head times the number of labels, plus its label."""

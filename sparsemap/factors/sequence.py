@@ -23,6 +23,9 @@ class Tags(RowChoices):
         position = rows[np.argmax(codes.sum(axis=1) != 1)]
         return f"position {position} must have one tag, from 0 to {codes.shape[1] - 1}"
 
+    def empty_row(self, row: int) -> str:
+        return f"position {row} has no allowed tag"
+
 
 class Sequence(Factor):
     """Tag sequences, scored by their tags and by the transitions between neighbours.

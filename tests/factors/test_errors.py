@@ -81,6 +81,29 @@ def test_infeasible_item_is_named(factor, method):
         factor.solve(method=method)
 
 
+@pytest.mark.parametrize(
+    ("build", "shape", "cause"),
+    [
+        (lambda x, mask: sm.Sequence(x, np.zeros((3, 3)), mask=mask), (3,), "position 2 has no allowed tag"),
+        (lambda x, mask: sm.DepTree(x, mask=mask), (4,), "word 3 has no allowed head"),
+        (lambda x, mask: sm.DepTree(x, mask=mask, projective=True), (5,), "word 3 has no allowed head"),
+        (lambda x, mask: sm.DepTree(x, mask=mask, labelled=True), (5, 2), "word 3 has no allowed head"),
+    ],
+)
+def test_a_row_without_a_choice_is_named(build, shape, cause):
+    """The first row of item 1 has no choice either, but it is padding."""
+    allowed, mask = np.ones((2, 4, *shape), bool), [[True] * 4, [False, True, True, True]]
+    allowed[1, [0, 2]] = False
+    banned = np.where(allowed, 0, -np.inf)
+    graph = sm.FactorGraph(batch_dims=1)
+    graph.add(build(graph.variable_from(banned), mask))
+    for call in (build(banned, mask).solve, build(banned, mask).argmax, graph.solve):
+        with pytest.raises(sm.InfeasibleError, match=f"batch item 1: .* is infeasible: {cause}"):
+            call()
+    with pytest.raises(sm.InfeasibleError, match=f"batch item 1: no structure agrees .*{cause}"):
+        build(np.zeros(allowed.shape), mask).loss(allowed=allowed)
+
+
 @pytest.mark.parametrize("build", [sm.Matching, sm.DepTree, lambda x: sm.Sequence(x, x[0] / 10)])
 def test_max_iter_warns_and_says_which_items(rng, method, build):
     scores = np.stack([rng.normal(size=(20, 20)), 100 * np.eye(20, k=-1)])

@@ -197,11 +197,16 @@ cdef class Problem:
         cdef Scope scope
         if not open_factor(self, &scope, item, factor, &scratch.arena):
             return None
-        rows, cols = scope.shape.rows, scope.shape.cols
-        literals = as_array(scope.literals, rows * cols).reshape(rows, cols)
-        allowed = np.where(literals < 0, literals != PADDING, allowed.take(literals, mode="clip"))
-        lines = as_array(scope.kept_rows, rows), as_array(scope.kept_cols, cols)
-        return (<Structure>scope.structure).explain_infeasible(item, scope.slice, *lines, allowed)
+        lines = as_array(scope.kept_rows, scope.shape.rows), as_array(scope.kept_cols, scope.shape.cols)
+        return (<Structure>scope.structure).explain_infeasible(item, scope.slice, *lines, on_grid(&scope, allowed))
+
+    def empty_rows(self, Py_ssize_t item, int factor, allowed):
+        """A factor's rows that are not padding and have no part among the item's `allowed` scores."""
+        cdef Scratchpad scratch = Scratchpad()
+        cdef Scope scope
+        if not open_factor(self, &scope, item, factor, &scratch.arena):
+            return []
+        return as_array(scope.kept_rows, scope.shape.rows)[~on_grid(&scope, allowed).any(1)].tolist()
 
     def mark_real(self, Py_ssize_t item, marks):
         """Set the booleans of the item's scores and extra scores that are not padding.
@@ -240,6 +245,12 @@ cdef int open_factor(Problem problem, Scope* scope, Py_ssize_t item, int factor,
 
 cdef as_array(const int* numbers, Py_ssize_t n):
     return np.frombuffer((<const char*>numbers)[:n * sizeof(int)], np.intc)
+
+
+cdef on_grid(const Scope* scope, allowed):
+    """From a boolean for each of the item's scores to one for each part of the oracle's grid."""
+    literals = as_array(scope.literals, scope.shape.rows * scope.shape.cols).reshape(scope.shape.rows, scope.shape.cols)
+    return np.where(literals < 0, literals != PADDING, allowed.take(literals, mode="clip"))
 
 
 cdef void mark_scope(const Scope* scope, char* marks) noexcept nogil:
